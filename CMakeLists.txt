@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.25)
+project(hexglass VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEXGLASS_TESTS "Build the C++ tests" OFF)
+set(HEXGLASS_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address or thread")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# Nearly all time is spent in Qualcomm's library, so -O3 would only lengthen the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+# GCC 12 reports -Wrestrict falsely inside std::string.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+if(HEXGLASS_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
+  add_compile_options(-fsanitize=${HEXGLASS_SANITIZE} -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${HEXGLASS_SANITIZE})
+endif()
+
+include(cmake/headers.cmake)
+# Exactly API 24: newer headers would make a plugin that ONNX Runtime 1.24 refuses.
+hexglass_headers(onnxruntime-cpp "1.24.2 *_cpu" onnxruntime_c_api.h "define ORT_API_VERSION 24" onnxruntime/core/session)
+hexglass_headers(fmt 12.2.0 fmt/base.h "define FMT_VERSION 1[1-9]" "")
+hexglass_headers(nlohmann_json 3.12.0 nlohmann/json.hpp "" "")
+hexglass_headers(xxhash 0.8.3 xxhash.h "XXH3_128bits" "")
+find_package(Threads REQUIRED)
+
+add_library(hexglass_settings INTERFACE)
+target_include_directories(hexglass_settings INTERFACE src)
+target_compile_definitions(hexglass_settings INTERFACE HEXGLASS_VERSION="${PROJECT_VERSION}")
+target_link_libraries(hexglass_settings INTERFACE headers::fmt headers::nlohmann_json headers::xxhash Threads::Threads
+                                                  ${CMAKE_DL_LIBS})
+
+# Each folder of src/ is a layer; docs/architecture.md says which may include which.
+add_library(hexglass_core STATIC)
+target_link_libraries(hexglass_core PUBLIC hexglass_settings)
+set_target_properties(hexglass_core PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(layer base graph program lower rewrite qnn compiler runtime)
+  file(GLOB sources CONFIGURE_DEPENDS src/${layer}/*.cc)
+  target_sources(hexglass_core PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
+endforeach()
+if(NOT CMAKE_UNITY_BUILD)
+  target_precompile_headers(hexglass_core PRIVATE <algorithm> <filesystem> <functional> <map> <memory> <optional>
+                            <span> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/plugin/*.cc)
+add_library(hexglass MODULE ${sources})
+target_link_libraries(hexglass PRIVATE hexglass_core headers::onnxruntime-cpp)
+target_compile_definitions(hexglass PRIVATE ORT_API_MANUAL_INIT)
+# nodelete: the backend may call our log callback, and ONNX Runtime may release a session, after the plugin is
+# unregistered.
+target_link_options(hexglass PRIVATE "LINKER:-z,nodelete" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+install(TARGETS hexglass LIBRARY DESTINATION hexglass)
+
+if(HEXGLASS_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+  add_custom_target(tidy COMMAND run-clang-tidy -quiet -p "${PROJECT_BINARY_DIR}"
+                                 -config-file "${PROJECT_SOURCE_DIR}/.clang-tidy" USES_TERMINAL)
+endif()
