@@ -1,0 +1,76 @@
+PYTHON ?= python3
+ORT_OLDEST := 1.24.4
+
+BIN := $(CURDIR)/.venv/bin
+VENV := .venv/installed
+CXX_FILES = $(shell git ls-files '*.cc' '*.h')
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+export PATH := $(BIN):$(PATH)
+
+# $(call need,TEST,PACKAGES) installs Debian's PACKAGES unless the command TEST succeeds.
+need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
+       $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(2); }
+configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
+            -DPython_EXECUTABLE=$(BIN)/python
+
+.PHONY: build demo test lint format bench wheel venv compiler git clang-tools
+# The builds share one folder of fetched headers, and Ninja uses every core by itself.
+.NOTPARALLEL:
+
+build: build/release/build.ninja
+	$(BIN)/cmake --build build/release
+	$(BIN)/cmake --install build/release --prefix python
+
+demo: build
+	$(BIN)/python examples/sentence_similarity.py
+
+test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest | git
+	$(BIN)/cmake --build build/address
+	$(BIN)/cmake --build build/thread
+	$(BIN)/ctest --test-dir build/release --output-on-failure
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: build/address/build.ninja | git clang-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	clang-format --dry-run -Werror $(CXX_FILES)
+	$(BIN)/cmake --build build/address --target tidy
+
+format: $(VENV) | git clang-tools
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	clang-format -i $(CXX_FILES)
+
+bench: build
+	$(BIN)/python -m bench $(MODELS)
+
+wheel: $(VENV) | compiler
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+venv: $(VENV)
+
+# The package is installed without its plugin, which `make build` compiles incrementally.
+$(VENV): pyproject.toml CMakeLists.txt
+	$(call need,$(PYTHON) -c 'import ensurepip',python3-venv ca-certificates)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings wheel.cmake=false
+	touch $@
+
+build/release/build.ninja: | $(VENV) compiler
+	$(configure)
+
+build/address/build.ninja build/thread/build.ninja: | $(VENV) compiler
+	$(configure) -DHEXGLASS_SANITIZE=$(notdir $(@D)) -DCMAKE_UNITY_BUILD=ON
+
+build/ort-oldest: | $(VENV)
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==$(ORT_OLDEST)
+
+compiler:
+	$(call need,command -v $(CXX),g++)
+
+git:
+	$(call need,command -v git,git)
+
+clang-tools:
+	$(call need,(command -v clang-format && command -v run-clang-tidy),clang-format clang-tidy)

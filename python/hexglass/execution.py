@@ -1,0 +1,95 @@
+"""Runs a Model on ONNX Runtime's CPU provider and on the NPU, and tells whose fault a failure is."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime as ort
+
+from hexglass.errors import HexglassError, NpuError, ort_message
+from hexglass.models import Model
+from hexglass.report import Report, read_report
+from hexglass.sessions import OptionValue, session
+from hexglass.signature import Sample
+
+_LOG_ONLY_FATAL = 4
+
+
+class CpuSession:
+    """The reference: the model as it is written, with no optimisation."""
+
+    def __init__(self, model: Model) -> None:
+        options = session_options(model)
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Its errors arrive as exceptions, and would be printed twice.
+        options.log_severity_level = _LOG_ONLY_FATAL
+        try:
+            self.session = ort.InferenceSession(model.proto.SerializeToString(), options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise HexglassError(f"ONNX Runtime cannot load the model: {_one_line(error)}") from error
+
+    def run(self, sample: Sample) -> Sample:
+        try:
+            return run_by_name(self.session, sample)
+        except Exception as error:
+            raise HexglassError(f"the model fails on the CPU with these inputs: {_one_line(error)}") from error
+
+
+@dataclass(frozen=True)
+class NpuSession:
+    session: ort.InferenceSession
+    report: Report | None
+    """None if ONNX Runtime folded the whole model away and offered the plugin nothing."""
+
+    def run(self, sample: Sample) -> Sample:
+        try:
+            return run_by_name(self.session, sample)
+        except Exception as error:
+            raise NpuError(ort_message(error)) from error
+
+
+class ReportFile:
+    """Where a session that is about to be created will write its report."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._stale = self._version()
+
+    def _version(self) -> tuple[int, int] | None:
+        return (self.path.stat().st_ino, self.path.stat().st_mtime_ns) if self.path.is_file() else None
+
+    def read(self) -> Report | None:
+        return None if self._version() == self._stale else read_report(self.path)
+
+
+def compile_for_npu(
+    model: Model, provider_options: Mapping[str, OptionValue], options: ort.SessionOptions | None = None
+) -> NpuSession:
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        provider_options = {"report_path": Path(scratch, "report.json"), **provider_options}
+        report_file = ReportFile(Path(str(provider_options["report_path"])))
+        try:
+            created = session(model.proto, options or session_options(model), **provider_options)
+        except Exception as error:
+            # The plugin reports only once it has accepted its options, loaded the backend and looked at the model.
+            raise (NpuError if report_file.read() else HexglassError)(ort_message(error)) from error
+        return NpuSession(created, report_file.read())
+
+
+def session_options(model: Model, *, cpu_fallback: bool = True) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    if model.folder:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.folder))
+    if not cpu_fallback:
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return options
+
+
+def run_by_name(inference: ort.InferenceSession, sample: Sample) -> Sample:
+    names = [output.name for output in inference.get_outputs()]
+    return dict(zip(names, inference.run(names, sample), strict=True))
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(ort_message(error).split())

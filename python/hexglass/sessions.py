@@ -1,0 +1,102 @@
+"""`hexglass.session`: registers the plugin and makes an ordinary InferenceSession with it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from hexglass.errors import HexglassError
+from hexglass.paths import EP_NAME, get_library_path
+
+# ONNX Runtime, onnx and the hub client are imported on first use, to keep `import hexglass` quick.
+if TYPE_CHECKING:
+    import onnx
+    import onnxruntime as ort
+
+OptionValue = str | int | float | bool | os.PathLike[str] | Sequence[str] | None
+
+_lock = threading.Lock()
+# A provider cannot be taken out of a SessionOptions again, nor can the object be copied, so remember what each was
+# given. None marks one whose provider was unregistered since.
+_attached: WeakKeyDictionary[ort.SessionOptions, dict[str, str] | None] = WeakKeyDictionary()
+
+
+def session(
+    model: str | os.PathLike[str] | bytes | onnx.ModelProto,
+    sess_options: ort.SessionOptions | None = None,
+    **provider_options: OptionValue,
+) -> ort.InferenceSession:
+    """Creates a session that runs `model` on the NPU.
+
+    `model` is a path, `hf://owner/repo/path.onnx`, a serialised model or a ModelProto. An option that is None keeps
+    its default. The provider is added to `sess_options`, which can be used again with the same provider options.
+    """
+    import onnxruntime as ort
+
+    source = _model_source(model)
+    if sess_options is None:
+        sess_options = ort.SessionOptions()
+    options = {key: _option_text(key, value) for key, value in provider_options.items() if value is not None}
+    with _lock:
+        _attach_provider(sess_options, options)
+    # Left to itself, the Python binding answers an error by moving to the CPU for good.
+    return ort.InferenceSession(source, sess_options, enable_fallback=0)
+
+
+def _model_source(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> str | bytes:
+    if isinstance(model, bytes):
+        return model
+    if isinstance(model, str | os.PathLike):
+        from hexglass.hub import local_path
+
+        return str(local_path(model))
+    return model.SerializeToString()
+
+
+def _option_text(key: str, value: OptionValue) -> str:
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        if split := [item for item in value if ";" in item]:
+            raise HexglassError(f"{key}: {split[0]!r} holds ';', which separates the items of this option")
+        return ";".join(value)
+    return str(value)
+
+
+def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) -> None:
+    devices = _register_plugin()
+    if sess_options not in _attached:
+        sess_options.add_provider_for_devices(devices, options)
+        _attached[sess_options] = options
+    elif (earlier := _attached[sess_options]) != options:
+        held = "a plugin that was unregistered since" if earlier is None else f"the provider options {earlier}"
+        raise HexglassError(f"this SessionOptions is bound to {held}; pass a new SessionOptions")
+
+
+def _register_plugin() -> list[ort.OrtEpDevice]:
+    """Returns the plugin's devices. ONNX Runtime is asked each time, since the user may have unregistered it."""
+    import onnxruntime as ort
+
+    def registered_devices() -> list[ort.OrtEpDevice]:
+        return [device for device in ort.get_ep_devices() if device.ep_name == EP_NAME]
+
+    plugin = Path(get_library_path())
+    if not registered_devices():
+        if not plugin.is_file():
+            raise HexglassError(f"the plugin {plugin} is missing; install Hexglass again, or run `make build`")
+        ort.register_execution_provider_library(EP_NAME, str(plugin))
+        _attached.update(dict.fromkeys(_attached))
+    devices = registered_devices()
+    owner = devices[0].ep_metadata.get("library_path", "this build of ONNX Runtime")
+    if Path(owner).resolve() != plugin.resolve():
+        raise HexglassError(
+            f"{EP_NAME} is already provided by {owner}; release its sessions and call "
+            f"onnxruntime.unregister_execution_provider_library({EP_NAME!r}), or do not register it"
+        )
+    return devices

@@ -1,0 +1,146 @@
+"""The pytest fixture `npu`. To get it, put `from hexglass.testing import npu` in conftest.py."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from numpy.typing import ArrayLike
+
+from hexglass.errors import ort_message
+from hexglass.execution import CpuSession, ReportFile, run_by_name, session_options
+from hexglass.hub import local_path
+from hexglass.models import Model, load_model
+from hexglass.random_inputs import random_sample
+from hexglass.report import Report, nodes_on
+from hexglass.sessions import OptionValue, session
+from hexglass.signature import Array, Sample, model_inputs, resolve_shapes
+
+ModelLike = str | os.PathLike[str] | onnx.ModelProto
+"""ONNX's text format, a path, `hf://owner/repo/path.onnx` or a ModelProto."""
+
+
+@dataclass(frozen=True)
+class Result:
+    inputs: Sample
+    outputs: Sample
+    report: Report
+
+    @property
+    def op_types(self) -> list[str]:
+        """The QNN ops that were compiled, over all partitions."""
+        return [op["type"] for partition in self.report["partitions"] for op in partition["ops"]]
+
+
+class Npu:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._report: Report | None = None
+
+    @property
+    def report(self) -> Report:
+        """The report of the last session, even one whose creation failed."""
+        assert self._report is not None, "no report: the plugin was offered no node, or failed before it saw the model"
+        return self._report
+
+    def session(
+        self, model: ModelLike, *, fallback: bool = True, log_level: int | None = None, **options: OptionValue
+    ) -> ort.InferenceSession:
+        """A session on the NPU. `log_level` is ONNX Runtime's: 0 is VERBOSE, 2 is WARNING."""
+        return self._create(_as_model(model), options, fallback=fallback, log_level=log_level)
+
+    def refusal(self, model: ModelLike, **options: OptionValue) -> str:
+        """The error with which session creation fails when CPU fallback is disabled."""
+        __tracebackhide__ = True
+        loaded = _as_model(model)
+        try:
+            self._create(loaded, options, fallback=False)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            return ort_message(error)
+        raise AssertionError("the session was created, with every node on the NPU")
+
+    def assert_matches_cpu(
+        self,
+        model: ModelLike,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        on_cpu: Collection[str] = (),
+        options: Mapping[str, OptionValue] | None = None,
+        rtol: float = 0.01,
+        atol: float = 0.001,
+    ) -> Result:
+        """Checks that just the nodes `on_cpu` stay on the CPU, and that the outputs match the CPU provider's.
+
+        Inputs that are not given are random. A node without a name is called after its first output. Floats must be
+        within `atol + rtol * (|expected| + median |expected|)`, and all else must be equal.
+        """
+        __tracebackhide__ = True
+        loaded = _as_model(model)
+        sample = _complete_sample(loaded, inputs or {})
+        expected = CpuSession(loaded).run(sample)
+        inference = self._create(loaded, options or {}, fallback=bool(on_cpu))
+        _assert_placement(self.report, on_cpu)
+        actual = run_by_name(inference, sample)
+        for name in expected:
+            _assert_close(name, actual[name], expected[name], rtol, atol)
+        return Result(sample, actual, self.report)
+
+    def _create(
+        self, model: Model, options: Mapping[str, OptionValue], *, fallback: bool, log_level: int | None = None
+    ) -> ort.InferenceSession:
+        settings = session_options(model, cpu_fallback=fallback)
+        if log_level is not None:
+            settings.log_severity_level = log_level
+        options = {"report_path": self._folder / "report.json", **options}
+        report_file = ReportFile(Path(str(options["report_path"])))
+        try:
+            return session(model.proto, settings, **options)
+        finally:
+            self._report = report_file.read()
+
+
+@pytest.fixture
+def npu(tmp_path_factory: pytest.TempPathFactory) -> Npu:
+    """Runs models on the NPU and compares them with the CPU. One test may use it for any number of models."""
+    return Npu(tmp_path_factory.mktemp("npu"))
+
+
+def _as_model(model: ModelLike) -> Model:
+    if isinstance(model, onnx.ModelProto):
+        return Model(model)
+    if isinstance(model, str) and "=>" in model:
+        return Model(onnx.parser.parse_model(model))
+    return load_model(local_path(model))
+
+
+def _complete_sample(model: Model, inputs: Mapping[str, ArrayLike]) -> Sample:
+    specs = {spec.name: spec for spec in model_inputs(model)}
+    assert inputs.keys() <= specs.keys(), f"inputs {list(inputs)} were given, but the model takes {list(specs)}"
+    given = {name: specs[name].convert(values) for name, values in inputs.items()}
+    return random_sample(model, resolve_shapes(list(specs.values()), {}, given), given)
+
+
+def _assert_placement(report: Report, on_cpu: Collection[str]) -> None:
+    __tracebackhide__ = True
+    assert report["nodes"], "ONNX Runtime folded every node away, so nothing ran on the NPU"
+    reasons = {node["name"]: node["reason"] for node in nodes_on(report, "cpu")}
+    assert reasons.keys() == set(on_cpu), f"expected {sorted(on_cpu)} on the CPU, but found {reasons}"
+
+
+def _assert_close(name: str, actual: Array, expected: Array, rtol: float, atol: float) -> None:
+    __tracebackhide__ = True
+    label = f"output {name!r}"
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
+        f"{label} is {actual.dtype}{list(actual.shape)}, but {expected.dtype}{list(expected.shape)} on the CPU"
+    )
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, err_msg=label)
+        return
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    magnitudes = np.abs(expected[np.isfinite(expected)])
+    typical = float(np.median(magnitudes)) if magnitudes.size else 0.0
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol + rtol * typical, err_msg=label)
