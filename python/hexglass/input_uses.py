@@ -67,11 +67,11 @@ class UseFinder:
             for position, name in enumerate(node.input):
                 self._consumers[name].append((node, position))
             if node.op_type == "Constant":
-                value = onnx.helper.get_attribute_value(node.attribute[0])
-                if isinstance(value, int | float):
-                    value = onnx.helper.make_tensor("", onnx.TensorProto.DOUBLE, [], [value])
-                if isinstance(value, onnx.TensorProto):
-                    self._constants[node.output[0]] = value
+                constant = onnx.helper.get_attribute_value(node.attribute[0]) if node.attribute else None
+                if isinstance(constant, int | float):
+                    constant = onnx.helper.make_tensor("", onnx.TensorProto.DOUBLE, [], [constant])
+                if isinstance(constant, onnx.TensorProto):
+                    self._constants[node.output[0]] = constant
             elif node.op_type in ("Cast", "CastLike", "Identity") and node.input[0] in self._constants:
                 self._constants[node.output[0]] = self._constants[node.input[0]]
 

@@ -27,10 +27,19 @@ class Model:
 
 def load_model(path: Path) -> Model:
     proto = read_proto(path, shown_as=str(path))
-    for data_file in external_data_files(proto):
-        if not (path.parent / data_file).is_file():
-            raise HexglassError(f"{path} keeps its weights in {path.parent / data_file}, which is missing")
-    return Model(proto, path.parent.absolute())
+    folder = path.resolve().parent
+    locations = external_locations(proto)
+    data_files = [path.parent / entry.value for entry in locations]
+    for data_file in data_files:
+        if not data_file.is_file():
+            raise HexglassError(f"{path} keeps its weights in {data_file}, which is missing")
+    if not all(data_file.resolve().is_relative_to(folder) for data_file in data_files):
+        return Model(proto, path.parent.resolve())
+    # Hugging Face's cache holds a model and its data as links into one folder, which ONNX Runtime follows only for
+    # a model that it opens itself.
+    for entry, data_file in zip(locations, data_files, strict=True):
+        entry.value = str(data_file.resolve().relative_to(folder))
+    return Model(proto, folder)
 
 
 def read_proto(path: Path, shown_as: str) -> onnx.ModelProto:
@@ -54,9 +63,10 @@ def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
                 yield from all_graphs(attribute.g)
 
 
-def external_data_files(proto: onnx.ModelProto) -> list[str]:
+def external_locations(proto: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
+    """The entries whose values name the files of external tensors."""
     tensors: list[onnx.TensorProto] = []
     for graph in all_graphs(proto.graph):
         tensors += graph.initializer
         tensors += (attribute.t for node in graph.node for attribute in node.attribute)
-    return sorted({entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"})
+    return [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]

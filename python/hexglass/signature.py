@@ -70,7 +70,6 @@ def _read_input(value: onnx.ValueInfoProto) -> Input:
 
 def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapping[str, Array]) -> Shapes:
     """Every input's shape, from `dims` and from the arrays `given`, which must fit the model and each other."""
-    _check_dim_names(inputs, dims)
     sizes = dict(dims)
     shapes = {spec.name: _fit(spec, given[spec.name], sizes) for spec in inputs if spec.name in given}
     unsized: dict[str, None] = {}
@@ -88,7 +87,7 @@ def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapp
     return shapes
 
 
-def _check_dim_names(inputs: Sequence[Input], dims: Mapping[str, int]) -> None:
+def check_dim_names(inputs: Sequence[Input], dims: Mapping[str, int]) -> None:
     symbolic = {
         f"{spec.name}:{axis}": dim
         for spec in inputs

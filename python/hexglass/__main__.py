@@ -1,0 +1,3 @@
+from hexglass.cli import main
+
+main()

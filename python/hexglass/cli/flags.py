@@ -1,0 +1,80 @@
+"""The arguments that commands share."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hexglass.agreement import FLOAT_MIN_SQNR, QUANTISED_MIN_SQNR, default_min_sqnr
+from hexglass.cli.progress import progress
+from hexglass.errors import HexglassError
+from hexglass.hub import local_path
+from hexglass.models import Model, load_model
+from hexglass.workload import Workload, prepare_workload
+
+ModelLocation = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/path.onnx.")]
+Soc = Annotated[str | None, typer.Option("--soc", metavar="NAME", help="The chip to compile for, by name or number.")]
+Dims = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=N", help="Fix a symbolic dimension; INPUT:AXIS names any one. Repeatable."),
+]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--inputs",
+        metavar="PATH",
+        help="An .npz, an .npy, a test_data_set folder, or a folder of them. Repeatable. Default: seeded random.",
+    ),
+]
+Options = Annotated[
+    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="A provider option. Repeatable.")
+]
+MinSqnr = Annotated[
+    float | None,
+    typer.Option(
+        "--min-sqnr",
+        metavar="DB",
+        help=f"The least SQNR that agrees. Default: {FLOAT_MIN_SQNR:g}, or {QUANTISED_MIN_SQNR:g} if quantised.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
+
+
+def load_workload(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
+    sizes = _dim_sizes(dims or ())
+    # The hub's client draws its own progress bar.
+    path = local_path(location)
+    with progress("Reading the model"):
+        return prepare_workload(load_model(path), sizes, inputs or ())
+
+
+def provider_options(soc: str | None, options: Sequence[str] | None) -> dict[str, str]:
+    parsed = {} if soc is None else {"soc_model": soc}
+    for text in options or ():
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise HexglassError(f"--option takes KEY=VALUE, not {text!r}")
+        if parsed.setdefault(key, value) != value:
+            raise HexglassError(f"{key} is given twice, as {parsed[key]!r} and as {value!r}")
+    return parsed
+
+
+def sqnr_threshold(min_sqnr: float | None, model: Model) -> float:
+    if min_sqnr is None:
+        return default_min_sqnr(model)
+    if not math.isfinite(min_sqnr):
+        raise HexglassError(f"--min-sqnr takes a number of decibels, not {min_sqnr}")
+    return min_sqnr
+
+
+def _dim_sizes(dims: Sequence[str]) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for text in dims:
+        name, _, size = text.rpartition("=")
+        if not (name and size.isdecimal() and int(size) < 2**31):
+            raise HexglassError(f"--dim takes NAME=N, with N a whole number below 2^31, not {text!r}")
+        if sizes.setdefault(name, int(size)) != int(size):
+            raise HexglassError(f"--dim {name} is given twice, as {sizes[name]} and as {size}")
+    return sizes

@@ -1,0 +1,126 @@
+"""`hexglass run`: does the model run, and does it agree with the CPU?"""
+
+from collections import defaultdict
+from dataclasses import asdict
+
+import typer
+
+from hexglass.agreement import Comparison
+from hexglass.cli import flags
+from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.progress import progress
+from hexglass.cli.wording import counted, describe_executor, describe_placement, describe_target
+from hexglass.report import Node, Report, nodes_on
+from hexglass.signature import describe_tensor
+from hexglass.trial import Trial, run_trial
+from hexglass.workload import Workload
+
+_REASONS_SHOWN = 5
+
+
+def run(
+    model: flags.ModelLocation,
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    min_sqnr: flags.MinSqnr = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run a model on the NPU and check that it agrees with the CPU."""
+    with command_work(as_json):
+        provider_options = flags.provider_options(soc, options)
+        workload = flags.load_workload(model, dims, inputs)
+        threshold = flags.sqnr_threshold(min_sqnr, workload.model)
+        trial = run_trial(workload, provider_options, threshold, progress)
+    if as_json:
+        print_json(_document(model, workload, trial, threshold, random=not inputs))
+    else:
+        _print_summary(model, workload, trial.report, random=not inputs)
+        _print_cpu_nodes(trial.report)
+        _print_outputs(trial)
+        print_verdict(_verdict(trial, threshold), trial.passed)
+    raise typer.Exit(FINE if trial.passed else MODEL_HAS_PROBLEM)
+
+
+def _verdict(trial: Trial, threshold: float) -> str:
+    if not trial.used_npu:
+        return "FAILED: nothing ran on the NPU. Every node stayed on the CPU, so there is nothing to compare."
+    if wrong := [repr(output.name) for output in trial.outputs if not output.agrees]:
+        return f"FAILED: does not agree with the CPU in {', '.join(wrong)}."
+    return f"Agrees with the CPU (SQNR of at least {threshold:g} dB)."
+
+
+def _document(model: str, workload: Workload, trial: Trial, threshold: float, random: bool) -> dict[str, object]:
+    report = trial.report
+    return {
+        "ok": trial.passed,
+        "verdict": _verdict(trial, threshold),
+        "model": model,
+        "backend": report["backend"],
+        "target": report["target"],
+        "inputs": [
+            {"name": name, "tensor": describe_tensor(array.dtype, array.shape)}
+            for name, array in workload.samples[0].items()
+        ],
+        "samples": len(workload.samples),
+        "random_inputs": random,
+        "nodes": {"npu": len(nodes_on(report, "npu")), "cpu": len(nodes_on(report, "cpu"))},
+        "partitions": len(report["partitions"]),
+        "cpu_nodes": nodes_on(report, "cpu"),
+        "min_sqnr_db": threshold,
+        "outputs": [{**asdict(output), "agrees": output.agrees} for output in trial.outputs],
+    }
+
+
+def _print_summary(model: str, workload: Workload, report: Report, random: bool) -> None:
+    tensors = [f"{name} {describe_tensor(array.dtype, array.shape)}" for name, array in workload.samples[0].items()]
+    source = "seeded random" if random else counted(len(workload.samples), "sample")
+    worst = "; each output shows its worst" if len(workload.samples) > 1 else ""
+    print_rows(
+        [
+            ("Model", model),
+            ("Inputs", f"{', '.join(tensors) or 'none'} ({source}{worst})"),
+            ("Chip", describe_target(report["target"])),
+            ("Runs on", describe_executor(report["backend"])),
+            ("Nodes", describe_placement(report)),
+        ]
+    )
+
+
+def _print_cpu_nodes(report: Report) -> None:
+    by_reason: dict[tuple[str, str], list[Node]] = defaultdict(list)
+    for node in nodes_on(report, "cpu"):
+        by_reason[node["op_type"], node["reason"]].append(node)
+    if not by_reason:
+        return
+    print_line()
+    print_line("On the CPU", "bold")
+    groups = sorted(by_reason.values(), key=len, reverse=True)
+    for first, *others in groups[:_REASONS_SHOWN]:
+        more = f" and {len(others)} more" if others else ""
+        print_line(f"  {first['name']!r}{more} ({first['op_type']}): {first['reason']}")
+        if first["remedy"]:
+            print_line(f"    {first['remedy']}")
+    if hidden := sum(map(len, groups[_REASONS_SHOWN:])):
+        print_line(f"  and {counted(hidden, 'other node')}; --json lists all")
+
+
+def _print_outputs(trial: Trial) -> None:
+    if trial.outputs:
+        print_line()
+        heading = ("Output", "Type", "SQNR dB", "Cosine", "Max error", "Result")
+        print_rows([heading, *map(_output_row, trial.outputs)], header=True)
+
+
+def _output_row(output: Comparison) -> tuple[str, ...]:
+    result = output.fault or ("exact" if output.exact else "agrees")
+    if output.not_compared:
+        result += f" (without {counted(output.not_compared, 'value')} that the CPU gives as NaN or infinite)"
+    figures = ((output.sqnr_db, ".1f"), (output.cosine, ".6f"), (output.max_abs_error, ".3g"))
+    return (
+        output.name,
+        output.tensor,
+        *("-" if value is None else format(value, form) for value, form in figures),
+        result,
+    )

@@ -1,0 +1,20 @@
+"""Phrases that several commands use for the facts in a report."""
+
+from hexglass.report import Backend, Report, Target, nodes_on
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_target(target: Target) -> str:
+    return f"{target['name']} (soc_model {target['soc_model']}, v{target['htp_arch']}, {target['vtcm_mb']} MiB VTCM)"
+
+
+def describe_executor(backend: Backend) -> str:
+    return "Qualcomm's simulator on this CPU, not a device" if backend["simulator"] else "this machine's NPU"
+
+
+def describe_placement(report: Report) -> str:
+    on_npu, on_cpu = len(nodes_on(report, "npu")), len(nodes_on(report, "cpu"))
+    return f"{on_npu} on the NPU in {counted(len(report['partitions']), 'partition')}, {on_cpu} on the CPU"
