@@ -1,0 +1,78 @@
+"""Measures one workload on both providers, each time in a fresh process."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from hexglass.agreement import compare_outputs, default_min_sqnr
+from hexglass.cli.progress import progress
+from hexglass.execution import CpuSession
+from hexglass.workload import Workload
+
+HEXGLASS, INCUMBENT = "hexglass", "onnxruntime_qnn"
+
+
+@dataclass(frozen=True)
+class Figures:
+    npu_nodes: int
+    cpu_nodes: int
+    partitions: int
+    cycles: int | None
+    unpriced_ops: int | None
+    creation_cpu_seconds: float
+    peak_mib: float
+    sqnr_db: float | None
+    """Of the worst float output."""
+    agrees: bool
+
+
+def measure(workload: Workload, repeats: int) -> dict[str, Figures]:
+    with tempfile.TemporaryDirectory(prefix="hexglass-bench-") as scratch:
+        folder = Path(scratch)
+        _save(workload, folder)
+        timings: dict[str, list[dict[str, Any]]] = {HEXGLASS: [], INCUMBENT: []}
+        # They take turns, so that a change in the machine's load falls on both.
+        for _ in range(repeats):
+            for provider, runs in timings.items():
+                runs.append(_run_worker("time", provider, folder))
+        return {provider: _figures(provider, runs, workload, folder) for provider, runs in timings.items()}
+
+
+def _save(workload: Workload, folder: Path) -> None:
+    proto = onnx.ModelProto()
+    proto.CopyFrom(workload.model.proto)
+    onnx.load_external_data_for_model(proto, str(workload.model.folder))
+    onnx.save_model(proto, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", allow_pickle=False, **workload.samples[0])
+
+
+def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, folder: Path) -> Figures:
+    inspected = _run_worker("inspect", provider, folder)
+    expected = CpuSession(workload.model).run(workload.samples[0])
+    with np.load(folder / "outputs.npz") as outputs:
+        actual = dict(zip(expected, outputs.values(), strict=True))
+    comparisons = compare_outputs([actual], [expected], default_min_sqnr(workload.model))
+    return Figures(
+        **inspected,
+        creation_cpu_seconds=min(timing["creation_cpu_seconds"] for timing in timings),
+        peak_mib=min(timing["peak_mib"] for timing in timings),
+        sqnr_db=min((output.sqnr_db for output in comparisons if output.sqnr_db is not None), default=None),
+        agrees=all(output.agrees for output in comparisons),
+    )
+
+
+def _run_worker(kind: str, provider: str, folder: Path) -> dict[str, Any]:
+    with progress(f"{provider}: {kind}"):
+        command = [sys.executable, str(Path(__file__).with_name("worker.py")), kind, provider, str(folder)]
+        worker = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if worker.returncode:
+        raise RuntimeError(f"{provider} failed with status {worker.returncode}:\n{worker.stderr}")
+    result: dict[str, Any] = json.loads((folder / "result.json").read_bytes())
+    return result

@@ -1,0 +1,83 @@
+"""One measurement, in a process of its own: worker.py time|inspect PROVIDER_MODULE FOLDER
+
+FOLDER holds model.onnx and inputs.npz, and receives result.json. Nothing is imported that a provider does not need,
+since it would count as that provider's memory.
+"""
+
+import csv
+import importlib
+import json
+import re
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+_TIMED_CHIP = "60"
+# Qualcomm's compiler estimates cycles only for a few chips. This one has the same architecture as the timed one.
+_ESTIMATED_CHIP = "77"
+
+
+def create_session(
+    provider: str, folder: Path, options: ort.SessionOptions, provider_options: dict[str, str]
+) -> ort.InferenceSession:
+    module = importlib.import_module(provider)
+    ort.register_execution_provider_library(module.get_ep_name(), module.get_library_path())
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == module.get_ep_name()]
+    options.intra_op_num_threads = 1
+    options.add_provider_for_devices(devices, {"backend_path": module.get_qnn_htp_path(), **provider_options})
+    return ort.InferenceSession(folder / "model.onnx", options, enable_fallback=0)
+
+
+def time_creation(provider: str, folder: Path) -> dict[str, float | None]:
+    importlib.import_module(provider)
+    start = time.process_time()
+    session = create_session(provider, folder, ort.SessionOptions(), {"soc_model": _TIMED_CHIP})
+    seconds = time.process_time() - start
+    del session
+    # getrusage would give the parent's peak if that is higher, because it survives exec.
+    (peak_kib,) = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
+    return {"creation_cpu_seconds": seconds, "peak_mib": int(peak_kib) / 1024}
+
+
+def inspect(provider: str, folder: Path) -> dict[str, float | None]:
+    """Placement and estimated cycles. The outputs of one run go to outputs.npz."""
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if provider == "hexglass":
+        path = folder / "report.json"
+        session = create_session(provider, folder, options, {"soc_model": _ESTIMATED_CHIP, "report_path": str(path)})
+        estimates = [partition["estimate"] for partition in json.loads(path.read_bytes())["partitions"]]
+        cycles, unpriced = ([estimate[key] for estimate in estimates] for key in ("cycles", "unpriced_ops"))
+    else:
+        path = folder / "profile.csv"
+        profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
+        session = create_session(provider, folder, options, {"soc_model": _ESTIMATED_CHIP, **profiling})
+        cycles, unpriced = _profile_values(path, "exec cycles)"), _profile_values(path, "no Costs associated)")
+
+    with np.load(folder / "inputs.npz") as inputs:
+        np.savez(folder / "outputs.npz", *session.run(None, dict(inputs)))
+    subgraphs = session.get_provider_graph_assignment_info()
+    on_npu = [len(subgraph.get_nodes()) for subgraph in subgraphs if subgraph.ep_name != "CPUExecutionProvider"]
+    # With several partitions the incumbent repeats rows, and their sum is no figure to compare.
+    is_comparable = len(cycles) == len(on_npu) > 0
+    return {
+        "npu_nodes": sum(on_npu),
+        "cpu_nodes": sum(len(subgraph.get_nodes()) for subgraph in subgraphs) - sum(on_npu),
+        "partitions": len(on_npu),
+        "cycles": sum(cycles) if is_comparable else None,
+        "unpriced_ops": sum(unpriced) if is_comparable else None,
+    }
+
+
+def _profile_values(path: Path, identifier_end: str) -> list[int]:
+    with path.open(newline="") as file:
+        return [int(row["Time"]) for row in csv.DictReader(file) if row["Event Identifier"].endswith(identifier_end)]
+
+
+if __name__ == "__main__":
+    kind, provider_module, folder_name = sys.argv[1:]
+    result = {"time": time_creation, "inspect": inspect}[kind](provider_module, Path(folder_name))
+    Path(folder_name, "result.json").write_text(json.dumps(result))
