@@ -13,15 +13,18 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build demo test lint format bench wheel venv compiler git clang-tools
+.PHONY: build plugin demo test lint format bench wheel venv compiler git clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
-build: build/release/build.ninja
+build: plugin
 	$(BIN)/cmake --build build/release
+
+plugin: build/release/build.ninja
+	$(BIN)/cmake --build build/release --target hexglass
 	$(BIN)/cmake --install build/release --prefix python
 
-demo: build
+demo: plugin
 	$(BIN)/python examples/sentence_similarity.py
 
 test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest | git
@@ -42,7 +45,7 @@ format: $(VENV) | git clang-tools
 	$(BIN)/ruff format
 	clang-format -i $(CXX_FILES)
 
-bench: build
+bench: plugin
 	$(BIN)/python -m bench $(MODELS)
 
 wheel: $(VENV) | compiler
