@@ -35,7 +35,7 @@ find_package(Threads REQUIRED)
 
 add_library(hexglass_settings INTERFACE)
 target_include_directories(hexglass_settings INTERFACE src)
-target_compile_definitions(hexglass_settings INTERFACE HEXGLASS_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(hexglass_settings INTERFACE FMT_HEADER_ONLY HEXGLASS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hexglass_settings INTERFACE headers::fmt headers::nlohmann_json headers::xxhash Threads::Threads
                                                   ${CMAKE_DL_LIBS})
 

@@ -1,0 +1,202 @@
+#include "base/constant.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <mutex>
+
+#include "base/error.h"
+
+namespace hexglass {
+namespace {
+
+// Calls `action` with a zero of the C++ type that holds `type`.
+template <typename Action>
+void with_element(ElementType type, Action action) {
+  switch (type) {
+    case ElementType::float16: return action(Half{});
+    case ElementType::float32: return action(float{});
+    case ElementType::float64: return action(double{});
+    case ElementType::int8: return action(int8_t{});
+    case ElementType::int16: return action(int16_t{});
+    case ElementType::int32: return action(int32_t{});
+    case ElementType::int64: return action(int64_t{});
+    case ElementType::boolean:
+    case ElementType::uint8: return action(uint8_t{});
+    case ElementType::uint16: return action(uint16_t{});
+    case ElementType::uint32: return action(uint32_t{});
+    case ElementType::uint64: return action(uint64_t{});
+    default: refuse("it has a constant of type {}, which HTP does not have", type);
+  }
+}
+
+// Weights in an external file need not be aligned, hence memcpy.
+template <typename Wide>
+std::vector<Wide> widen(ElementType type, const std::byte* from, int64_t count) {
+  std::vector<Wide> result(count);
+  with_element(type, [&](auto element) {
+    for (Wide& number : result) {
+      std::memcpy(&element, from, sizeof element);
+      number = static_cast<Wide>(element);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here
+      from += sizeof element;
+    }
+  });
+  return result;
+}
+
+// A float that is out of an integer's range has no defined conversion in C++.
+int64_t truncated(double number) {
+  return std::isnan(number) ? 0 : static_cast<int64_t>(std::clamp(number, -9e18, 9e18));
+}
+int64_t truncated(int64_t number) { return number; }
+
+template <typename Wide>
+void narrow(const std::vector<Wide>& numbers, ElementType type, std::byte* to) {
+  with_element(type, [&](auto element) {
+    using Element = decltype(element);
+    for (const Wide number : numbers) {
+      if constexpr (std::is_integral_v<Element>) {
+        element = static_cast<Element>(type == ElementType::boolean ? number != 0 : truncated(number));
+      } else {
+        element = static_cast<Element>(number);
+      }
+      std::memcpy(to, &element, sizeof element);
+      to += sizeof element;
+    }
+  });
+}
+
+template <typename Fill>
+Bytes allocate(const TensorType& tensor, Fill fill) {
+  auto storage = std::make_shared<std::vector<std::byte>>(tensor.bytes());
+  fill(storage->data());
+  return {*storage, storage};
+}
+
+template <typename Wide>
+Bytes encode(const TensorType& tensor, const std::vector<Wide>& numbers) {
+  if (std::ssize(numbers) != element_count(tensor.shape)) fail("{} values cannot fill {}", numbers.size(), tensor);
+  return allocate(tensor, [&](std::byte* to) { narrow(numbers, tensor.type, to); });
+}
+
+// Copies the elements of `shape`, read at `strides`, into dense order. Returns the end of what it wrote.
+template <size_t kSize>
+std::byte* gather(const std::byte* from, std::span<const int64_t> shape, std::span<const int64_t> strides,
+                  std::byte* to) {
+  const int64_t step = strides[0] * static_cast<int64_t>(kSize);
+  for (int64_t index = 0; index < shape[0]; ++index, from += step) {
+    if (shape.size() > 1) {
+      to = gather<kSize>(from, shape.subspan(1), strides.subspan(1), to);
+    } else {
+      std::memcpy(to, from, kSize);
+      to += kSize;
+    }
+  }
+  return to;
+}
+
+}  // namespace
+
+struct Constant::Source {
+  std::function<Bytes()> produce;
+  std::function<Digest()> hash;
+  mutable std::once_flag hashed;
+  mutable Digest digest{};
+};
+
+Constant::Constant(TensorType tensor, std::shared_ptr<const Source> source)
+    : tensor_(std::move(tensor)), source_(std::move(source)) {}
+
+Constant Constant::holding(TensorType tensor, const Bytes& bytes) {
+  auto source = std::make_shared<Source>();
+  source->produce = [bytes] { return bytes; };
+  source->hash = [bytes] { return digest_of(bytes.view); };
+  return {std::move(tensor), source};
+}
+
+Constant Constant::derived(TensorType tensor, const std::string& recipe,
+                           std::function<void(const std::byte*, std::byte*)> fill) const {
+  auto source = std::make_shared<Source>();
+  source->produce = [parent = *this, tensor, fill = std::move(fill)] {
+    return allocate(tensor, [&](std::byte* to) { fill(parent.bytes().view.data(), to); });
+  };
+  source->hash = [parent = *this, recipe] {
+    return digest_of(fmt::format("{} {} {}", recipe, parent.tensor(), parent.digest()));
+  };
+  return {std::move(tensor), source};
+}
+
+Constant Constant::view(TensorType tensor, const void* data) {
+  const std::span bytes(static_cast<const std::byte*>(data), tensor.bytes());
+  return holding(std::move(tensor), {bytes, nullptr});
+}
+
+Constant Constant::copy(TensorType tensor, const void* data) {
+  const Bytes bytes =
+      allocate(tensor, [&](std::byte* to) { std::copy_n(static_cast<const std::byte*>(data), tensor.bytes(), to); });
+  return holding(std::move(tensor), bytes);
+}
+
+Constant Constant::of(TensorType tensor, const std::vector<double>& numbers) {
+  const Bytes bytes = encode(tensor, numbers);
+  return holding(std::move(tensor), bytes);
+}
+
+Constant Constant::of(TensorType tensor, const std::vector<int64_t>& integers) {
+  const Bytes bytes = encode(tensor, integers);
+  return holding(std::move(tensor), bytes);
+}
+
+Constant Constant::filled(TensorType tensor, double number) {
+  const std::vector<double> numbers(element_count(tensor.shape), number);
+  return of(std::move(tensor), numbers);
+}
+
+Bytes Constant::bytes() const { return source_->produce(); }
+
+std::vector<double> Constant::numbers() const { return widen<double>(type(), bytes().view.data(), size()); }
+
+std::vector<int64_t> Constant::integers() const {
+  const Constant whole = is_float(type()) ? converted(ElementType::int64) : *this;
+  return widen<int64_t>(whole.type(), whole.bytes().view.data(), size());
+}
+
+std::optional<double> Constant::scalar() const {
+  if (size() != 1 || element_size(type()) == 0) return std::nullopt;
+  return numbers().front();
+}
+
+Digest Constant::digest() const {
+  std::call_once(source_->hashed, [this] { source_->digest = source_->hash(); });
+  return source_->digest;
+}
+
+Constant Constant::reshaped(Shape shape) const {
+  require(element_count(shape) == size(), "its constant {} does not have the shape {}", tensor_, shape);
+  return {{type(), std::move(shape)}, source_};
+}
+
+Constant Constant::transposed(const Axes& permutation) const {
+  if (std::ranges::is_sorted(permutation)) return *this;
+  Shape strides;
+  for (const int64_t axis : permutation) strides.push_back(element_count(shape(), axis + 1, std::ssize(shape())));
+  const TensorType result{type(), permuted(shape(), permutation)};
+  return derived(result, fmt::format("transpose {}", permutation), [=](const std::byte* from, std::byte* to) {
+    with_element(result.type, [&](auto element) { gather<sizeof element>(from, result.shape, strides, to); });
+  });
+}
+
+Constant Constant::converted(ElementType type) const {
+  if (type == tensor_.type) return *this;
+  const auto fill = [source = tensor_.type, count = size(), type](const std::byte* from, std::byte* to) {
+    if (is_float(source)) {
+      narrow(widen<double>(source, from, count), type, to);
+    } else {
+      narrow(widen<int64_t>(source, from, count), type, to);
+    }
+  };
+  return derived({type, shape()}, fmt::format("convert to {}", type), fill);
+}
+
+}  // namespace hexglass

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/digest.h"
+#include "base/shape.h"
+
+namespace hexglass {
+
+// Bytes, and whatever keeps them alive.
+struct Bytes {
+  std::span<const std::byte> view;
+  std::shared_ptr<const void> owner;
+};
+
+// A tensor whose values are known at compile time. Cheap to copy. A transposed or converted constant is only a
+// recipe until bytes() is called, and the result is not kept, so weights are never all held twice.
+class Constant {
+ public:
+  // `data` must outlive this constant and all that are derived from it.
+  static Constant view(TensorType tensor, const void* data);
+  static Constant copy(TensorType tensor, const void* data);
+  static Constant of(TensorType tensor, const std::vector<double>& numbers);
+  static Constant of(TensorType tensor, const std::vector<int64_t>& integers);
+  static Constant filled(TensorType tensor, double number);
+
+  const TensorType& tensor() const { return tensor_; }
+  ElementType type() const { return tensor_.type; }
+  const Shape& shape() const { return tensor_.shape; }
+  int64_t size() const { return element_count(tensor_.shape); }
+
+  Bytes bytes() const;
+  std::vector<double> numbers() const;
+  std::vector<int64_t> integers() const;
+  // The value of a constant that has one element.
+  std::optional<double> scalar() const;
+  // Equal digests mean equal bytes. The type and shape are not covered.
+  Digest digest() const;
+
+  Constant reshaped(Shape shape) const;
+  Constant transposed(const Axes& permutation) const;
+  Constant converted(ElementType type) const;
+
+ private:
+  struct Source;
+  Constant(TensorType tensor, std::shared_ptr<const Source> source);
+  static Constant holding(TensorType tensor, const Bytes& bytes);
+  // `fill` writes the result from this constant's bytes; `recipe` must tell it from any other way to do so.
+  Constant derived(TensorType tensor, const std::string& recipe,
+                   std::function<void(const std::byte* from, std::byte* to)> fill) const;
+
+  TensorType tensor_;
+  std::shared_ptr<const Source> source_;
+};
+
+}  // namespace hexglass

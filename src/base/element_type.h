@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace hexglass {
+
+// Numbered as in ONNX. Any other ONNX type keeps its number and has no size.
+enum class ElementType : int {
+  undefined = 0,
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  uint16 = 4,
+  int16 = 5,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float16 = 10,
+  float64 = 11,
+  uint32 = 12,
+  uint64 = 13,
+};
+
+#if defined(__aarch64__)
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
+
+constexpr double kLargestHalf = 65504;
+
+std::string_view format_as(ElementType type);
+
+// In bytes; 0 for a type whose elements we cannot read.
+size_t element_size(ElementType type);
+
+constexpr bool is_float(ElementType type) {
+  return type == ElementType::float16 || type == ElementType::float32 || type == ElementType::float64;
+}
+
+constexpr bool fits_int32(int64_t number) { return number >= INT32_MIN && number <= INT32_MAX; }
+
+}  // namespace hexglass

@@ -1,0 +1,56 @@
+#include "base/os.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace hexglass::os {
+
+SharedLibrary::SharedLibrary(const std::filesystem::path& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) fail("{}", dlerror());
+}
+
+void* SharedLibrary::symbol(const char* name) const { return dlsym(handle_, name); }
+
+std::filesystem::path module_of(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+void write_atomically(const std::filesystem::path& path, std::string_view content) {
+  const auto give_up = [&](const std::error_code& cause) {
+    fail("cannot write '{}': {}", path.string(), cause.message());
+  };
+  std::error_code error;
+  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
+  if (error) give_up(error);
+
+  // Renaming onto a device or a pipe, such as /dev/stdout, would replace it.
+  const bool in_place = std::filesystem::is_other(path, error);
+  const std::filesystem::path draft = in_place ? path : path.parent_path() / fmt::format(".hexglass-{}.tmp", gettid());
+  std::FILE* file = std::fopen(draft.c_str(), "wbe");
+  if (file == nullptr) give_up({errno, std::generic_category()});
+  const bool written = std::fwrite(content.data(), 1, content.size(), file) == content.size();
+  if (std::fclose(file) == 0 && written && (in_place || std::rename(draft.c_str(), path.c_str()) == 0)) return;
+
+  const std::error_code cause(errno, std::generic_category());
+  if (!in_place) std::filesystem::remove(draft, error);
+  give_up(cause);
+}
+
+void return_free_memory() { malloc_trim(0); }
+
+}  // namespace hexglass::os

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hexglass {
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+// The trimmed pieces between separators, without the empty ones.
+std::vector<std::string> split(std::string_view text, char separator);
+
+// " Did you mean 'x'?" for the candidate nearest to `word`, or nothing if none is near.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
+
+// "1 node", "2 nodes"
+std::string counted(size_t count, std::string_view noun);
+
+// "'a', 'b' and 5 more"
+std::string quoted_list(const std::vector<std::string>& names, size_t most);
+
+}  // namespace hexglass

@@ -1,0 +1,78 @@
+#include "compiler/admission.h"
+
+#include <algorithm>
+
+#include "lower/registry.h"
+
+namespace hexglass {
+namespace {
+
+std::string remedy_for_dynamic(const GraphValue& value) {
+  std::vector<std::string> flags;
+  for (const std::string& symbol : value.symbols) {
+    // Shape inference invents such names for sizes that it cannot work out.
+    if (!symbol.empty() && !symbol.starts_with("unk__")) flags.push_back(fmt::format("--dim {}=N", symbol));
+  }
+  if (flags.empty()) return "Give the model's inputs fixed sizes, unless this size depends on their values.";
+  return fmt::format(
+      "Fix the size with SessionOptions.add_free_dimension_override_by_name, or on the command line with {}.",
+      fmt::join(flags, " "));
+}
+
+std::optional<Refusal> check_static(const Graph& graph, const Node& node) {
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    const bool is_input = values == &node.inputs;
+    for (const ValueId id : *values) {
+      if (id == kAbsent) continue;
+      const GraphValue& value = graph.values[id];
+      if (!is_input && id != node.output(0) && !value.is_used()) continue;
+      if (value.type == ElementType::undefined) {
+        return Refusal{Cause::unsupported, fmt::format("'{}' is not a tensor of a known type", value.name)};
+      }
+      if (value.is_static()) continue;
+      return Refusal{
+          Cause::dynamic_shape,
+          fmt::format("its {} is {}, and HTP needs fixed shapes", is_input ? "input" : "output", value.describe()),
+          remedy_for_dynamic(value)};
+    }
+  }
+  return std::nullopt;
+}
+
+Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& chip, std::vector<std::string> lines) {
+  std::vector<std::string> operands;
+  bool has_float = false;
+  for (const TensorId input : op.inputs) {
+    operands.push_back(format_as(program.tensors[input]));
+    has_float = has_float || is_float(program.tensors[input].type);
+  }
+  if (has_float && !chip.has_float) {
+    return {Cause::backend_refused, fmt::format("the NPU of {} has no floating-point support", chip.label()),
+            "Quantise the model, or choose another soc_model.", std::move(lines)};
+  }
+  return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type, fmt::join(operands, ", ")), "",
+          std::move(lines)};
+}
+
+}  // namespace
+
+std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const qnn::Validator& validator) {
+  const std::string name = operator_name(unit.operation);
+  if (!all_operators().contains(name))
+    return Refusal{Cause::no_lowering, fmt::format("Hexglass has no lowering for {}", name)};
+  if (std::optional<Refusal> refusal = check_static(graph, unit.operation)) return *refusal;
+  try {
+    Program program = lower(graph, unit);
+    for (const Op& op : program.ops) {
+      if (auto lines = validator.objection(program, op)) return backend_refusal(program, op, validator.chip(), *lines);
+    }
+    return program;
+  } catch (const Unsupported& unsupported) {
+    return Refusal{Cause::unsupported, unsupported.what()};
+  } catch (const std::out_of_range&) {
+    // Shape inference lets some malformed nodes through. The CPU's kernel will say what is wrong.
+    return Refusal{Cause::unsupported, "its inputs and attributes do not fit together"};
+  }
+}
+
+}  // namespace hexglass

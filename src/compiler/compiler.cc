@@ -1,0 +1,144 @@
+#include "compiler/compiler.h"
+
+#include "base/os.h"
+#include "base/stopwatch.h"
+#include "compiler/blame.h"
+#include "compiler/diagnosis.h"
+#include "compiler/placement.h"
+#include "rewrite/rewrite.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<std::string> names_of(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::vector<std::string> names;
+  for (const NodeId node : nodes) names.push_back(graph.nodes[node].name);
+  return names;
+}
+
+Candidates part_of(const Candidates& members, size_t begin, size_t end) {
+  const auto part = std::span(members).subspan(begin, end - begin);
+  return {part.begin(), part.end()};
+}
+
+class GraphCompiler {
+ public:
+  GraphCompiler(const Log& log, std::shared_ptr<const qnn::Backend> backend, const CompilerSettings& settings,
+                const Graph& graph, CompilationMemo& memo)
+      : log_(log),
+        backend_(std::move(backend)),
+        settings_(settings),
+        graph_(graph),
+        memo_(memo),
+        placement_(graph, settings, qnn::Validator(log, *backend_)) {}
+
+  Plan run() && {
+    plan_.timings.lower_seconds = since_start_.seconds();
+    std::vector<Candidates> partitions;
+    // Each failure withdraws, dissolves or separates some candidates, so this ends.
+    do {
+      partitions = placement_.partitions();
+      plan_.partitions.clear();
+      for (const Candidates& members : partitions) compile_partition(members);
+    } while (plan_.partitions.size() < partitions.size());
+    plan_.verdicts = placement_.verdicts(partitions);
+    return std::move(plan_);
+  }
+
+ private:
+  Program build(const Candidates& members) {
+    const Stopwatch stopwatch;
+    Program program = placement_.program_of(members);
+    const qnn::Validator validator(log_, *backend_);
+    rewrite(program, [&](const Program& draft, const Op& op) { return !validator.objection(draft, op); });
+    plan_.timings.rewrite_seconds += stopwatch.seconds();
+    return program;
+  }
+
+  Compilation compile(const Program& program) {
+    const Stopwatch stopwatch;
+    Compilation result;
+    try {
+      result.graph = std::make_shared<qnn::CompiledGraph>(log_, backend_, program, settings_.graph);
+    } catch (const qnn::CallFailed& failure) {
+      result.failure = failure;
+    }
+    os::return_free_memory();
+    result.seconds = stopwatch.seconds();
+    plan_.timings.compile_seconds += result.seconds;
+    return result;
+  }
+
+  void compile_partition(const Candidates& members) {
+    const Program program = build(members);
+    const Digest digest = digest_of(program);
+    if (!memo_.contains(digest)) memo_[digest] = compile(program);
+    const Compilation& result = memo_[digest];
+    if (result.failure) return recover(members, *result.failure);
+
+    Partition partition{.nodes = nodes_of(members), .graph = result.graph, .compile_seconds = result.seconds};
+    partition.node_names = names_of(graph_, partition.nodes);
+    for (const Op& op : program.ops) {
+      partition.ops.push_back(
+          {op.type, describe(program, op), names_of(graph_, op.origin.nodes), op.inputs, op.outputs});
+    }
+    plan_.partitions.push_back(std::move(partition));
+  }
+
+  void recover(const Candidates& members, const qnn::CallFailed& failure) {
+    // The lines of a culprit compiled alone are the ones that may reach the user; all others are steps of the search.
+    const auto log_step = [&](size_t units, const qnn::CallFailed& step) {
+      if (units > 1) qnn::log_outcome(log_, step.lines(), qnn::Outcome::recovered);
+    };
+    const Trial trial = [&](size_t begin, size_t end) -> std::optional<qnn::CallFailed> {
+      const Program program = build(part_of(members, begin, end));
+      std::optional<qnn::CallFailed> result = program.outputs.empty() ? std::nullopt : compile(program).failure;
+      if (result) log_step(end - begin, *result);
+      return result;
+    };
+    log_step(members.size(), failure);
+    const Stopwatch stopwatch;
+    const auto has_time = [&] { return blame_seconds_ + stopwatch.seconds() < settings_.blame_seconds; };
+    for (const Culprit& culprit : narrow({0, members.size(), failure}, trial, has_time)) settle(members, culprit);
+    blame_seconds_ += stopwatch.seconds();
+  }
+
+  void settle(const Candidates& members, const Culprit& culprit) {
+    const Candidates guilty = part_of(members, culprit.begin, culprit.end);
+    if (guilty.size() == 1 && guilty[0]->unit.nodes.size() > 1) {
+      qnn::log_outcome(log_, culprit.failure.lines(), qnn::Outcome::recovered);
+      return placement_.dissolve(*guilty[0], qnn::Validator(log_, *backend_));
+    }
+    Refusal refusal = diagnose(culprit.failure, backend_->chip(), settings_.graph.vtcm_mb);
+    const std::string nodes = describe_nodes(graph_, nodes_of(guilty));
+    std::string message;
+    if (culprit.cut) {
+      placement_.separate(part_of(members, *culprit.cut, members.size()));
+      message = fmt::format("HTP cannot compile {} as one graph, so they run as two on the NPU.", nodes);
+    } else {
+      if (guilty.size() > 1) refusal.reason = "there was no time to find which node is at fault, but " + refusal.reason;
+      for (Candidate* candidate : guilty) placement_.withdraw(*candidate, refusal);
+      message = fmt::format("HTP cannot compile {}: {}. {}", nodes, refusal.reason, refusal.remedy);
+    }
+    plan_.failures.push_back({message + culprit.failure.evidence(), culprit.failure.lines(), !culprit.cut});
+  }
+
+  const Stopwatch since_start_;
+  const Log& log_;
+  const std::shared_ptr<const qnn::Backend> backend_;
+  const CompilerSettings& settings_;
+  const Graph& graph_;
+  CompilationMemo& memo_;
+  Placement placement_;
+  Plan plan_;
+  double blame_seconds_ = 0;
+};
+
+}  // namespace
+
+Plan compile_graph(const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
+                   const Graph& graph, CompilationMemo& memo) {
+  return GraphCompiler(log, backend, settings, graph, memo).run();
+}
+
+}  // namespace hexglass

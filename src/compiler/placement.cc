@@ -1,0 +1,161 @@
+#include "compiler/placement.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "compiler/admission.h"
+#include "program/link.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<std::string> value_names(const Graph& graph, const std::vector<ValueId>& values) {
+  std::vector<std::string> names;
+  for (const ValueId id : values) names.push_back(id == kAbsent ? "" : graph.values[id].name);
+  return names;
+}
+
+std::set<std::string> escaping_values(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::set<std::string> names;
+  for (const NodeId node : nodes) {
+    for (const ValueId output : graph.nodes[node].outputs) {
+      if (output != kAbsent && graph.escapes(output, nodes)) names.insert(graph.values[output].name);
+    }
+  }
+  return names;
+}
+
+bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
+  const auto is_outside = [&](NodeId node) { return !std::ranges::binary_search(nodes, node); };
+  const auto is_read_outside = [&](ValueId value) {
+    return value != kAbsent && std::ranges::any_of(graph.values[value].consumers, is_outside);
+  };
+  return std::ranges::any_of(nodes, [&](NodeId node) {
+    return std::ranges::any_of(graph.predecessors(node), is_outside) ||
+           std::ranges::any_of(graph.nodes[node].outputs, is_read_outside);
+  });
+}
+
+}  // namespace
+
+std::vector<NodeId> nodes_of(const Candidates& members) {
+  std::vector<NodeId> nodes;
+  for (const Candidate* member : members)
+    nodes.insert(nodes.end(), member->unit.nodes.begin(), member->unit.nodes.end());
+  std::ranges::sort(nodes);
+  return nodes;
+}
+
+Placement::Placement(const Graph& graph, const CompilerSettings& settings, const qnn::Validator& validator)
+    : graph_(graph), allows_cpu_fallback_(settings.allows_cpu_fallback), refusals_(graph.nodes.size()) {
+  const std::set<std::string_view> requested(settings.cpu_nodes.begin(), settings.cpu_nodes.end());
+  std::vector<bool> available(graph.nodes.size());
+  for (size_t node = 0; node < graph.nodes.size(); ++node) {
+    if (requested.contains(trimmed(graph.nodes[node].name))) {
+      refusals_[node] = Refusal{Cause::requested, "the option cpu_nodes names it"};
+    }
+    available[node] = graph.nodes[node].provider.empty() && !refusals_[node];
+  }
+  for (const Unit& unit : match_units(graph, available)) consider(unit, validator, 0);
+}
+
+void Placement::consider(const Unit& unit, const qnn::Validator& validator, int group) {
+  std::variant<Program, Refusal> outcome = admit(graph_, unit, validator);
+  if (Program* fragment = std::get_if<Program>(&outcome)) {
+    candidates_.push_back({unit, std::move(*fragment), group});
+  } else if (unit.nodes.size() == 1) {
+    refusals_[unit.nodes[0]] = std::get<Refusal>(std::move(outcome));
+  } else {
+    for (const NodeId node : unit.nodes) consider(single_unit(graph_, node), validator, group);
+  }
+}
+
+void Placement::withdraw(Candidate& candidate, const Refusal& refusal) {
+  candidate.is_withdrawn = true;
+  for (const NodeId node : candidate.unit.nodes) refusals_[node] = refusal;
+}
+
+void Placement::dissolve(Candidate& candidate, const qnn::Validator& validator) {
+  candidate.is_withdrawn = true;
+  for (const NodeId node : candidate.unit.nodes) consider(single_unit(graph_, node), validator, candidate.group);
+}
+
+void Placement::separate(const Candidates& members) {
+  ++last_group_;
+  for (Candidate* member : members) member->group = last_group_;
+}
+
+// `piece` is a connected part of a partition.
+std::optional<Refusal> Placement::why_not_worthwhile(const Candidates& piece) const {
+  const auto moves_data = [](const Candidate* member) {
+    return std::ranges::all_of(member->fragment.ops, only_moves_data);
+  };
+  if (allows_cpu_fallback_ && std::ranges::all_of(piece, moves_data) && borders_other_nodes(graph_, nodes_of(piece))) {
+    return Refusal{Cause::island, "it only moves data to or from a node that is on the CPU"};
+  }
+  return std::nullopt;
+}
+
+std::vector<Candidates> Placement::partitions() {
+  Candidates live;
+  for (Candidate& candidate : candidates_) {
+    if (!candidate.is_withdrawn) live.push_back(&candidate);
+  }
+  std::ranges::sort(live, {}, [](const Candidate* candidate) { return candidate->unit.nodes.back(); });
+  std::vector<Claim> claims;
+  for (const Candidate* candidate : live) claims.push_back({&candidate->unit, candidate->group});
+  const auto members_of = [&](const ClaimSet& set) {
+    Candidates members;
+    for (const size_t claim : set) members.push_back(live[claim]);
+    return members;
+  };
+
+  std::vector<Candidates> result;
+  for (const ClaimSet& set : partition(graph_, claims)) {
+    result.push_back(members_of(set));
+    if (escaping_values(graph_, nodes_of(result.back())).empty()) {
+      for (Candidate* member : result.back()) withdraw(*member, {Cause::unused, "nothing uses its result"});
+      continue;
+    }
+    for (const ClaimSet& piece : connected_pieces(graph_, claims, set)) {
+      const Candidates members = members_of(piece);
+      if (const std::optional<Refusal> refusal = why_not_worthwhile(members)) {
+        for (Candidate* member : members) withdraw(*member, *refusal);
+      }
+    }
+  }
+  return std::ranges::any_of(live, &Candidate::is_withdrawn) ? partitions() : result;
+}
+
+Program Placement::program_of(const Candidates& members) const {
+  std::vector<const Program*> fragments;
+  for (const Candidate* member : members) fragments.push_back(&member->fragment);
+  const std::set<std::string> wanted = escaping_values(graph_, nodes_of(members));
+  return link(fragments, [&](const std::string& name) { return wanted.contains(name); });
+}
+
+std::vector<Verdict> Placement::verdicts(const std::vector<Candidates>& partitions) const {
+  std::vector<Verdict> all;
+  for (size_t id = 0; id < graph_.nodes.size(); ++id) {
+    const Node& node = graph_.nodes[id];
+    all.push_back({node.name, node.op_type, node.domain, graph_.parent, value_names(graph_, node.inputs),
+                   value_names(graph_, node.outputs), std::nullopt, refusals_[id]});
+  }
+  for (size_t index = 0; index < partitions.size(); ++index) {
+    for (const Candidate* member : partitions[index]) {
+      const Unit& unit = member->unit;
+      for (const NodeId node : unit.nodes) {
+        all[node].partition = index;
+        if (unit.nodes.size() > 1) all[node].fusion = FusedInto{unit.operation.op_type, unit.nodes.back()};
+      }
+    }
+  }
+  std::vector<Verdict> ours;
+  for (size_t id = 0; id < all.size(); ++id) {
+    if (graph_.nodes[id].provider.empty()) ours.push_back(std::move(all[id]));
+  }
+  return ours;
+}
+
+}  // namespace hexglass

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+
+#include "compiler/plan.h"
+#include "compiler/settings.h"
+#include "graph/partition.h"
+
+namespace hexglass {
+
+// A unit that the backend has accepted.
+struct Candidate {
+  Unit unit;
+  Program fragment;
+  int group = 0;
+  bool is_withdrawn = false;
+};
+// In topological order.
+using Candidates = std::vector<Candidate*>;
+
+// Where each node of a graph is to run, while that can still change.
+class Placement {
+ public:
+  // Matches, lowers and validates every node that no other provider has.
+  Placement(const Graph& graph, const CompilerSettings& settings, const qnn::Validator& validator);
+
+  // Joins the candidates into partitions, after withdrawing those that would only cost time on the NPU.
+  std::vector<Candidates> partitions();
+  // The members' fragments as one program, whose outputs are the values that the rest of the graph needs.
+  Program program_of(const Candidates& members) const;
+
+  void withdraw(Candidate& candidate, const Refusal& refusal);
+  // Replaces a fused pattern by its nodes.
+  void dissolve(Candidate& candidate, const qnn::Validator& validator);
+  // From now on, these share no partition with any others.
+  void separate(const Candidates& members);
+
+  // `partitions` must be what partitions() last gave.
+  std::vector<Verdict> verdicts(const std::vector<Candidates>& partitions) const;
+
+ private:
+  void consider(const Unit& unit, const qnn::Validator& validator, int group);
+  std::optional<Refusal> why_not_worthwhile(const Candidates& piece) const;
+
+  const Graph& graph_;
+  bool allows_cpu_fallback_;
+  std::deque<Candidate> candidates_;
+  std::vector<std::optional<Refusal>> refusals_;
+  int last_group_ = 0;
+};
+
+// Sorted.
+std::vector<NodeId> nodes_of(const Candidates& members);
+
+}  // namespace hexglass

@@ -1,0 +1,90 @@
+// What the compiler decided for a graph. It holds no view of the graph, so it may outlive it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "qnn/compiled_graph.h"
+
+namespace hexglass {
+
+enum class Cause {
+  no_lowering,
+  unsupported,
+  dynamic_shape,
+  backend_refused,
+  compile_failed,
+  requested,
+  island,
+  unused
+};
+
+// Why a node stays on the CPU.
+struct Refusal {
+  Cause cause;
+  // Completes "The node stays on the CPU because ...".
+  std::string reason;
+  // A whole sentence, or empty.
+  std::string remedy;
+  std::vector<std::string> backend_lines;
+};
+
+// The pattern that a node is part of.
+struct FusedInto {
+  std::string op_type;
+  // The same for all nodes of one instance.
+  int id;
+};
+
+struct Verdict {
+  std::string name, op_type, domain;
+  // The node whose subgraph holds this one; empty in the main graph.
+  std::string graph;
+  std::vector<std::string> inputs, outputs;
+  // Exactly one of these two is set.
+  std::optional<size_t> partition;
+  std::optional<Refusal> refusal;
+  std::optional<FusedInto> fusion;
+};
+
+struct OpRecord {
+  std::string type, text;
+  std::vector<std::string> origin;
+  std::vector<TensorId> inputs, outputs;
+};
+
+struct Partition {
+  std::vector<NodeId> nodes;
+  std::vector<std::string> node_names;
+  std::vector<OpRecord> ops;
+  std::shared_ptr<qnn::CompiledGraph> graph;
+  double compile_seconds = 0;
+};
+
+// A compile that failed, narrowed to the nodes that cause it.
+struct CompileFailure {
+  // Names the nodes, the cause and a remedy, and quotes the backend.
+  std::string message;
+  qnn::BackendLines lines;
+  // False where cutting the partition in two was enough.
+  bool moved_nodes = true;
+};
+
+struct Timings {
+  double lower_seconds = 0, rewrite_seconds = 0, compile_seconds = 0;
+};
+
+struct Plan {
+  // For the nodes that no other provider has, in topological order.
+  std::vector<Verdict> verdicts;
+  std::vector<Partition> partitions;
+  std::vector<CompileFailure> failures;
+  Timings timings;
+
+  // Adds the plan of another graph of the same model.
+  void append(Plan other);
+};
+
+}  // namespace hexglass

@@ -1,0 +1,39 @@
+#include "lower/registry.h"
+#include "lower/window.h"
+
+namespace hexglass {
+namespace {
+
+// [M, C / group, kernel...] to [kernel..., C / group, M].
+Value kernel_first(Value weights, const Window& window) {
+  Shape shape = window.kernel;
+  shape.insert(shape.begin(), {weights.dim(0), weights.dim(1)});
+  Axes order = axis_range(2, std::ssize(shape));
+  order.insert(order.end(), {1, 0});
+  return transpose(reshape(weights, shape), order);
+}
+
+void lower_conv(Lowering& op) {
+  const Value x = op.input(0), weights = op.input(1);
+  require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
+          x.shape());
+  op.ignore({"kernel_shape"});
+  const Window window = read_window(op, x, {weights.shape().begin() + 2, weights.shape().end()});
+  const int64_t groups = op.integer("group", 1), filters = weights.dim(0);
+
+  std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
+  if (op.has_input(2)) inputs.push_back(op.input(2));
+  Params params = {{"stride", unsigned_list(window.strides)},
+                   {"dilation", unsigned_list(window.dilations)},
+                   {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)}};
+  const bool is_depthwise = window.rank() == 2 && groups > 1 && groups == x.dim(1) && groups == filters;
+  if (!is_depthwise) params["group"] = unsigned_param(groups);
+  const char* op_type = is_depthwise ? "DepthWiseConv2d" : window.rank() == 2 ? "Conv2d" : "Conv3d";
+  op.output(0, from_image(op.emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank()));
+}
+
+}  // namespace
+
+Operators convolution_operators() { return {{"Conv", lower_conv, "1 to 3 spatial axes; no dilation with 3."}}; }
+
+}  // namespace hexglass

@@ -1,0 +1,147 @@
+#include "lower/lowering.h"
+
+#include <algorithm>
+
+namespace hexglass {
+namespace {
+
+// The type in which HTP holds a value.
+ElementType carrier_of(const GraphValue& value) {
+  switch (value.type) {
+    case ElementType::float32:
+    case ElementType::float16:
+    case ElementType::int32:
+    case ElementType::boolean: return value.type;
+    case ElementType::int64: return ElementType::int32;
+    default: refuse("it works on {}, a type that Hexglass cannot run on HTP", value.type);
+  }
+}
+
+void check_fits_int32(const GraphValue& value, const Constant& constant) {
+  for (const int64_t number : constant.integers()) {
+    require(fits_int32(number), "its constant '{}' holds {}, and HTP computes with 32-bit integers", value.name,
+            number);
+  }
+}
+
+}  // namespace
+
+Lowering::Lowering(const Graph& graph, const Node& node, Builder& builder)
+    : graph_(graph), node_(node), builder_(builder) {}
+
+const GraphValue& Lowering::input_info(size_t index) const {
+  require(has_input(index), "its input {} is missing", index);
+  return graph_.values[node_.input(index)];
+}
+
+const GraphValue& Lowering::output_info(size_t index) const {
+  require(node_.output(index) != kAbsent, "its output {} is missing", index);
+  return graph_.values[node_.output(index)];
+}
+
+Value Lowering::input(size_t index) {
+  const GraphValue& info = input_info(index);
+  if (const auto known = inputs_.find(node_.input(index)); known != inputs_.end()) return known->second;
+
+  const ElementType carrier = carrier_of(info);
+  if (info.constant && info.type == ElementType::int64) check_fits_int32(info, *info.constant);
+  Value value = info.constant ? builder_.constant(*info.constant) : builder_.tensor({info.type, info.shape.value()});
+  builder_.program().tensors[value.id()].origin.value = info.name;
+  if (value.size() == 0) {
+    // Nothing can be done with it but to leave it out, so it is no input of the program.
+    value = builder_.constant(Constant::filled({carrier, value.shape()}, 0));
+  } else if (!info.constant) {
+    builder_.program().inputs.push_back({info.name, value.id()});
+  }
+  return inputs_.emplace(node_.input(index), cast(value, carrier)).first->second;
+}
+
+std::optional<Value> Lowering::optional_input(size_t index) {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+std::vector<Value> Lowering::inputs() {
+  std::vector<Value> values;
+  for (size_t index = 0; index < node_.inputs.size(); ++index) values.push_back(input(index));
+  return values;
+}
+
+const Constant& Lowering::constant_input(size_t index, std::string_view what) const {
+  const GraphValue& info = input_info(index);
+  if (!info.constant) refuse("it gets its {} from '{}' at run time, and HTP needs a constant", what, info.name);
+  return *info.constant;
+}
+
+template <typename T>
+T Lowering::attribute(const std::string& name, const T& fallback) {
+  read_.insert(name);
+  const T* value = node_.attribute<T>(name);
+  require(value != nullptr || !node_.attributes.contains(name), "its attribute '{}' is of an unexpected kind", name);
+  return value != nullptr ? *value : fallback;
+}
+
+int64_t Lowering::integer(const std::string& name, int64_t fallback) { return attribute(name, fallback); }
+
+double Lowering::real(const std::string& name, double fallback) { return attribute(name, fallback); }
+
+std::string Lowering::text(const std::string& name, const std::string& fallback) { return attribute(name, fallback); }
+
+std::vector<int64_t> Lowering::integers(const std::string& name, const std::vector<int64_t>& fallback) {
+  return attribute(name, fallback);
+}
+
+int64_t Lowering::axis(const std::string& name, int64_t fallback, int64_t rank) {
+  return normalized_axis(integer(name, fallback), rank);
+}
+
+std::vector<int64_t> Lowering::integers_or_input(const std::string& name, size_t index) {
+  return has_input(index) ? constant_input(index, name).integers() : integers(name);
+}
+
+bool Lowering::wants_output(size_t index) const {
+  // A node that nothing reads is lowered all the same, so that it does not need the CPU.
+  return node_.output(index) != kAbsent && (index == 0 || output_info(index).is_used());
+}
+
+const Shape& Lowering::output_shape(size_t index) const { return output_info(index).shape.value(); }
+
+ElementType Lowering::output_type(size_t index) const { return carrier_of(output_info(index)); }
+
+void Lowering::output(size_t index, Value value) {
+  if (!wants_output(index)) return;
+  const GraphValue& info = output_info(index);
+  const TensorType declared{output_type(index), output_shape(index)};
+  require(declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
+          info.describe(), format_as(value.tensor()));
+  require(value.size() > 0, "its output is the empty tensor {}, and HTP has no empty tensors", info.describe());
+  const TensorId id = cast(value, info.type).id();
+  if (std::string& holds = builder_.program().tensors[id].origin.value; holds.empty()) holds = info.name;
+  builder_.program().outputs.push_back({info.name, id});
+  given_.insert(index);
+}
+
+void Lowering::finish() const {
+  for (const auto& attribute : node_.attributes) {
+    require(read_.contains(attribute.first), "it sets the attribute '{}', which Hexglass does not implement",
+            attribute.first);
+  }
+  for (size_t index = 0; index < node_.outputs.size(); ++index) {
+    if (wants_output(index) && !given_.contains(index)) {
+      refuse("its output {} ('{}') is used, and HTP does not compute that one", index, output_info(index).name);
+    }
+  }
+}
+
+int64_t normalized_axis(int64_t axis, int64_t rank) {
+  require(axis >= -rank && axis < rank, "its axis {} is out of range for {} axes", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Axes normalized_axes(Axes axes, int64_t rank) {
+  for (int64_t& axis : axes) axis = normalized_axis(axis, rank);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return axes;
+}
+
+}  // namespace hexglass

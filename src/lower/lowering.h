@@ -1,0 +1,74 @@
+#pragma once
+
+#include <set>
+
+#include "base/error.h"
+#include "graph/graph.h"
+#include "program/arithmetic.h"
+#include "program/builder.h"
+#include "program/movement.h"
+
+namespace hexglass {
+
+// What a lowering sees of its node. Values are in ONNX's layout and type, except that every int64 arrives as int32 and
+// is widened again on the way out.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Node& node, Builder& builder);
+
+  int opset() const { return node_.opset; }
+
+  bool has_input(size_t index) const { return node_.input(index) != kAbsent; }
+  Value input(size_t index);
+  std::optional<Value> optional_input(size_t index);
+  std::vector<Value> inputs();
+  // An input that HTP needs at compile time, as the model has it. `what` names it in the refusal.
+  const Constant& constant_input(size_t index, std::string_view what) const;
+
+  // Attributes, with ONNX's defaults. One that is never read makes the node a refusal.
+  int64_t integer(const std::string& name, int64_t fallback);
+  bool flag(const std::string& name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+  double real(const std::string& name, double fallback);
+  std::string text(const std::string& name, const std::string& fallback);
+  std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& fallback = {});
+  // Counted from the front.
+  int64_t axis(const std::string& name, int64_t fallback, int64_t rank);
+  // A list that was an attribute in early opsets and is a constant input in later ones; empty if it is neither.
+  std::vector<int64_t> integers_or_input(const std::string& name, size_t index);
+  // For attributes that have no bearing on the result, or whose effect is in the output's type and shape.
+  void ignore(std::initializer_list<std::string> names) { read_.insert(names); }
+
+  // Whether anything uses the output. A lowering need not give one that is not wanted.
+  bool wants_output(size_t index) const;
+  const Shape& output_shape(size_t index = 0) const;
+  ElementType output_type(size_t index = 0) const;
+  void output(size_t index, Value value);
+
+  Value constant(Constant data) { return builder_.constant(std::move(data)); }
+  Value emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params = {}) {
+    return builder_.emit(std::move(op_type), inputs, std::move(output), std::move(params));
+  }
+
+  // Refuses the node if the lowering overlooked an attribute or a wanted output.
+  void finish() const;
+
+ private:
+  template <typename T>
+  T attribute(const std::string& name, const T& fallback);
+  const GraphValue& input_info(size_t index) const;
+  const GraphValue& output_info(size_t index) const;
+
+  const Graph& graph_;
+  const Node& node_;
+  Builder& builder_;
+  std::map<ValueId, Value> inputs_;
+  std::set<std::string> read_;
+  std::set<size_t> given_;
+};
+
+// Counts a negative axis from the end, and refuses one that is out of range.
+int64_t normalized_axis(int64_t axis, int64_t rank);
+// The same for several; sorted, each once.
+Axes normalized_axes(Axes axes, int64_t rank);
+
+}  // namespace hexglass

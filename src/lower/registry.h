@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/unit.h"
+#include "lower/lowering.h"
+
+namespace hexglass {
+
+// The newest ONNX opset whose operator definitions the lowerings follow.
+constexpr int kNewestOpset = 28;
+
+struct Operator {
+  // "Conv", or with its domain, "com.microsoft.Gelu".
+  std::string name;
+  std::function<void(Lowering&)> lower;
+  // What keeps such a node on the CPU, beyond the limits common to all; for docs/operators.md.
+  std::string limits;
+};
+using Operators = std::vector<Operator>;
+
+// One list for each family, each in the file of that name.
+Operators activation_operators();
+Operators convolution_operators();
+Operators elementwise_operators();
+Operators indexing_operators();
+Operators matrix_operators();
+Operators normalization_operators();
+Operators pooling_operators();
+Operators reduction_operators();
+Operators shape_operators();
+
+const std::map<std::string, Operator>& all_operators();
+
+// The key of a node's operator in all_operators().
+std::string operator_name(const Node& node);
+
+// The unit as a program of its own, with ports named after its ONNX values. Its operator must be registered and its
+// shapes static. Throws Unsupported.
+Program lower(const Graph& graph, const Unit& unit);
+
+}  // namespace hexglass

@@ -1,0 +1,31 @@
+// What convolutions and pools share: a window that slides over the spatial axes.
+#pragma once
+
+#include "lower/lowering.h"
+
+namespace hexglass {
+
+// One entry for each spatial axis. HTP has no 1-D ops, so a 1-D window is held as a 2-D one of height 1.
+struct Window {
+  Shape input, output, kernel, strides, dilations, pads_before, pads_after;
+
+  size_t rank() const { return kernel.size(); }
+  // How many input elements the window covers along an axis, gaps included.
+  int64_t reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  // How far the last window reaches beyond the padded input; negative if it stops short of the end.
+  int64_t overhang(size_t axis) const {
+    return (output[axis] - 1) * strides[axis] + reach(axis) - pads_before[axis] - input[axis] - pads_after[axis];
+  }
+};
+
+// Reads strides, dilations, pads and auto_pad.
+Window read_window(Lowering& op, Value x, const Shape& kernel);
+
+// [N, C, spatial...] to the [N, spatial..., C] that HTP wants, with height 1 added to 1-D; and back.
+Value to_image(Value x);
+Value from_image(Value image, int64_t onnx_rank);
+
+// The type of a window op's result over `image`.
+TensorType image_result(Value image, const Window& window, int64_t channels);
+
+}  // namespace hexglass

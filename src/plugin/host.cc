@@ -1,0 +1,35 @@
+#include "plugin/host.h"
+
+#include "qnn/messages.h"
+
+namespace hexglass {
+
+Log host_log(const OrtLogger& logger, bool raw_backend) {
+  const Ort::Logger host(&logger);
+  const auto write = [host](Severity severity, const std::string& text) {
+    // There is nowhere to report that logging failed.
+    (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), "hexglass", 0, "Hexglass", text.c_str());
+  };
+  return {write, static_cast<Severity>(host.GetLoggingSeverityLevel()), raw_backend};
+}
+
+OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept {
+  // ORT_FAIL, because on ORT_EP_FAIL Python's InferenceSession moves to the CPU for good.
+  const auto status = [](const char* text) { return Ort::GetApi().CreateStatus(ORT_FAIL, text); };
+  try {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const qnn::BackendError& error) {
+      qnn::log_outcome(log, error.lines(), qnn::Outcome::surfaced);
+      throw;
+    }
+  } catch (const std::bad_alloc&) {
+    return status("Hexglass ran out of memory.");
+  } catch (const std::exception& error) {
+    return status(error.what());
+  } catch (...) {
+    return status("Hexglass was stopped by an exception from Qualcomm's library.");
+  }
+}
+
+}  // namespace hexglass

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include "graph/graph.h"
+
+namespace hexglass {
+
+// Node i of the result is node i of source.GetNodes(). Its constants are valid only during the current callback.
+Graph import_graph(const Ort::ConstGraph& source);
+
+// The type and shape of a tensor that ONNX Runtime holds.
+TensorType tensor_type_of(const Ort::ConstValue& value);
+
+}  // namespace hexglass

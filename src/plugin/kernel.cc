@@ -1,0 +1,68 @@
+#include "plugin/kernel.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "plugin/import.h"
+#include "runtime/run.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<size_t> positions_of(const std::vector<qnn::Endpoint>& endpoints,
+                                 const std::vector<Ort::ConstValueInfo>& values) {
+  std::map<std::string, size_t> by_name;
+  for (size_t position = 0; position < values.size(); ++position) {
+    if (values[position] != nullptr) by_name.emplace(values[position].GetName(), position);
+  }
+  std::vector<size_t> positions;
+  for (const qnn::Endpoint& endpoint : endpoints) {
+    if (!by_name.contains(endpoint.name)) fail("ONNX Runtime's fused node lacks the value '{}'.", endpoint.name);
+    positions.push_back(by_name[endpoint.name]);
+  }
+  return positions;
+}
+
+}  // namespace
+
+Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node)
+    : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
+      log_(std::move(log)),
+      graph_(partition.graph),
+      description_(quoted_list(partition.node_names, 3)),
+      input_positions_(positions_of(graph_->inputs(), fused_node.GetInputs())),
+      output_positions_(positions_of(graph_->outputs(), fused_node.GetOutputs())) {
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
+    *state = self;
+    return nullptr;
+  };
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
+    const auto& kernel = *static_cast<Kernel*>(self);
+    return guarded(kernel.log_, [&] { kernel.compute(Ort::KernelContext(context)); });
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
+}
+
+void Kernel::compute(const Ort::KernelContext& context) const {
+  std::vector<Buffer<const void>> inputs;
+  for (const size_t position : input_positions_) {
+    const Ort::ConstValue value = context.GetInput(position);
+    inputs.push_back({tensor_type_of(value), value.GetTensorRawData()});
+  }
+  std::vector<Buffer<void>> outputs;
+  for (size_t i = 0; i < output_positions_.size(); ++i) {
+    Ort::UnownedValue value = context.GetOutput(output_positions_[i], graph_->outputs()[i].tensor.shape);
+    outputs.push_back({tensor_type_of(Ort::ConstValue(value)), value.GetTensorMutableRawData()});
+  }
+  try {
+    run(log_, *graph_, inputs, outputs);
+  } catch (const qnn::CallFailed& failure) {
+    throw failure.explained(
+        fmt::format("HTP failed while running the partition of {}. An index that is out of range, such as a token id "
+                    "beyond its table, "
+                    "can cause this.",
+                    description_));
+  }
+}
+
+}  // namespace hexglass

@@ -1,0 +1,119 @@
+#include "program/arithmetic.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "program/movement.h"
+
+namespace hexglass {
+namespace {
+
+// At rank 5, many element-wise ops are refused, and some validate and then fail to compile.
+constexpr int64_t kSafeRank = 4;
+
+// Drops axes of one element, and joins neighbours along which every shape broadcasts in the same way.
+std::vector<Shape> merge_axes(const std::vector<Shape>& shapes, const Shape& whole) {
+  std::vector<Shape> merged(shapes.size());
+  std::vector<bool> previous;
+  for (size_t axis = 0; axis < whole.size(); ++axis) {
+    if (whole[axis] == 1) continue;
+    std::vector<bool> broadcasts;
+    for (const Shape& shape : shapes) broadcasts.push_back(shape[axis] == 1);
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (broadcasts != previous) merged[i].push_back(1);
+      merged[i].back() *= shapes[i][axis];
+    }
+    previous = broadcasts;
+  }
+  return merged;
+}
+
+Shape broadcast_all(const std::vector<Value>& operands) {
+  Shape shape;
+  for (const Value& operand : operands) shape = broadcast(shape, operand.shape());
+  return shape;
+}
+
+Value broadcasting(const std::string& op_type, std::vector<Value> operands, ElementType type, const Params& params) {
+  const Shape shape = broadcast_all(operands);
+  if (std::ssize(shape) > kSafeRank) {
+    std::vector<Shape> shapes;
+    for (const Value& operand : operands) shapes.push_back(padded_to_rank(operand.shape(), std::ssize(shape)));
+    shapes = merge_axes(shapes, shape);
+    for (size_t i = 0; i < operands.size(); ++i) operands[i] = reshape(operands[i], shapes[i]);
+  }
+  return reshape(operands[0].builder().emit(op_type, operands, {type, broadcast_all(operands)}, params), shape);
+}
+
+}  // namespace
+
+Value scalar(Value like, double number) { return like.builder().constant(Constant::filled({like.type(), {}}, number)); }
+
+Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params) {
+  return broadcasting(op_type, operands, operands.back().type(), params);
+}
+
+Value predicate(const std::string& op_type, const std::vector<Value>& operands, const Params& params) {
+  return broadcasting(op_type, operands, ElementType::boolean, params);
+}
+
+bool is_elementwise(const Op& op) {
+  static const std::set<std::string> kOthers = {"Cast", "Elu",        "Gelu",    "HardSwish", "Prelu",
+                                                "Relu", "ReluMinMax", "Sigmoid", "Tanh"};
+  return op.type.starts_with("ElementWise") || kOthers.contains(op.type);
+}
+
+Value operator+(Value a, Value b) { return elementwise("ElementWiseAdd", {a, b}); }
+Value operator-(Value a, Value b) { return elementwise("ElementWiseSubtract", {a, b}); }
+Value operator*(Value a, Value b) { return elementwise("ElementWiseMultiply", {a, b}); }
+Value operator/(Value a, Value b) { return elementwise("ElementWiseDivide", {a, b}); }
+Value operator+(Value a, double b) { return b == 0 ? a : a + scalar(a, b); }
+Value operator*(Value a, double b) { return b == 1 ? a : a * scalar(a, b); }
+Value operator-(double a, Value b) { return scalar(b, a) - b; }
+Value operator/(double a, Value b) { return scalar(b, a) / b; }
+Value operator<(Value a, double b) { return predicate("ElementWiseLess", {a, scalar(a, b)}); }
+Value operator>(Value a, double b) { return predicate("ElementWiseGreater", {a, scalar(a, b)}); }
+
+Value maximum(Value a, Value b) { return elementwise("ElementWiseMaximum", {a, b}); }
+Value minimum(Value a, Value b) { return elementwise("ElementWiseMinimum", {a, b}); }
+
+Value clip(Value x, double low, double high) {
+  const auto bound = [](double number) { return static_cast<float>(std::clamp(number, -kLargestHalf, kLargestHalf)); };
+  return elementwise("ReluMinMax", {x}, {{"min_value", bound(low)}, {"max_value", bound(high)}});
+}
+
+Value select(Value condition, Value if_true, Value if_false) {
+  if (if_true.type() != ElementType::boolean) return elementwise("ElementWiseSelect", {condition, if_true, if_false});
+  const Value chosen = select(condition, cast(if_true, ElementType::int32), cast(if_false, ElementType::int32));
+  return convert(chosen, ElementType::boolean);
+}
+
+Value convert(Value x, ElementType type) {
+  // QNN's Cast truncates and clamps where ONNX tests for zero.
+  if (type == ElementType::boolean && x.type() != type && !x.constant()) {
+    return predicate("ElementWiseNotEqual", {x, scalar(x, 0)});
+  }
+  return cast(x, type);
+}
+
+Value reduce(const std::string& op_type, Value x, const Axes& axes) {
+  Shape shape = x.shape();
+  for (const int64_t axis : axes) shape[axis] = 1;
+  if (shape == x.shape()) return x;
+  if (x.rank() <= kSafeRank) {
+    return x.builder().emit(op_type, {x}, {x.type(), shape}, {{"axes", unsigned_list(axes)}, {"keep_dims", true}});
+  }
+  // One run of neighbouring axes at a time, as the middle of three.
+  size_t run = 1;
+  while (run < axes.size() && axes[run] == axes[run - 1] + 1) ++run;
+  const int64_t begin = axes.front(), end = axes[run - 1] + 1;
+  Shape partial = x.shape();
+  std::fill(partial.begin() + begin, partial.begin() + end, 1);
+  const Value rows = reshape(x, {element_count(x.shape(), 0, begin), element_count(x.shape(), begin, end),
+                                 element_count(x.shape(), end, x.rank())});
+  return reduce(op_type, reshape(reduce(op_type, rows, {1}), partial),
+                Axes(axes.begin() + static_cast<int64_t>(run), axes.end()));
+}
+
+}  // namespace hexglass

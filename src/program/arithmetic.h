@@ -1,0 +1,40 @@
+// Element-wise ops and reductions, at any rank. Operands broadcast as in NumPy.
+#pragma once
+
+#include "program/builder.h"
+
+namespace hexglass {
+
+// A one-element constant of `like`'s type.
+Value scalar(Value like, double number);
+
+// An op that works element by element, such as "Relu" or "ElementWiseAdd". The result has the last operand's type.
+Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params = {});
+// The same for an op whose result is bool, such as "ElementWiseLess".
+Value predicate(const std::string& op_type, const std::vector<Value>& operands, const Params& params = {});
+// Whether `op` is one that these two emit.
+bool is_elementwise(const Op& op);
+
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator/(Value a, Value b);
+Value operator+(Value a, double b);
+Value operator*(Value a, double b);
+Value operator-(double a, Value b);
+Value operator/(double a, Value b);
+Value operator<(Value a, double b);
+Value operator>(Value a, double b);
+
+Value maximum(Value a, Value b);
+Value minimum(Value a, Value b);
+Value clip(Value x, double low, double high);
+Value select(Value condition, Value if_true, Value if_false);
+
+// A change of type with ONNX's meaning.
+Value convert(Value x, ElementType type);
+
+// "ReduceSum", "ReduceMean", "ReduceMax" or "ReduceMin" over `axes` (sorted), which stay in the shape as ones.
+Value reduce(const std::string& op_type, Value x, const Axes& axes);
+
+}  // namespace hexglass

@@ -1,0 +1,132 @@
+#include "program/movement.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace hexglass {
+namespace {
+
+// HTP's limit for Transpose, which is lower for integers.
+int64_t max_transpose_rank(ElementType type) { return type == ElementType::int32 ? 4 : kMaxRank; }
+
+// Does a Transpose of any rank in steps of rank 4. Each brings one run of axes to its place.
+Value transpose_in_steps(Value x, const Axes& permutation) {
+  const Shape shape = x.shape();
+  const int64_t rank = x.rank();
+  Axes order = axis_range(0, rank);
+  for (int64_t place = 0; place < rank; ++place) {
+    const int64_t begin = std::ranges::find(order, permutation[place]) - order.begin();
+    if (begin == place) continue;
+    int64_t end = begin + 1;
+    while (end < rank && order[end] == permutation[place + end - begin]) ++end;
+    const Shape now = permuted(shape, order);
+    const Shape blocks = {element_count(now, 0, place), element_count(now, place, begin),
+                          element_count(now, begin, end), element_count(now, end, rank)};
+    x = transpose(reshape(x, blocks), {0, 2, 1, 3});
+    std::rotate(order.begin() + place, order.begin() + begin, order.begin() + end);
+  }
+  return reshape(x, permuted(shape, permutation));
+}
+
+// The shape as (before, axis, after), which suits an op on one axis at any rank.
+Shape around_axis(const Shape& shape, int64_t axis) {
+  return {element_count(shape, 0, axis), shape[axis], element_count(shape, axis + 1, std::ssize(shape))};
+}
+
+}  // namespace
+
+Value reshape(Value x, const Shape& shape) {
+  require(element_count(shape) == x.size(), "it cannot give {} the shape {}", format_as(x.tensor()), shape);
+  if (const Op* earlier = x.made_by("Reshape"); earlier && x.shape() != shape)
+    x = x.builder().value(earlier->inputs[0]);
+  if (x.shape() == shape) return x;
+  if (x.constant()) return x.builder().constant(x.constant()->reshaped(shape));
+  return x.builder().emit("Reshape", {x}, {x.type(), shape});
+}
+
+Value transpose(Value x, const Axes& permutation) {
+  require(std::ranges::is_permutation(permutation, axis_range(0, x.rank())), "{} is no order of the axes of {}",
+          permutation, format_as(x.tensor()));
+  if (std::ranges::is_sorted(permutation)) return x;
+  if (x.constant()) return x.builder().constant(x.constant()->transposed(permutation));
+  if (const Op* earlier = x.made_by("Transpose")) {
+    return transpose(x.builder().value(earlier->inputs[0]), permuted(earlier->integers("perm"), permutation));
+  }
+  if (x.rank() > max_transpose_rank(x.type())) return transpose_in_steps(x, permutation);
+  return x.builder().emit("Transpose", {x}, {x.type(), permuted(x.shape(), permutation)},
+                          {{"perm", unsigned_list(permutation)}});
+}
+
+Axes axis_move(int64_t rank, int64_t from, int64_t to) {
+  require(std::max(from, to) < rank && std::min(from, to) >= 0, "its input has only {} axes", rank);
+  Axes order = axis_range(0, rank);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return order;
+}
+
+Value move_axis(Value x, int64_t from, int64_t to) { return transpose(x, axis_move(x.rank(), from, to)); }
+
+Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
+
+Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
+
+Value cast(Value x, ElementType type) {
+  // Every int64 in a program is widened from an int32, or is an input that was checked to fit one.
+  if (const Op* earlier = x.made_by("Cast"); earlier && x.type() == ElementType::int64) {
+    x = x.builder().value(earlier->inputs[0]);
+  }
+  if (x.type() == type) return x;
+  if (x.constant()) return x.builder().constant(x.constant()->converted(type));
+  return x.builder().emit("Cast", {x}, {type, x.shape()});
+}
+
+Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
+  if (begin == 0 && end == x.dim(axis) && step == 1) return x;
+  Shape shape = x.shape();
+  shape[axis] = std::max<int64_t>(0, (end - begin + step - (step > 0 ? 1 : -1)) / step);
+  if (x.rank() > kMaxRank) return reshape(slice(reshape(x, around_axis(x.shape(), axis)), 1, begin, end, step), shape);
+  // StridedSlice does not take bool.
+  if (x.type() == ElementType::boolean) {
+    return cast(slice(cast(x, ElementType::int32), axis, begin, end, step), ElementType::boolean);
+  }
+  std::vector<int64_t> ranges;
+  for (const int64_t extent : x.shape()) ranges.insert(ranges.end(), {0, extent, 1});
+  std::ranges::copy(Shape{begin, end, step}, ranges.begin() + 3 * axis);
+  return x.builder().emit("StridedSlice", {x}, {x.type(), shape},
+                          {{"ranges", Constant::of({ElementType::int32, {x.rank(), 3}}, ranges)},
+                           {"begin_mask", 0U},
+                           {"end_mask", 0U},
+                           {"shrink_axes", 0U},
+                           {"new_axes_mask", 0U}});
+}
+
+Value expand(Value x, const Shape& shape) {
+  const Shape target = broadcast(x.shape(), shape);
+  Shape now = padded_to_rank(x.shape(), std::ssize(target));
+  for (int64_t axis = 0; axis < std::ssize(target); ++axis) {
+    if (now[axis] == target[axis]) continue;
+    const Value rows = reshape(x, around_axis(now, axis));
+    now[axis] = target[axis];
+    x = x.builder().emit("Tile", {rows}, {x.type(), around_axis(now, axis)},
+                         {{"multiples", unsigned_list({1, now[axis], 1})}});
+  }
+  return reshape(x, target);
+}
+
+Value concat(std::vector<Value> pieces, int64_t axis) {
+  const Value first = pieces.at(0);
+  std::erase_if(pieces, [](Value piece) { return piece.size() == 0; });
+  if (pieces.size() <= 1) return pieces.empty() ? first : pieces.front();
+  Shape shape = pieces.front().shape();
+  shape[axis] = 0;
+  for (const Value& piece : pieces) shape[axis] += piece.dim(axis);
+  if (first.rank() > kMaxRank) {
+    for (Value& piece : pieces) piece = reshape(piece, around_axis(piece.shape(), axis));
+    return reshape(concat(pieces, 1), shape);
+  }
+  return first.builder().emit("Concat", pieces, {first.type(), shape}, {{"axis", unsigned_param(axis)}});
+}
+
+}  // namespace hexglass

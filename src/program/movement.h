@@ -1,0 +1,28 @@
+// Ops that move data. Each does nothing where it can, folds constants, and merges with its own kind.
+#pragma once
+
+#include "program/builder.h"
+
+namespace hexglass {
+
+Value reshape(Value x, const Shape& shape);
+Value transpose(Value x, const Axes& permutation);
+
+// The permutation that takes axis `from` to position `to` and keeps the others in order.
+Axes axis_move(int64_t rank, int64_t from, int64_t to);
+Value move_axis(Value x, int64_t from, int64_t to);
+
+// ONNX keeps channels on axis 1, and HTP on the last.
+Value channels_last(Value x);
+Value channels_first(Value x);
+
+// QNN's Cast as it is. It is wrong towards bool; arithmetic.h has `convert`.
+Value cast(Value x, ElementType type);
+
+// Every `step`th element of one axis, from `begin` up to but not including `end`.
+Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
+// Repeats `x` along its axes of one element, to the shape that it broadcasts to.
+Value expand(Value x, const Shape& shape);
+Value concat(std::vector<Value> pieces, int64_t axis);
+
+}  // namespace hexglass

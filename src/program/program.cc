@@ -1,0 +1,55 @@
+#include "program/program.h"
+
+#include <set>
+
+#include "base/error.h"
+
+namespace hexglass {
+namespace {
+
+std::string describe_tensors(const Program& program, const std::vector<TensorId>& ids) {
+  std::vector<std::string> items;
+  for (const TensorId id : ids) {
+    const Tensor& tensor = program.tensors[id];
+    items.push_back(fmt::format("%{}:{}{}", id, tensor.constant ? "const " : "", format_as(tensor)));
+  }
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+struct ParamPrinter {
+  std::string operator()(const Constant& list) const { return fmt::format("[{}]", fmt::join(list.numbers(), ",")); }
+  std::string operator()(auto scalar) const { return fmt::to_string(scalar); }
+};
+
+}  // namespace
+
+std::string describe(const Program& program, const Op& op) {
+  std::string text =
+      fmt::format("{} = {}({})", describe_tensors(program, op.outputs), op.type, describe_tensors(program, op.inputs));
+  for (const auto& [name, param] : op.params) text += fmt::format(" {}={}", name, std::visit(ParamPrinter{}, param));
+  return text;
+}
+
+Digest digest_of(const Program& program) {
+  std::string text;
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports) text += fmt::format("{:?}=%{} ", port.name, port.tensor);
+    text += '\n';
+  }
+  for (const Op& op : program.ops) {
+    text += describe(program, op);
+    for (const TensorId input : op.inputs) {
+      if (const auto& constant = program.tensors[input].constant) text += fmt::to_string(constant->digest());
+    }
+    text += '\n';
+  }
+  return digest_of(text);
+}
+
+bool only_moves_data(const Op& op) {
+  static const std::set<std::string> kMovers = {"Reshape", "Transpose", "Cast", "StridedSlice",
+                                                "Split",   "Concat",    "Tile"};
+  return kMovers.contains(op.type);
+}
+
+}  // namespace hexglass

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/constant.h"
+#include "base/origin.h"
+
+namespace hexglass {
+
+// A tensor's position in its Program.
+using TensorId = int;
+
+// No HTP op takes more axes. A tensor may still have more where it only passes through Reshape and Cast.
+constexpr int64_t kMaxRank = 5;
+
+struct Tensor : TensorType {
+  std::optional<Constant> constant;
+  Origin origin;
+};
+
+// QNN is strict about a parameter's type, so each alternative is one of its types.
+using Param = std::variant<bool, uint32_t, int32_t, float, Constant>;
+using Params = std::map<std::string, Param>;
+
+struct Op {
+  // QNN's name for it, such as "Conv2d".
+  std::string type;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  Params params;
+  Origin origin;
+
+  std::vector<int64_t> integers(const std::string& param) const {
+    return std::get<Constant>(params.at(param)).integers();
+  }
+};
+
+// An input or output of a program, under the name of its ONNX value.
+struct Port {
+  std::string name;
+  TensorId tensor;
+};
+
+// QNN ops in the order in which they run. Plain data, with no handle in it.
+struct Program {
+  // A deque, so that references stay valid while tensors are added.
+  std::deque<Tensor> tensors;
+  std::vector<Op> ops;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// "%3:float32[2,4] = Relu(%2:float32[2,4])"
+std::string describe(const Program& program, const Op& op);
+
+// Covers all that the compiled result depends on: ports, ops and the bytes of constants, but not origins.
+Digest digest_of(const Program& program);
+
+// Whether the op copies or converts elements without computing anything.
+bool only_moves_data(const Op& op);
+
+}  // namespace hexglass

@@ -1,0 +1,216 @@
+// The part of QNN's C interface that Hexglass uses. Qualcomm's headers may not be redistributed, so it is declared here
+// from its binary layout, which is the same on x86-64 and ARM64 Linux.
+#pragma once
+
+#include <cstdarg>
+#include <cstddef>
+#include <cstdint>
+
+namespace hexglass::qnn::api {
+
+// Zero is success; the low 16 bits are the code.
+using Status = uint64_t;
+using Handle = void*;
+
+constexpr uint32_t kUnset = 0x7FFFFFFF;
+constexpr uint32_t kHtpBackendId = 6;
+
+struct Version {
+  uint32_t major, minor, patch;
+};
+static_assert(sizeof(Version) == 12);
+
+// The function table follows directly.
+struct Provider {
+  uint32_t backend_id;
+  const char* name;
+  Version core_version;
+  Version backend_version;
+};
+static_assert(sizeof(Provider) == 40 && offsetof(Provider, name) == 8 && offsetof(Provider, core_version) == 16 &&
+              offsetof(Provider, backend_version) == 28);
+
+using GetProviders = Status(const Provider*** providers, uint32_t* count);
+
+enum class DataType : uint32_t {
+  int32 = 0x0032,
+  int64 = 0x0064,
+  uint8 = 0x0108,
+  uint32 = 0x0132,
+  float16 = 0x0216,
+  float32 = 0x0232,
+  bool8 = 0x0508,
+};
+
+enum class TensorKind : uint32_t { input = 0, output = 1, inner = 3, constant = 4 };
+
+struct Encoding {
+  uint32_t is_defined = kUnset;
+  uint32_t kind = kUnset;
+  uint64_t payload[4] = {};
+};
+static_assert(sizeof(Encoding) == 40 && offsetof(Encoding, kind) == 4 && offsetof(Encoding, payload) == 8);
+
+struct Tensor {
+  uint32_t version = 1;
+  alignas(8) uint32_t id = 0;
+  const char* name = nullptr;
+  TensorKind kind = TensorKind::inner;
+  uint32_t data_format = 0;
+  DataType data_type{};
+  Encoding encoding;
+  uint32_t rank = 0;
+  const uint32_t* dimensions = nullptr;
+  uint32_t memory_type = 0;
+  const void* data = nullptr;
+  uint32_t data_size = 0;
+  uint64_t version_2_fields[3] = {};
+};
+static_assert(sizeof(Tensor) == 144 && offsetof(Tensor, id) == 8 && offsetof(Tensor, name) == 16 &&
+              offsetof(Tensor, kind) == 24 && offsetof(Tensor, data_format) == 28 &&
+              offsetof(Tensor, data_type) == 32 && offsetof(Tensor, encoding) == 40 && offsetof(Tensor, rank) == 80 &&
+              offsetof(Tensor, dimensions) == 88 && offsetof(Tensor, memory_type) == 96 &&
+              offsetof(Tensor, data) == 104 && offsetof(Tensor, data_size) == 112);
+
+struct Scalar {
+  DataType data_type;
+  // The value, in the low bytes.
+  uint64_t bits;
+};
+static_assert(sizeof(Scalar) == 16 && offsetof(Scalar, bits) == 8);
+
+struct Param {
+  uint32_t is_tensor = 0;
+  const char* name = nullptr;
+  union {
+    Tensor tensor{};
+    Scalar scalar;
+  };
+};
+static_assert(sizeof(Param) == 160 && offsetof(Param, name) == 8 && offsetof(Param, tensor) == 16 &&
+              offsetof(Param, scalar) == 16);
+
+struct OpConfig {
+  uint32_t version = 1;
+  const char* name = nullptr;
+  const char* package = "qti.aisw";
+  const char* type = nullptr;
+  uint32_t param_count = 0;
+  Param* params = nullptr;
+  uint32_t input_count = 0;
+  Tensor* inputs = nullptr;
+  uint32_t output_count = 0;
+  Tensor* outputs = nullptr;
+};
+static_assert(sizeof(OpConfig) == 80 && offsetof(OpConfig, name) == 8 && offsetof(OpConfig, package) == 16 &&
+              offsetof(OpConfig, type) == 24 && offsetof(OpConfig, param_count) == 32 &&
+              offsetof(OpConfig, params) == 40 && offsetof(OpConfig, input_count) == 48 &&
+              offsetof(OpConfig, inputs) == 56 && offsetof(OpConfig, output_count) == 64 &&
+              offsetof(OpConfig, outputs) == 72);
+
+// Option 0 points to a struct of the backend's own. Configs are passed as a null-terminated array of pointers.
+struct Config {
+  uint32_t option = 0;
+  const void* custom = nullptr;
+};
+static_assert(sizeof(Config) == 16 && offsetof(Config, custom) == 8);
+using ConfigList = const Config* const*;
+
+// The SoC number moved from offset 4 to offset 8 in HTP API 5.47. The other place is padding or unused in each layout.
+struct HtpSocConfig {
+  uint32_t option = 0;
+  uint32_t soc_model_before_5_47 = 0;
+  uint32_t soc_model = 0;
+  uint32_t unused = 0;
+};
+static_assert(sizeof(HtpSocConfig) == 16 && offsetof(HtpSocConfig, soc_model_before_5_47) == 4 &&
+              offsetof(HtpSocConfig, soc_model) == 8);
+
+struct HtpGraphConfig {
+  enum Option : uint32_t { optimization = 1, precision = 2, vtcm_mb = 3 } option;
+  alignas(8) uint32_t number = 0;
+  float amount = 0;
+  uint64_t unused[5] = {};
+};
+static_assert(sizeof(HtpGraphConfig) == 56 && offsetof(HtpGraphConfig, number) == 8 &&
+              offsetof(HtpGraphConfig, amount) == 12);
+constexpr uint32_t kOptimizationEffort = 3;
+constexpr uint32_t kPrecisionFloat16 = 1;
+
+struct HtpDeviceInfo {
+  uint32_t device_type;
+  uint64_t vtcm_mb;
+  uint32_t soc_model;
+  bool signed_pd, dlbc;
+  uint32_t arch;
+};
+static_assert(sizeof(HtpDeviceInfo) == 32 && offsetof(HtpDeviceInfo, vtcm_mb) == 8 &&
+              offsetof(HtpDeviceInfo, soc_model) == 16 && offsetof(HtpDeviceInfo, arch) == 24);
+
+struct HardwareDevice {
+  uint32_t version;
+  alignas(8) uint32_t id;
+  uint32_t type, core_count;
+  const void* cores;
+  const HtpDeviceInfo* htp;
+};
+static_assert(sizeof(HardwareDevice) == 40 && offsetof(HardwareDevice, id) == 8 && offsetof(HardwareDevice, htp) == 32);
+
+struct PlatformInfo {
+  uint32_t version;
+  alignas(8) uint32_t device_count;
+  const HardwareDevice* devices;
+};
+static_assert(sizeof(PlatformInfo) == 24 && offsetof(PlatformInfo, device_count) == 8 &&
+              offsetof(PlatformInfo, devices) == 16);
+
+struct EventData {
+  uint32_t type, unit;
+  uint64_t value;
+  const char* identifier;
+};
+static_assert(sizeof(EventData) == 24 && offsetof(EventData, value) == 8 && offsetof(EventData, identifier) == 16);
+constexpr uint32_t kBasicProfile = 1;
+
+enum LogLevel : uint32_t { kLogError = 1, kLogWarn, kLogInfo, kLogVerbose, kLogDebug };
+using LogCallback = void(const char* format, uint32_t level, uint64_t timestamp, va_list arguments);
+
+// An entry of the function table, under the name that Qualcomm's documents use.
+template <typename... Args>
+struct Slot {
+  int index;
+  const char* name;
+};
+
+constexpr Slot<Handle, ConfigList, Handle*> kBackendCreate{1, "QnnBackend_create"};
+constexpr Slot<const char**> kBackendGetBuildId{4, "QnnBackend_getBuildId"};
+constexpr Slot<Handle, OpConfig> kBackendValidateOpConfig{7, "QnnBackend_validateOpConfig"};
+constexpr Slot<Handle> kBackendFree{8, "QnnBackend_free"};
+constexpr Slot<Handle, Handle, ConfigList, Handle*> kContextCreate{9, "QnnContext_create"};
+constexpr Slot<Handle, Handle> kContextFree{14, "QnnContext_free"};
+constexpr Slot<Handle, const char*, ConfigList, Handle*> kGraphCreate{15, "QnnGraph_create"};
+constexpr Slot<Handle, OpConfig> kGraphAddNode{18, "QnnGraph_addNode"};
+constexpr Slot<Handle, Handle, Handle> kGraphFinalize{19, "QnnGraph_finalize"};
+constexpr Slot<Handle, const Tensor*, uint32_t, Tensor*, uint32_t, Handle, Handle> kGraphExecute{21,
+                                                                                                 "QnnGraph_execute"};
+constexpr Slot<Handle, Tensor*> kTensorCreateGraphTensor{24, "QnnTensor_createGraphTensor"};
+constexpr Slot<LogCallback*, uint32_t, Handle*> kLogCreate{25, "QnnLog_create"};
+constexpr Slot<Handle> kLogFree{27, "QnnLog_free"};
+constexpr Slot<Handle, uint32_t, Handle*> kProfileCreate{28, "QnnProfile_create"};
+constexpr Slot<Handle, const uint64_t**, uint32_t*> kProfileGetEvents{30, "QnnProfile_getEvents"};
+constexpr Slot<uint64_t, const uint64_t**, uint32_t*> kProfileGetSubEvents{31, "QnnProfile_getSubEvents"};
+constexpr Slot<uint64_t, EventData*> kProfileGetEventData{32, "QnnProfile_getEventData"};
+constexpr Slot<Handle> kProfileFree{34, "QnnProfile_free"};
+constexpr Slot<Handle, const PlatformInfo**> kDeviceGetPlatformInfo{37, "QnnDevice_getPlatformInfo"};
+constexpr Slot<Handle, const PlatformInfo*> kDeviceFreePlatformInfo{38, "QnnDevice_freePlatformInfo"};
+constexpr Slot<Handle, ConfigList, Handle*> kDeviceCreate{40, "QnnDevice_create"};
+constexpr Slot<Handle> kDeviceFree{43, "QnnDevice_free"};
+constexpr Slot<Status, const char**> kErrorGetMessage{48, "QnnError_getMessage"};
+
+// Null if the library leaves the slot empty.
+template <typename... Args>
+auto function_at(const Provider& provider, Slot<Args...> slot) {
+  return reinterpret_cast<Status (*const*)(Args...)>(&provider + 1)[slot.index];
+}
+
+}  // namespace hexglass::qnn::api

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <type_traits>
+#include <utility>
+
+#include "qnn/messages.h"
+
+namespace hexglass::qnn {
+
+// On x86-64, Qualcomm's HTP library is the compiler and a simulator.
+#if defined(__x86_64__)
+constexpr bool kIsSimulator = true;
+#else
+constexpr bool kIsSimulator = false;
+#endif
+
+constexpr const char* kHtpLibraryName = "libQnnHtp.so";
+
+// A loaded HTP backend library. Cheap to copy; it is never unloaded.
+class Library {
+ public:
+  // Fails unless the file is QNN's HTP backend, in a version whose interface we know.
+  explicit Library(const std::filesystem::path& path);
+
+  const std::filesystem::path& path() const { return path_; }
+  const api::Provider& provider() const { return *provider_; }
+
+  struct Reply {
+    api::Status status;
+    BackendLines lines;
+  };
+
+  // Every QNN call goes through here. The caller passes the reply's lines to log_outcome.
+  template <typename... Args>
+  Reply ask(const Log& log, api::Slot<Args...> slot, std::type_identity_t<Args>... args) const {
+    const auto function = api::function_at(*provider_, slot);
+    if (function == nullptr) fail("'{}' does not implement {}", path_.string(), slot.name);
+    log_strays(log);
+    Reply reply;
+    {
+      const LineCapture capture(reply.lines);
+      reply.status = function(args...);
+    }
+    finish(log, reply);
+    return reply;
+  }
+
+  // A call that must succeed: throws CallFailed otherwise.
+  template <typename... Args>
+  void call(const Log& log, api::Slot<Args...> slot, std::type_identity_t<Args>... args) const {
+    const Reply reply = ask(log, slot, args...);
+    if (reply.status != 0) throw failure(slot.name, reply);
+    log_outcome(log, reply.lines, Outcome::succeeded);
+  }
+
+  CallFailed failure(const char* call_name, const Reply& reply) const;
+
+ private:
+  static void log_strays(const Log& log);
+  static void finish(const Log& log, Reply& reply);
+
+  std::filesystem::path path_;
+  const api::Provider* provider_ = nullptr;
+};
+
+// Owns a QNN handle. Freeing it uses no logger of the host, which may be gone by then; a failure goes to stderr.
+class Owned {
+ public:
+  Owned() = default;
+
+  // Further arguments of `free` are null.
+  template <typename... Rest>
+  Owned(const Library& library, api::Slot<api::Handle, Rest...> free, api::Handle handle)
+      : handle_(handle), free_([=](const Log& log) { library.call(log, free, handle, Rest{}...); }) {}
+
+  Owned(Owned&& other) noexcept { swap(other); }
+  Owned& operator=(Owned&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Owned();
+
+  api::Handle get() const { return handle_; }
+
+ private:
+  void swap(Owned& other) noexcept {
+    std::swap(handle_, other.handle_);
+    std::swap(free_, other.free_);
+  }
+
+  api::Handle handle_ = nullptr;
+  std::function<void(const Log&)> free_;
+};
+
+}  // namespace hexglass::qnn

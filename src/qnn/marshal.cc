@@ -1,0 +1,93 @@
+#include "qnn/marshal.h"
+
+#include <bit>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace hexglass::qnn {
+namespace {
+
+api::DataType data_type_of(ElementType type) {
+  switch (type) {
+    case ElementType::float32: return api::DataType::float32;
+    case ElementType::float16: return api::DataType::float16;
+    case ElementType::int32: return api::DataType::int32;
+    case ElementType::int64: return api::DataType::int64;
+    case ElementType::uint8: return api::DataType::uint8;
+    case ElementType::uint32: return api::DataType::uint32;
+    case ElementType::boolean: return api::DataType::bool8;
+    default: refuse("it works on {}, which HTP does not have", type);
+  }
+}
+
+api::Scalar scalar_of(const Param& param) {
+  if (const auto* flag = std::get_if<bool>(&param)) return {api::DataType::bool8, *flag ? 1U : 0U};
+  if (const auto* number = std::get_if<uint32_t>(&param)) return {api::DataType::uint32, *number};
+  if (const auto* number = std::get_if<int32_t>(&param))
+    return {api::DataType::int32, std::bit_cast<uint32_t>(*number)};
+  return {api::DataType::float32, std::bit_cast<uint32_t>(std::get<float>(param))};
+}
+
+}  // namespace
+
+TensorDescription::TensorDescription(std::string name, const TensorType& tensor, api::TensorKind kind)
+    : name_(std::move(name)) {
+  const int64_t rank = std::ssize(tensor.shape);
+  const int64_t merged = std::min(rank, std::max<int64_t>(rank - kMaxRank, 0) + 1);
+  dimensions_.push_back(element_count(tensor.shape, 0, merged));
+  dimensions_.insert(dimensions_.end(), tensor.shape.begin() + merged, tensor.shape.end());
+  tensor_.name = name_.c_str();
+  tensor_.kind = kind;
+  tensor_.data_type = data_type_of(tensor.type);
+  tensor_.rank = dimensions_.size();
+  tensor_.dimensions = dimensions_.data();
+}
+
+void TensorDescription::attach(Bytes data) {
+  data_ = std::move(data);
+  tensor_.kind = api::TensorKind::constant;
+  tensor_.data = data_.view.data();
+  tensor_.data_size = data_.view.size();
+}
+
+void TensorDescription::attach_for_validation(const Constant& constant) {
+  constexpr int64_t kSmall = 4096;
+  if (constant.size() <= kSmall || constant.type() == ElementType::int32) return attach(constant.bytes());
+  // Pages from calloc cost nothing until they are touched.
+  const size_t size = constant.tensor().bytes();
+  const std::shared_ptr<void> zeros(std::calloc(size, 1), std::free);
+  if (!zeros) throw std::bad_alloc();
+  attach({{static_cast<const std::byte*>(zeros.get()), size}, zeros});
+}
+
+OpDescription::OpDescription(const Op& op, std::string name) : op_(op), name_(std::move(name)) {
+  for (const auto& [key, param] : op.params) {
+    api::Param& described = params_.emplace_back();
+    described.name = key.c_str();
+    if (const auto* list = std::get_if<Constant>(&param)) {
+      TensorDescription& tensor =
+          param_tensors_.emplace_back(fmt::format("{}.{}", name_, key), list->tensor(), api::TensorKind::constant);
+      tensor.attach(list->bytes());
+      described.is_tensor = 1;
+      described.tensor = tensor.get();
+    } else {
+      described.scalar = scalar_of(param);
+    }
+  }
+}
+
+api::OpConfig OpDescription::config(const std::function<api::Tensor(TensorId)>& describe_tensor) {
+  for (const TensorId id : op_.inputs) inputs_.push_back(describe_tensor(id));
+  for (const TensorId id : op_.outputs) outputs_.push_back(describe_tensor(id));
+  return {.name = name_.c_str(),
+          .type = op_.type.c_str(),
+          .param_count = static_cast<uint32_t>(params_.size()),
+          .params = params_.data(),
+          .input_count = static_cast<uint32_t>(inputs_.size()),
+          .inputs = inputs_.data(),
+          .output_count = static_cast<uint32_t>(outputs_.size()),
+          .outputs = outputs_.data()};
+}
+
+}  // namespace hexglass::qnn

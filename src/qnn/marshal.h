@@ -1,0 +1,73 @@
+// QNN's structs point to names, dimensions and data. These classes build them and keep those alive.
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "program/program.h"
+#include "qnn/api.h"
+
+namespace hexglass::qnn {
+
+class TensorDescription {
+ public:
+  // A scalar becomes shape [1], and axes beyond HTP's limit are merged into the first.
+  TensorDescription(std::string name, const TensorType& tensor, api::TensorKind kind);
+  TensorDescription(const TensorDescription&) = delete;
+  TensorDescription& operator=(const TensorDescription&) = delete;
+
+  api::Tensor& get() { return tensor_; }
+
+  // Makes this a constant with those bytes.
+  void attach(Bytes data);
+  // The validator reads small constants and indices but no weights, so those get zeros and are not computed.
+  void attach_for_validation(const Constant& constant);
+  // The backend copies a constant when it is registered.
+  void drop_data() { data_ = {}; }
+
+ private:
+  std::string name_;
+  std::vector<uint32_t> dimensions_;
+  Bytes data_;
+  api::Tensor tensor_;
+};
+
+class OpDescription {
+ public:
+  OpDescription(const Op& op, std::string name);
+  OpDescription(const OpDescription&) = delete;
+  OpDescription& operator=(const OpDescription&) = delete;
+
+  std::vector<api::Param>& params() { return params_; }
+  // Valid while this object and the tensors' descriptions live.
+  api::OpConfig config(const std::function<api::Tensor(TensorId)>& describe_tensor);
+
+ private:
+  const Op& op_;
+  std::string name_;
+  std::deque<TensorDescription> param_tensors_;
+  std::vector<api::Param> params_;
+  std::vector<api::Tensor> inputs_;
+  std::vector<api::Tensor> outputs_;
+};
+
+// A list of configs that each point to one of the backend's own structs.
+template <typename Custom>
+class CustomConfigs {
+ public:
+  explicit CustomConfigs(std::vector<Custom> customs) : customs_(std::move(customs)) {
+    for (const Custom& custom : customs_) pointers_.push_back(&configs_.emplace_back(api::Config{0, &custom}));
+    pointers_.push_back(nullptr);
+  }
+  CustomConfigs(const CustomConfigs&) = delete;
+  CustomConfigs& operator=(const CustomConfigs&) = delete;
+
+  api::ConfigList list() const { return pointers_.data(); }
+
+ private:
+  std::vector<Custom> customs_;
+  std::deque<api::Config> configs_;
+  std::vector<const api::Config*> pointers_;
+};
+
+}  // namespace hexglass::qnn

@@ -1,0 +1,58 @@
+// What becomes of the backend's log lines. It logs errors during calls that succeed and for every routine refusal, so
+// the outcome of a call decides how loud its lines are, not their own level.
+#pragma once
+
+#include "base/error.h"
+#include "base/log.h"
+#include "qnn/process.h"
+
+namespace hexglass::qnn {
+
+enum class Outcome {
+  // The call failed, and the user gets the failure.
+  surfaced,
+  // The call failed, and we found another way.
+  recovered,
+  // The call was a question to the validator.
+  answered,
+  succeeded,
+};
+
+// Call as soon as the lines are collected: with backend_log=raw this is where they are logged.
+void log_collected(const Log& log, const BackendLines& lines);
+// Call once the outcome is known.
+void log_outcome(const Log& log, const BackendLines& lines, Outcome outcome);
+
+// The backend level at which no line that `log` could show is missed.
+api::LogLevel backend_level_for(const Log& log);
+
+// The few error lines that say why a call failed, without those that appear on every call or only pass a code along.
+std::vector<std::string> telling_lines(const BackendLines& lines);
+
+// A failure with backend lines behind it. Whoever catches it for good passes them to log_outcome.
+class BackendError : public Error {
+ public:
+  BackendError(const std::string& message, BackendLines lines) : Error(message), lines_(std::move(lines)) {}
+  const BackendLines& lines() const { return lines_; }
+
+ private:
+  BackendLines lines_;
+};
+
+// One QNN call failed.
+class CallFailed : public BackendError {
+ public:
+  CallFailed(std::string result, const BackendLines& lines);
+
+  // "QnnGraph_finalize returned 1002 (QNN_COMMON_ERROR_MEM_ALLOC)"
+  const std::string& result() const { return result_; }
+  // The telling lines and the result, each on an indented line of its own.
+  std::string evidence() const;
+  // The same failure, told as `sentence` followed by the evidence.
+  BackendError explained(const std::string& sentence) const { return {sentence + evidence(), lines()}; }
+
+ private:
+  std::string result_;
+};
+
+}  // namespace hexglass::qnn

@@ -1,0 +1,54 @@
+#include "rewrite/pass.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "program/link.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<Value> try_rule(Builder& builder, const Op& op, const Accepts& accepts, const Rule& rule) {
+  const Program& program = builder.program();
+  const size_t first_new = program.ops.size();
+  builder.set_origin(op.origin.nodes);
+  std::vector<Value> replacement;
+  try {
+    replacement = rule(builder, op);
+  } catch (const Unsupported&) {
+    replacement.clear();
+  }
+  const auto is_valid = [&](const Op& added) { return accepts(program, added); };
+  if (!replacement.empty() && std::ranges::all_of(std::span(program.ops).subspan(first_new), is_valid))
+    return replacement;
+  builder.retract(first_new);
+  return {};
+}
+
+}  // namespace
+
+void apply_rule(Program& program, const Accepts& accepts, const Rule& rule) {
+  std::vector<TensorId> successor(program.tensors.size());
+  std::iota(successor.begin(), successor.end(), 0);
+  Builder builder(program);
+  for (Op& op : std::exchange(program.ops, {})) {
+    for (TensorId& input : op.inputs) input = successor[input];
+    const std::vector<Value> replacement = try_rule(builder, op, accepts, rule);
+    for (size_t i = 0; i < replacement.size(); ++i) {
+      const Tensor& old = program.tensors[op.outputs.at(i)];
+      Tensor& fresh = program.tensors[replacement[i].id()];
+      if (static_cast<const TensorType&>(old) != fresh) {
+        fail("a rewrite turned {} into {}", describe(program, op), format_as(fresh));
+      }
+      if (fresh.origin.value.empty()) fresh.origin.value = old.origin.value;
+      successor[op.outputs[i]] = replacement[i].id();
+    }
+    if (replacement.empty()) builder.append(std::move(op));
+  }
+  for (Port& output : program.outputs) output.tensor = successor[output.tensor];
+  drop_unused(program);
+}
+
+}  // namespace hexglass

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "program/builder.h"
+
+namespace hexglass {
+
+// Whether the backend validates an op of a program.
+using Accepts = std::function<bool(const Program&, const Op&)>;
+
+// Looks at one op, whose inputs have already been rewritten. Returns the values that replace its outputs, made with
+// the builder, or none to keep it.
+using Rule = std::function<std::vector<Value>(Builder&, const Op&)>;
+
+// Offers each op to `rule` in order. A replacement is kept only if the backend accepts all of its new ops.
+void apply_rule(Program& program, const Accepts& accepts, const Rule& rule);
+
+}  // namespace hexglass

@@ -1,0 +1,14 @@
+#include "rewrite/rewrite.h"
+
+#include "program/link.h"
+
+namespace hexglass {
+
+void rewrite(Program& program, const Accepts& accepts) {
+  simplify_movement(program, accepts);
+  drop_idle_transposes(program, accepts);
+  merge_duplicates(program, accepts);
+  give_outputs_own_tensors(program);
+}
+
+}  // namespace hexglass

@@ -1,0 +1,76 @@
+// before: Conv2d -> Transpose -> Relu -> Transpose -> Conv2d
+// after:  Conv2d -> Relu -> Conv2d
+//
+// Each lowering puts Transposes, Reshapes and Casts around itself. Here neighbours cancel, those on constants fold, and
+// a Transpose back to channels-first sinks below ops that work in either layout, until it meets its inverse.
+#include <algorithm>
+
+#include "program/arithmetic.h"
+#include "program/movement.h"
+#include "rewrite/rewrite.h"
+
+namespace hexglass {
+namespace {
+
+// Builds a movement op anew where that merges it with its producer or folds it.
+std::vector<Value> merge_with_producer(Builder& builder, const Op& op) {
+  const Value x = builder.value(op.inputs[0]);
+  const Value y = builder.value(op.outputs[0]);
+  if (!x.constant() && x.made_by(op.type) == nullptr) return {};
+  if (op.type == "Reshape") return {reshape(x, y.shape())};
+  if (op.type == "Transpose") return {transpose(x, op.integers("perm"))};
+  if (op.type == "Cast") return {cast(x, y.type())};
+  return {};
+}
+
+bool was_channels_last(Value x, int64_t rank) {
+  const Op* op = x.made_by("Transpose");
+  return op != nullptr && rank >= 3 && op->integers("perm") == axis_move(rank, rank - 1, 1);
+}
+
+// The op's parameters for channels-last operands; nothing if it cannot work on those.
+std::optional<Params> params_for_channels_last(const Op& op, int64_t rank) {
+  const Axes new_axis = inverse(axis_move(rank, 1, rank - 1));
+  Params params = op.params;
+  if (op.type == "Concat") {
+    params["axis"] = unsigned_param(new_axis[std::get<uint32_t>(op.params.at("axis"))]);
+  } else if (op.type.starts_with("Reduce")) {
+    Axes axes = permuted(new_axis, op.integers("axes"));
+    std::ranges::sort(axes);
+    params["axes"] = unsigned_list(axes);
+  } else if (!is_elementwise(op)) {
+    return std::nullopt;
+  }
+  return params;
+}
+
+std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  const int64_t rank = y.rank();
+  // An int64 lies only at a partition's edge, where no op but Cast may touch it.
+  if (y.type() == ElementType::int64) return {};
+  if (std::ranges::none_of(op.inputs, [&](TensorId id) { return was_channels_last(builder.value(id), rank); }))
+    return {};
+  const std::optional<Params> params = params_for_channels_last(op, rank);
+  if (!params) return {};
+
+  std::vector<Value> operands;
+  for (const TensorId id : op.inputs) {
+    const Value x = builder.value(id);
+    operands.push_back(x.size() == 1 && x.rank() < rank ? x
+                                                        : channels_last(reshape(x, padded_to_rank(x.shape(), rank))));
+  }
+  const Shape shape = permuted(y.shape(), axis_move(rank, 1, rank - 1));
+  return {channels_first(builder.emit(op.type, operands, {y.type(), shape}, *params))};
+}
+
+}  // namespace
+
+void simplify_movement(Program& program, const Accepts& accepts) {
+  apply_rule(program, accepts, [](Builder& builder, const Op& op) {
+    const std::vector<Value> merged = merge_with_producer(builder, op);
+    return merged.empty() ? sink_transpose(builder, op) : merged;
+  });
+}
+
+}  // namespace hexglass

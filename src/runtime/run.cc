@@ -1,0 +1,62 @@
+#include "runtime/run.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace hexglass {
+namespace {
+
+// QNN reads and writes as many bytes as the graph says, whatever the buffer holds.
+template <typename Data>
+std::vector<Data*> checked_pointers(const std::vector<qnn::Endpoint>& endpoints,
+                                    const std::vector<Buffer<Data>>& buffers) {
+  std::vector<Data*> pointers;
+  for (size_t i = 0; i < endpoints.size(); ++i) {
+    if (buffers.at(i).tensor != endpoints[i].tensor) {
+      fail("'{}' is {}, but the NPU's graph was compiled for {}", endpoints[i].name, buffers[i].tensor,
+           endpoints[i].tensor);
+    }
+    pointers.push_back(buffers[i].data);
+  }
+  return pointers;
+}
+
+void check_fits_int32(const std::string& name, std::span<const int64_t> numbers) {
+  const auto large = std::ranges::find_if_not(numbers, fits_int32);
+  if (large == numbers.end()) return;
+  fail(
+      "'{}' holds {} at element {}, and the NPU computes with 32-bit integers ({} to {}). Keep the nodes that read it "
+      "on the CPU with the option cpu_nodes.",
+      name, *large, large - numbers.begin(), INT32_MIN, INT32_MAX);
+}
+
+// HTP widens FP16 to float32 with the last bit set, so 1 comes back as 1.00000012 and upsets a Floor or Less that
+// follows on the CPU. No FP16 value has a bit down there.
+void clear_stray_bit(std::span<float> numbers) {
+  constexpr uint32_t kBelowHalfPrecision = 0xFFF;
+  for (float& number : numbers) {
+    const auto bits = std::bit_cast<uint32_t>(number);
+    number = std::bit_cast<float>((bits & kBelowHalfPrecision) == 1 ? bits - 1 : bits);
+  }
+}
+
+}  // namespace
+
+void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+         const std::vector<Buffer<void>>& outputs) {
+  const std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
+  const std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
+  for (size_t i = 0; i < input_data.size(); ++i) {
+    if (inputs[i].tensor.type != ElementType::int64) continue;
+    const size_t count = element_count(inputs[i].tensor.shape);
+    check_fits_int32(graph.inputs()[i].name, {static_cast<const int64_t*>(input_data[i]), count});
+  }
+  graph.execute(log, input_data, output_data);
+  for (size_t i = 0; i < output_data.size(); ++i) {
+    if (!graph.outputs()[i].is_widened_half) continue;
+    const size_t count = element_count(outputs[i].tensor.shape);
+    clear_stray_bit({static_cast<float*>(output_data[i]), count});
+  }
+}
+
+}  // namespace hexglass

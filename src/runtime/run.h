@@ -1,0 +1,18 @@
+#pragma once
+
+#include "qnn/compiled_graph.h"
+
+namespace hexglass {
+
+// A tensor in the caller's memory.
+template <typename Data>
+struct Buffer {
+  TensorType tensor;
+  Data* data;
+};
+
+// Runs `graph` straight on the caller's buffers, which are in the order of its endpoints. Checks what QNN does not.
+void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+         const std::vector<Buffer<void>>& outputs);
+
+}  // namespace hexglass
