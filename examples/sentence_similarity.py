@@ -17,6 +17,7 @@ from rich.progress import track
 from tokenizers import Encoding, Padding, Tokenizer
 
 import hexglass
+from hexglass.native_stdout import native_stdout_to
 
 REPO = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -53,7 +54,12 @@ def main(sentences: list[str]) -> None:
     options.add_free_dimension_override_by_name("sequence_length", len(encodings[0].ids))
 
     terminal = Console(stderr=True)
-    with tempfile.TemporaryDirectory() as folder, terminal.status("Compiling for the NPU"):
+    # native_stdout_to only hides a banner that Qualcomm's library prints.
+    with (
+        native_stdout_to(sys.stdout),
+        tempfile.TemporaryDirectory() as folder,
+        terminal.status("Compiling for the NPU"),
+    ):
         report_path = Path(folder, "report.json")
         npu = hexglass.session(model, options, report_path=report_path)
         report = json.loads(report_path.read_bytes())

@@ -10,7 +10,7 @@ import onnxruntime as ort
 from hexglass.errors import HexglassError, NpuError, ort_message
 from hexglass.models import Model
 from hexglass.report import Report, read_report
-from hexglass.sessions import OptionValue, session
+from hexglass.sessions import OptionValue, option_text, session
 from hexglass.signature import Sample
 
 _LOG_ONLY_FATAL = 4
@@ -46,7 +46,8 @@ class NpuSession:
         try:
             return run_by_name(self.session, sample)
         except Exception as error:
-            raise NpuError(ort_message(error)) from error
+            # What comes before is the generated name of the partition.
+            raise NpuError(ort_message(error).rpartition("Status Message: ")[2]) from error
 
 
 class ReportFile:
@@ -72,9 +73,17 @@ def compile_for_npu(
         try:
             created = session(model.proto, options or session_options(model), **provider_options)
         except Exception as error:
-            # The plugin reports only once it has accepted its options, loaded the backend and looked at the model.
-            raise (NpuError if report_file.read() else HexglassError)(ort_message(error)) from error
+            kind = NpuError if _accepted_options(report_file.read(), provider_options) else HexglassError
+            raise kind(ort_message(error)) from error
         return NpuSession(created, report_file.read())
+
+
+def _accepted_options(report: Report | None, provider_options: Mapping[str, OptionValue]) -> bool:
+    """The plugin reports only once it has a backend and good options, or else to list the names for cpu_nodes."""
+    if report is None:
+        return False
+    requested = {name.strip() for name in option_text("cpu_nodes", provider_options.get("cpu_nodes") or "").split(";")}
+    return requested <= {"", *(node["name"].strip() for node in report["nodes"])}
 
 
 def session_options(model: Model, *, cpu_fallback: bool = True) -> ort.SessionOptions:

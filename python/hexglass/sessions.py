@@ -40,7 +40,7 @@ def session(
     source = _model_source(model)
     if sess_options is None:
         sess_options = ort.SessionOptions()
-    options = {key: _option_text(key, value) for key, value in provider_options.items() if value is not None}
+    options = {key: option_text(key, value) for key, value in provider_options.items() if value is not None}
     with _lock:
         _attach_provider(sess_options, options)
     # Left to itself, the Python binding answers an error by moving to the CPU for good.
@@ -57,7 +57,7 @@ def _model_source(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> st
     return model.SerializeToString()
 
 
-def _option_text(key: str, value: OptionValue) -> str:
+def option_text(key: str, value: OptionValue) -> str:
     if isinstance(value, bool):
         return str(int(value))
     if isinstance(value, os.PathLike):

@@ -1,0 +1,36 @@
+"""The last commit, built from its git URL and installed in a clean environment, as a user gets it."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from command_line import save, strict_json
+
+
+def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "QNN_SDK_ROOT")}
+
+    def run(*command):
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    pip = (sys.executable, "-m", "pip")
+    run(*pip, "wheel", "--no-deps", f"git+{pytestconfig.rootpath.as_uri()}")
+    (wheel,) = tmp_path.glob("hexglass-*-py3-none-linux_*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        not_python = {
+            name for name in archive.namelist() if not name.endswith((".py", "/")) and "dist-info" not in name
+        }
+    assert not_python == {"hexglass/libhexglass.so", "hexglass/py.typed"}
+
+    clean = tmp_path / "clean"
+    run(sys.executable, "-m", "venv", "--without-pip", clean)
+    run(*pip, "--python", clean / "bin" / "python", "install", "--no-compile", wheel)
+    doctor = strict_json(run(clean / "bin" / "hexglass", "doctor", "--json"))
+    assert Path(doctor["plugin"]).is_relative_to(clean)
+    assert Path(doctor["backend"]["path"]).is_relative_to(clean)
+    model = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Tanh(x) }")
+    assert "Agrees with the CPU" in run(clean / "bin" / "hexglass", "run", model)

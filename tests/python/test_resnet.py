@@ -1,0 +1,29 @@
+from bench.measure import HEXGLASS, INCUMBENT, measure
+from bench.resnet import resnet18
+from hexglass.agreement import FLOAT_MIN_SQNR
+from hexglass.models import Model
+from hexglass.trial import run_trial
+from hexglass.workload import prepare_workload
+
+
+def small_resnet():
+    return prepare_workload(Model(resnet18(image_size=64)), {})
+
+
+def test_runs_whole_on_the_npu_with_no_transpose_between_convolutions():
+    trial = run_trial(small_resnet(), {}, FLOAT_MIN_SQNR)
+    assert trial.passed
+    assert trial.outputs[0].cosine >= 0.999
+    assert {node["placement"] for node in trial.report["nodes"]} == {"npu"}
+    (partition,) = trial.report["partitions"]
+    ops = [op["type"] for op in partition["ops"]]
+    convolutions = [index for index, op in enumerate(ops) if op == "Conv2d"]
+    assert len(convolutions) == 20
+    assert "Transpose" not in ops[convolutions[0] : convolutions[-1]]
+
+
+def test_the_benchmark_finds_it_as_cheap_as_on_the_incumbent():
+    results = measure(small_resnet(), repeats=1)
+    for figures in results.values():
+        assert (figures.cpu_nodes, figures.partitions, figures.unpriced_ops, figures.agrees) == (0, 1, 0, True)
+    assert results[HEXGLASS].cycles <= 1.05 * results[INCUMBENT].cycles
