@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from hexglass.errors import HexglassError
-from hexglass.paths import EP_NAME, get_library_path
+from hexglass.paths import EP_NAME, LIB_DIR_FULL_PATH, get_library_path, get_qnn_htp_path
 
 # ONNX Runtime, onnx and the hub client are imported on first use, to keep `import hexglass` quick.
 if TYPE_CHECKING:
@@ -72,11 +72,17 @@ def option_text(key: str, value: OptionValue) -> str:
 def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) -> None:
     devices = _register_plugin()
     if sess_options not in _attached:
-        sess_options.add_provider_for_devices(devices, options)
+        sess_options.add_provider_for_devices(devices, _with_backend(options))
         _attached[sess_options] = options
     elif (earlier := _attached[sess_options]) != options:
         held = "a plugin that was unregistered since" if earlier is None else f"the provider options {earlier}"
         raise HexglassError(f"this SessionOptions is bound to {held}; pass a new SessionOptions")
+
+
+def _with_backend(options: dict[str, str]) -> dict[str, str]:
+    """The plugin finds Qualcomm's wheel only beside itself or ONNX Runtime; Python finds it anywhere on its path."""
+    is_chosen = "backend_path" in options or "backend_type" in options or os.environ.get("QNN_SDK_ROOT")
+    return options if is_chosen or not LIB_DIR_FULL_PATH else {"backend_path": get_qnn_htp_path(), **options}
 
 
 def _register_plugin() -> list[ort.OrtEpDevice]:

@@ -71,6 +71,16 @@ def test_an_sdk_is_preferred_to_the_wheel(tmp_path):
     assert Path(found).is_relative_to(tmp_path)
 
 
+def test_the_oldest_onnx_runtime_works_from_another_folder_than_qualcomms_wheel(pytestconfig, tmp_path):
+    script = """
+        import sys, numpy, hexglass, onnxruntime as ort
+        session = hexglass.session(sys.argv[1])
+        (y,) = session.run(None, {"x": numpy.ones(4, "float32")})
+        print(ort.__version__, session.get_providers()[0], y.round())"""
+    shown = run_script(script, save(tmp_path, NEGATE), PYTHONPATH=str(pytestconfig.rootpath / "build" / "ort-oldest"))
+    assert shown == "1.24.4 QNNExecutionProvider [-1. -1. -1. -1.]"
+
+
 @pytest.mark.parametrize("form", ["str", "path", "bytes", "proto"])
 def test_session_takes_every_form_of_model(tmp_path, form):
     path = save(tmp_path, NEGATE)

@@ -33,4 +33,5 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     assert Path(doctor["plugin"]).is_relative_to(clean)
     assert Path(doctor["backend"]["path"]).is_relative_to(clean)
     model = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Tanh(x) }")
-    assert "Agrees with the CPU" in run(clean / "bin" / "hexglass", "run", model)
+    # With backend_type given, the plugin looks for Qualcomm's library by itself.
+    assert "Agrees with the CPU" in run(clean / "bin" / "hexglass", "run", model, "--option", "backend_type=htp")

@@ -156,14 +156,20 @@ def test_external_data_is_found_beside_the_model(tmp_path):
     assert_one_line_error(hexglass("run", tmp_path / "model.onnx", "--dim", "n=2"), "weights.bin, which is missing")
 
 
-def test_external_data_may_be_linked_as_in_the_hub_cache(tmp_path):
-    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
-    blobs.mkdir()
-    snapshot.mkdir()
+def test_external_data_in_the_hub_cache(tmp_path):
+    repo, commit = tmp_path / "models--owner--repo", "0" * 40
+    blobs, links = repo / "blobs", repo / "snapshots" / commit / "onnx"
+    for folder in (blobs, links, repo / "refs"):
+        folder.mkdir(parents=True)
+    (repo / "refs" / "main").write_text(commit)
     save_with_external_data(blobs)
     for digest, name in enumerate(("model.onnx", "weights.bin")):
-        (snapshot / name).symlink_to((blobs / name).rename(blobs / str(digest)))
-    assert hexglass("run", snapshot / "model.onnx", "--dim", "n=2").returncode == 0
+        (links / name).symlink_to((blobs / name).rename(blobs / str(digest)))
+    arguments = ("run", "hf://owner/repo/onnx/model.onnx", "--dim", "n=2")
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    assert hexglass(*arguments, env=environment).returncode == 0
+    (links / "weights.bin").unlink()
+    assert_one_line_error(hexglass(*arguments, env=environment), "cannot download hf://owner/repo/onnx/weights.bin")
 
 
 def test_names_are_printed_as_text(tmp_path):
