@@ -11,9 +11,9 @@ export PATH := $(BIN):$(PATH)
 need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
        $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(2); }
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
-            -DPython_EXECUTABLE=$(BIN)/python
+            -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build plugin demo test lint format bench wheel venv compiler git clang-tools
+.PHONY: build plugin quick docs demo test lint format bench wheel venv compiler git clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -23,6 +23,15 @@ build: plugin
 plugin: build/release/build.ninja
 	$(BIN)/cmake --build build/release --target hexglass
 	$(BIN)/cmake --install build/release --prefix python
+
+# An unoptimised plugin that builds in a quarter of the time, for working on the code.
+quick: build/quick/build.ninja
+	$(BIN)/cmake --build build/quick --target hexglass
+	$(BIN)/cmake --install build/quick --prefix python
+
+docs: build/quick/build.ninja
+	$(BIN)/cmake --build build/quick --target write_docs
+	build/quick/tests/cpp/write_docs docs
 
 demo: plugin
 	$(BIN)/python examples/sentence_similarity.py
@@ -64,7 +73,10 @@ build/release/build.ninja: | $(VENV) compiler
 	$(configure)
 
 build/address/build.ninja build/thread/build.ninja: | $(VENV) compiler
-	$(configure) -DHEXGLASS_SANITIZE=$(notdir $(@D)) -DCMAKE_UNITY_BUILD=ON
+	$(configure) -DHEXGLASS_SANITIZE=$(notdir $(@D))
+
+build/quick/build.ninja: | $(VENV) compiler
+	$(configure) -DCMAKE_BUILD_TYPE=None
 
 build/ort-oldest: | $(VENV)
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==$(ORT_OLDEST)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from collections.abc import Sequence
@@ -73,6 +74,7 @@ def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) 
     devices = _register_plugin()
     if sess_options not in _attached:
         sess_options.add_provider_for_devices(devices, _with_backend(options))
+        _attach_cpu(sess_options)
         _attached[sess_options] = options
     elif (earlier := _attached[sess_options]) != options:
         held = "a plugin that was unregistered since" if earlier is None else f"the provider options {earlier}"
@@ -83,6 +85,17 @@ def _with_backend(options: dict[str, str]) -> dict[str, str]:
     """The plugin finds Qualcomm's wheel only beside itself or ONNX Runtime; Python finds it anywhere on its path."""
     is_chosen = "backend_path" in options or "backend_type" in options or os.environ.get("QNN_SDK_ROOT")
     return options if is_chosen or not LIB_DIR_FULL_PATH else {"backend_path": get_qnn_htp_path(), **options}
+
+
+def _attach_cpu(sess_options: ort.SessionOptions) -> None:
+    """ONNX Runtime adds two vague warnings to the plugin's own when nodes go to a CPU provider that nobody named."""
+    import onnxruntime as ort
+
+    with contextlib.suppress(RuntimeError):  # Raised for an entry that is not set.
+        if sess_options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
+            return
+    cpu = next(device for device in ort.get_ep_devices() if device.ep_name == "CPUExecutionProvider")
+    sess_options.add_provider_for_devices([cpu], {})
 
 
 def _register_plugin() -> list[ort.OrtEpDevice]:

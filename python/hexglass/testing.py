@@ -53,12 +53,12 @@ class Npu:
         """A session on the NPU. `log_level` is ONNX Runtime's: 0 is VERBOSE, 2 is WARNING."""
         return self._create(_as_model(model), options, fallback=fallback, log_level=log_level)
 
-    def refusal(self, model: ModelLike, **options: OptionValue) -> str:
+    def refusal(self, model: ModelLike, *, log_level: int | None = None, **options: OptionValue) -> str:
         """The error with which session creation fails when CPU fallback is disabled."""
         __tracebackhide__ = True
         loaded = _as_model(model)
         try:
-            self._create(loaded, options, fallback=False)
+            self._create(loaded, options, fallback=False, log_level=log_level)
         except Exception as error:  # ONNX Runtime's errors share no base class.
             return ort_message(error)
         raise AssertionError("the session was created, with every node on the NPU")

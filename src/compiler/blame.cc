@@ -5,10 +5,9 @@
 namespace hexglass {
 namespace {
 
-// What the backend said, up to the first address: enough to tell one kind of failure from another.
 std::string kind_of(const qnn::CallFailed& failure) {
   const std::vector<std::string> lines = qnn::telling_lines(failure.lines());
-  return lines.empty() ? failure.result() : lines.front().substr(0, lines.front().find("0x"));
+  return lines.empty() ? failure.result() : std::string(qnn::gist(lines.front()));
 }
 
 }  // namespace

@@ -8,19 +8,20 @@
 namespace hexglass {
 namespace {
 
+const char* way_to_shrink(const std::string& line) {
+  const auto names = [&](const char* kernel) { return line.find(kernel) != std::string::npos; };
+  if (names("InputSlice") || names("OutputSlice")) return "Reshape the tensor so that its last axis is shorter.";
+  return names("ConvLayer") ? "Use fewer input channels or a smaller kernel." : "Use smaller tensors.";
+}
+
 Refusal out_of_vtcm(const std::string& line, double bytes, const qnn::Chip& chip, int vtcm_mb) {
   const double mib = bytes / (1 << 20);
   const bool is_limited = vtcm_mb < chip.vtcm_mb;
   const std::string limit = is_limited ? "vtcm_mb allows" : chip.label() + " has";
-  const char* shrink = line.find("InputSlice") != std::string::npos || line.find("OutputSlice") != std::string::npos
-                           ? "eshape the tensor so that its last axis is shorter"
-                       : line.find("ConvLayer") != std::string::npos ? "educe its input channels or its kernel"
-                                                                     : "educe the size of its tensors";
-  const bool can_raise = is_limited && mib <= chip.vtcm_mb;
   return {Cause::compile_failed,
           fmt::format("it needs {:.1f} MiB of on-chip memory (VTCM) at once, and {} {} MiB", mib, limit, vtcm_mb),
-          can_raise ? fmt::format("Raise vtcm_mb ({} has {}), or r{}.", chip.label(), chip.vtcm_mb, shrink)
-                    : fmt::format("R{}.", shrink)};
+          is_limited && mib <= chip.vtcm_mb ? fmt::format("Raise vtcm_mb ({} has {}).", chip.label(), chip.vtcm_mb)
+                                            : way_to_shrink(line)};
 }
 
 Refusal cause_of(const std::vector<std::string>& lines, const qnn::Chip& chip, int vtcm_mb) {

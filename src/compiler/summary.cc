@@ -74,7 +74,7 @@ std::string fallback_warning(const Plan& plan) {
                                  on_cpu == 1 ? "stays" : "stay");
   if (!failures.empty()) text += " " + failures + "\n";
   if (!groups.empty()) {
-    text += fmt::format("{} reason, for {}, is {}\n", failures.empty() ? " The main" : "The main other",
+    text += fmt::format("{} reason ({}): {}\n", failures.empty() ? " Main" : "Main other",
                         counted(groups[0].names.size(), "node"), describe_group(groups[0]));
   }
   return text + "Set the option report_path to see every node's placement and reason.";

@@ -15,10 +15,7 @@ Value tanh(Value x) { return elementwise("Tanh", {x}); }
 Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", static_cast<float>(alpha)}}); }
 
 // max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
-Value softplus(Value x) {
-  const Value tail = elementwise("ElementWiseExp", {elementwise("ElementWiseAbs", {x}) * -1});
-  return elementwise("Relu", {x}) + elementwise("ElementWiseLog", {tail + 1});
-}
+Value softplus(Value x) { return elementwise("Relu", {x}) + log(exp(abs(x) * -1) + 1); }
 
 void lower_relu(Lowering& op) {
   const Value x = op.input(0);
@@ -80,9 +77,14 @@ void lower_hard_sigmoid(Lowering& op) {
 
 void lower_softplus(Lowering& op) { op.output(0, softplus(op.input(0))); }
 
-void lower_softsign(Lowering& op) { op.output(0, op.input(0) / (elementwise("ElementWiseAbs", {op.input(0)}) + 1)); }
+void lower_softsign(Lowering& op) { op.output(0, op.input(0) / (abs(op.input(0)) + 1)); }
 
-void lower_mish(Lowering& op) { op.output(0, op.input(0) * tanh(softplus(op.input(0)))); }
+// tanh(softplus(x)) is n / (n + 2) with n = e^x * (e^x + 2), which loses less in FP16. From 4 on it is 1.
+void lower_mish(Lowering& op) {
+  const Value power = elementwise("ElementWiseExp", {clip(op.input(0), -20, 4)});
+  const Value n = power * (power + 2);
+  op.output(0, op.input(0) * elementwise("ElementWiseDivide", {n, n + 2}));
+}
 
 void lower_swish(Lowering& op) { op.output(0, op.input(0) * sigmoid(op.input(0) * op.real("alpha", 1))); }
 
@@ -91,23 +93,30 @@ void lower_thresholded_relu(Lowering& op) {
   op.output(0, select(x > op.real("alpha", 1), x, scalar(x, 0)));
 }
 
-// QNN's Softmax and LogSoftmax work on the last axis only, and at rank 4 at most.
-Value on_last_axis(const std::string& op_type, Value x) {
-  const Value rows = x.rank() > 4 ? reshape(x, {x.size() / x.dim(-1), x.dim(-1)}) : x;
+// QNN's Softmax works on the last axis only.
+Value softmax_of_last_axis(Value x) {
+  const Value rows = reshape(x, port_shape(x.shape()));
   const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", 1.0F}};
-  return reshape(x.builder().emit(op_type, {rows}, rows.tensor(), params), x.shape());
+  return reshape(x.builder().emit("Softmax", {rows}, rows.tensor(), params), x.shape());
 }
 
-auto softmax_like(const std::string& op_type) {
+// QNN's LogSoftmax is wrong on short axes, and for values far from zero.
+Value log_softmax_of_last_axis(Value x) {
+  const Axes last = {x.rank() - 1};
+  const Value shifted = x - reduce("ReduceMax", x, last);
+  return shifted - log(reduce("ReduceSum", exp(shifted), last));
+}
+
+auto softmax_like(Value (*on_last_axis)(Value)) {
   return [=](Lowering& op) {
     const Value x = op.input(0);
     const int64_t last = x.rank() - 1, axis = op.axis("axis", op.opset() < 13 ? 1 : -1, x.rank());
     if (op.opset() >= 13 || axis == last) {
-      return op.output(0, move_axis(on_last_axis(op_type, move_axis(x, axis, last)), last, axis));
+      return op.output(0, move_axis(on_last_axis(move_axis(x, axis, last)), last, axis));
     }
     // Before opset 13, all axes from `axis` on count as one.
     const Value rows = reshape(x, {element_count(x.shape(), 0, axis), element_count(x.shape(), axis, x.rank())});
-    op.output(0, reshape(on_last_axis(op_type, rows), x.shape()));
+    op.output(0, reshape(on_last_axis(rows), x.shape()));
   };
 }
 
@@ -123,13 +132,13 @@ Operators activation_operators() {
       {"HardSigmoid", lower_hard_sigmoid},
       {"HardSwish", activation("HardSwish")},
       {"LeakyRelu", lower_leaky_relu},
-      {"LogSoftmax", softmax_like("LogSoftmax")},
+      {"LogSoftmax", softmax_like(log_softmax_of_last_axis)},
       {"Mish", lower_mish},
       {"PRelu", lower_prelu},
       {"Relu", lower_relu},
       {"Selu", lower_selu},
       {"Sigmoid", activation("Sigmoid")},
-      {"Softmax", softmax_like("Softmax")},
+      {"Softmax", softmax_like(softmax_of_last_axis)},
       {"Softplus", lower_softplus},
       {"Softsign", lower_softsign},
       {"Swish", lower_swish},

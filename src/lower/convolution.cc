@@ -13,20 +13,31 @@ Value kernel_first(Value weights, const Window& window) {
   return transpose(reshape(weights, shape), order);
 }
 
+// With so much padding that a window lies wholly in it, HTP gives wrong values or crashes.
+bool pads_past_kernel(const Window& window) {
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (std::max(window.pads_before[axis], window.pads_after[axis]) >= window.reach(axis)) return true;
+  }
+  return false;
+}
+
 void lower_conv(Lowering& op) {
   const Value x = op.input(0), weights = op.input(1);
   require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
           x.shape());
   op.ignore({"kernel_shape"});
-  const Window window = read_window(op, x, {weights.shape().begin() + 2, weights.shape().end()});
+  Window window = read_window(op, x, {weights.shape().begin() + 2, weights.shape().end()});
   const int64_t groups = op.integer("group", 1), filters = weights.dim(0);
 
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
+  if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
   if (op.has_input(2)) inputs.push_back(op.input(2));
   Params params = {{"stride", unsigned_list(window.strides)},
                    {"dilation", unsigned_list(window.dilations)},
                    {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)}};
-  const bool is_depthwise = window.rank() == 2 && groups > 1 && groups == x.dim(1) && groups == filters;
+  // DepthWiseConv2d is wrong for one channel, and refuses dilation together with strides.
+  const bool is_depthwise = window.rank() == 2 && groups > 1 && groups == x.dim(1) && groups == filters &&
+                            (element_count(window.strides) == 1 || element_count(window.dilations) == 1);
   if (!is_depthwise) params["group"] = unsigned_param(groups);
   const char* op_type = is_depthwise ? "DepthWiseConv2d" : window.rank() == 2 ? "Conv2d" : "Conv3d";
   op.output(0, from_image(op.emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank()));

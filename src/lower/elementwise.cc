@@ -63,12 +63,28 @@ void lower_pow(Lowering& op) {
   }
   require(is_float(x.type()),
           "it raises integers to a power other than a constant from 1 to 8, and HTP's Power takes only floats");
-  if (known == 0.5) return op.output(0, reshape(elementwise("ElementWiseSquareRoot", {x}), op.output_shape()));
+  if (known == 0.5) return op.output(0, reshape(sqrt(x), op.output_shape()));
   const Value y = convert(exponent, x.type());
-  const Value power = elementwise("ElementWisePower", {x, y});
+  Value power = elementwise("ElementWisePower", {x, y});
+  // It shares Exp's fault with results below e^-88, which no FP16 base reaches with a small exponent.
+  if (known == 0 || std::abs(known) > 5) power = select(y * log(abs(x)) < -20, scalar(x, 0), power);
   // HTP makes 0 of 0 to the power 0.
-  op.output(0, known != 0 ? power : select(predicate("ElementWiseEqual", {y, scalar(y, 0)}), scalar(x, 1), power));
+  if (known == 0) power = select(predicate("ElementWiseEqual", {y, scalar(y, 0)}), scalar(x, 1), power);
+  op.output(0, power);
 }
+
+void lower_exp(Lowering& op) { op.output(0, exp(op.input(0))); }
+
+// HTP's Atan overflows above 2^15.
+void lower_atan(Lowering& op) { op.output(0, elementwise("ElementWiseAtan", {clip(op.input(0), -16384, 16384)})); }
+
+// HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
+void lower_round(Lowering& op) {
+  const Value x = op.input(0);
+  op.output(0, select(abs(x) < 1024, elementwise("ElementWiseRound", {x}), x));
+}
+
+void lower_div(Lowering& op) { op.output(0, op.input(0) / op.input(1)); }
 
 void lower_reciprocal(Lowering& op) { op.output(0, 1 / op.input(0)); }
 
@@ -87,14 +103,14 @@ Operators elementwise_operators() {
       {"Abs", directly("ElementWiseAbs")},
       {"Add", directly("ElementWiseAdd")},
       {"And", directly("ElementWiseAnd")},
-      {"Atan", directly("ElementWiseAtan")},
+      {"Atan", lower_atan},
       {"Cast", lower_cast},
       {"CastLike", lower_cast},
       {"Ceil", directly("ElementWiseCeil")},
       {"Cos", directly("ElementWiseCos")},
-      {"Div", directly("ElementWiseDivide")},
+      {"Div", lower_div},
       {"Equal", comparing("ElementWiseEqual")},
-      {"Exp", directly("ElementWiseExp")},
+      {"Exp", lower_exp},
       {"Floor", directly("ElementWiseFloor")},
       {"Greater", comparing("ElementWiseGreater")},
       {"GreaterOrEqual", comparing("ElementWiseGreaterEqual")},
@@ -110,7 +126,7 @@ Operators elementwise_operators() {
       {"Or", directly("ElementWiseOr")},
       {"Pow", lower_pow, "Integers only to a constant power from 1 to 8."},
       {"Reciprocal", lower_reciprocal},
-      {"Round", directly("ElementWiseRound")},
+      {"Round", lower_round},
       {"Sign", lower_sign},
       {"Sin", directly("ElementWiseSin")},
       {"Sqrt", directly("ElementWiseSquareRoot")},

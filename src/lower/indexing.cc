@@ -24,9 +24,8 @@ void lower_gather(Lowering& op) {
   if (indices.constant() || !is_float(type)) indices = from_front(indices, data.dim(axis));
 
   Shape shape = op.output_shape();
-  if (indices.rank() == 0 || std::ssize(shape) > 4) {
-    data = reshape(data, {element_count(data.shape(), 0, axis), data.dim(axis),
-                          element_count(data.shape(), axis + 1, data.rank())});
+  if (indices.rank() == 0 || data.rank() > kMaxRank || std::ssize(shape) > kMaxRank) {
+    data = reshape(data, around_axis(data.shape(), axis));
     indices = reshape(indices, {indices.size()});
     axis = 1;
     shape = {data.dim(0), indices.size(), data.dim(2)};

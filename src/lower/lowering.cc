@@ -45,15 +45,14 @@ Value Lowering::input(size_t index) {
 
   const ElementType carrier = carrier_of(info);
   if (info.constant && info.type == ElementType::int64) check_fits_int32(info, *info.constant);
-  Value value = info.constant ? builder_.constant(*info.constant) : builder_.tensor({info.type, info.shape.value()});
+  const Shape& shape = info.shape.value();
+  // Nothing can be done with an empty tensor but to leave it out, so it is no input of the program.
+  const std::optional<Constant> constant =
+      element_count(shape) == 0 ? Constant::filled({carrier, shape}, 0) : info.constant;
+  const Value value = constant ? builder_.constant(*constant) : builder_.tensor({info.type, port_shape(shape)});
   builder_.program().tensors[value.id()].origin.value = info.name;
-  if (value.size() == 0) {
-    // Nothing can be done with it but to leave it out, so it is no input of the program.
-    value = builder_.constant(Constant::filled({carrier, value.shape()}, 0));
-  } else if (!info.constant) {
-    builder_.program().inputs.push_back({info.name, value.id()});
-  }
-  return inputs_.emplace(node_.input(index), cast(value, carrier)).first->second;
+  if (!constant) builder_.program().inputs.push_back({info.name, value.id(), shape});
+  return inputs_.emplace(node_.input(index), reshape(cast(value, carrier), shape)).first->second;
 }
 
 std::optional<Value> Lowering::optional_input(size_t index) {
@@ -114,9 +113,9 @@ void Lowering::output(size_t index, Value value) {
   require(declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
           info.describe(), format_as(value.tensor()));
   require(value.size() > 0, "its output is the empty tensor {}, and HTP has no empty tensors", info.describe());
-  const TensorId id = cast(value, info.type).id();
+  const TensorId id = cast(reshape(value, port_shape(value.shape())), info.type).id();
   if (std::string& holds = builder_.program().tensors[id].origin.value; holds.empty()) holds = info.name;
-  builder_.program().outputs.push_back({info.name, id});
+  builder_.program().outputs.push_back({info.name, id, value.shape()});
   given_.insert(index);
 }
 

@@ -22,7 +22,8 @@ void lower_layer_normalization(Lowering& op) {
   const bool takes_scale = spans_exactly(scale, normalized);
   const bool takes_bias = (takes_scale || !scale) && spans_exactly(bias, normalized);
 
-  const Value rows = x.rank() <= 4 && axis == x.rank() - 1 ? x : reshape(x, {element_count(x.shape(), 0, axis), width});
+  const Value rows =
+      x.rank() <= kMaxRank && axis == x.rank() - 1 ? x : reshape(x, {element_count(x.shape(), 0, axis), width});
   const auto parameter = [&](bool taken, const std::optional<Value>& given, double neutral) {
     return taken ? reshape(*given, {width}) : op.constant(Constant::filled({x.type(), {width}}, neutral));
   };

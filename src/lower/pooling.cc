@@ -7,23 +7,59 @@ namespace hexglass {
 namespace {
 
 Window read_pool_window(Lowering& op, Value x) {
+  require(is_float(x.type()), "it pools {}, and only floats are implemented", x.type());
   // Rounding up shows in the output's shape.
   op.ignore({"ceil_mode"});
-  const Window window = read_window(op, x, op.integers("kernel_shape"));
-  require(std::ranges::count(window.dilations, 1) == std::ssize(window.dilations),
-          "it is dilated, and HTP's pools are not");
-  return window;
+  return read_window(op, x, op.integers("kernel_shape"));
 }
 
-// Windows that ceil_mode adds get more padding, so that HTP always rounds down.
-Value pool(const std::string& op_type, Value image, const Window& window, Params params = {}) {
-  Shape pads_after = window.pads_after;
-  for (size_t axis = 0; axis < window.rank(); ++axis) pads_after[axis] += std::max<int64_t>(window.overhang(axis), 0);
-  params.insert({{"filter_size", unsigned_list(window.kernel)},
-                 {"stride", unsigned_list(window.strides)},
-                 {"pad_amount", unsigned_pairs(window.pads_before, pads_after)},
-                 {"rounding_mode", 0U}});
-  return image.builder().emit(op_type, {image}, image_result(image, window, image.dim(-1)), params);
+bool all_equal(const Shape& numbers, int64_t wanted) {
+  return std::ranges::count(numbers, wanted) == std::ssize(numbers);
+}
+
+// HTP's pools validate with any padding, but are right only with the usual ones.
+bool has_usual_padding(const Window& window, bool is_max) {
+  const int64_t size = window.kernel[0], stride = window.strides[0], before = window.pads_before[0];
+  if (!all_equal(window.kernel, size) || !all_equal(window.strides, stride) || !all_equal(window.pads_before, before))
+    return false;
+  const bool is_centred = size % 2 == 1 && before == size / 2 && (is_max || size <= 5);
+  const auto suits = [&](int64_t after) { return after == before || (after == before + 1 && stride > 1); };
+  return (before == 0 || is_centred) && std::ranges::all_of(window.pads_after, suits);
+}
+
+// One axis after the other, from a slice for each element of the kernel.
+Value pool_by_slices(Value image, const Window& window, bool is_max) {
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    const Value source = is_max ? image : image * (1 / static_cast<double>(window.kernel[axis]));
+    const int64_t span = (window.output[axis] - 1) * window.strides[axis] + 1;
+    for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
+      const int64_t begin = tap * window.dilations[axis];
+      const Value taken = slice(source, axis + 1, begin, begin + span, window.strides[axis]);
+      image = tap == 0 ? taken : is_max ? maximum(image, taken) : image + taken;
+    }
+  }
+  return image;
+}
+
+// An average counts the padding.
+Value pool(Value image, Window window, bool is_max) {
+  // Windows that ceil_mode adds get more padding, so that HTP always rounds down.
+  for (size_t axis = 0; axis < window.rank(); ++axis)
+    window.pads_after[axis] += std::max<int64_t>(window.overhang(axis), 0);
+  // With strides of 2, some oblong kernels crash the backend.
+  const bool is_native = window.rank() == 2 && all_equal(window.dilations, 1) &&
+                         (window.kernel[0] == window.kernel[1] || !all_equal(window.strides, 2));
+  if (!is_native || !has_usual_padding(window, is_max))
+    image = pad_explicitly(image, window, is_max ? -kLargestHalf : 0);
+  if (!is_native) return pool_by_slices(image, window, is_max);
+
+  Params params = {{"filter_size", unsigned_list(window.kernel)},
+                   {"stride", unsigned_list(window.strides)},
+                   {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)},
+                   {"rounding_mode", 0U}};
+  if (!is_max) params["count_pad_for_edges"] = true;
+  return image.builder().emit(is_max ? "PoolMax2d" : "PoolAvg2d", {image}, image_result(image, window, image.dim(-1)),
+                              params);
 }
 
 void lower_max_pool(Lowering& op) {
@@ -31,8 +67,7 @@ void lower_max_pool(Lowering& op) {
   // It concerns only the indices.
   op.ignore({"storage_order"});
   const Window window = read_pool_window(op, x);
-  require(window.rank() == 2, "it has 3 spatial axes, and HTP's max pool takes 1 or 2");
-  op.output(0, from_image(pool("PoolMax2d", to_image(x), window), x.rank()));
+  op.output(0, from_image(pool(to_image(x), window, /*is_max=*/true), x.rank()));
 }
 
 // For each output position, the kernel's size over the number of elements that ONNX divides by.
@@ -45,7 +80,9 @@ std::vector<double> divisor_corrections(const Window& window, bool counts_paddin
     for (const double factor : factors) {
       for (int64_t position = 0; position < window.output[axis]; ++position) {
         const int64_t begin = position * window.strides[axis] - window.pads_before[axis];
-        const int64_t count = std::min(begin + window.kernel[axis], last) - std::max(begin, first);
+        int64_t count = 0;
+        for (int64_t at = begin; at < begin + window.reach(axis); at += window.dilations[axis])
+          count += at >= first && at < last ? 1 : 0;
         require(count > 0, "one of its windows lies wholly in the padding");
         extended.push_back(factor * static_cast<double>(window.kernel[axis]) / static_cast<double>(count));
       }
@@ -60,7 +97,7 @@ std::vector<double> divisor_corrections(const Window& window, bool counts_paddin
 void lower_average_pool(Lowering& op) {
   const Value x = op.input(0);
   const Window window = read_pool_window(op, x);
-  Value y = pool(window.rank() == 2 ? "PoolAvg2d" : "PoolAvg3d", to_image(x), window, {{"count_pad_for_edges", true}});
+  Value y = pool(to_image(x), window, /*is_max=*/false);
   const std::vector<double> factors = divisor_corrections(window, op.flag("count_include_pad"));
   if (std::ranges::count(factors, 1) != std::ssize(factors)) {
     Shape shape = y.shape();
@@ -81,10 +118,10 @@ auto global_pool(const std::string& reduction) {
 
 Operators pooling_operators() {
   return {
-      {"AveragePool", lower_average_pool, "1 to 3 spatial axes; no dilation."},
+      {"AveragePool", lower_average_pool, "1 to 3 spatial axes."},
       {"GlobalAveragePool", global_pool("ReduceMean")},
       {"GlobalMaxPool", global_pool("ReduceMax")},
-      {"MaxPool", lower_max_pool, "1 or 2 spatial axes; no dilation; without the indices."},
+      {"MaxPool", lower_max_pool, "1 to 3 spatial axes; floats only; without the indices."},
   };
 }
 

@@ -1,6 +1,7 @@
 #include "lower/window.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace hexglass {
 
@@ -29,6 +30,8 @@ Window read_window(Lowering& op, Value x, const Shape& kernel) {
       window.pads_after[axis] = pads[rank + axis];
     }
   }
+  require(std::min(std::ranges::min(window.pads_before), std::ranges::min(window.pads_after)) >= 0,
+          "it has negative pads");
   if (rank == 1) {
     for (Shape* list : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations}) {
       list->insert(list->begin(), 1);
@@ -45,6 +48,15 @@ Value to_image(Value x) {
 
 Value from_image(Value image, int64_t onnx_rank) {
   return channels_first(onnx_rank == 3 ? reshape(image, {image.dim(0), image.dim(2), image.dim(3)}) : image);
+}
+
+Value pad_explicitly(Value image, Window& window, double fill) {
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    image = pad(image, axis + 1, std::exchange(window.pads_before[axis], 0), std::exchange(window.pads_after[axis], 0),
+                fill);
+    window.input[axis] = image.dim(axis + 1);
+  }
+  return image;
 }
 
 TensorType image_result(Value image, const Window& window, int64_t channels) {

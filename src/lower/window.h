@@ -25,6 +25,9 @@ Window read_window(Lowering& op, Value x, const Shape& kernel);
 Value to_image(Value x);
 Value from_image(Value image, int64_t onnx_rank);
 
+// Adds the window's padding to the image, and takes it out of the window.
+Value pad_explicitly(Value image, Window& window, double fill);
+
 // The type of a window op's result over `image`.
 TensorType image_result(Value image, const Window& window, int64_t channels);
 

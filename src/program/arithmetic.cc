@@ -1,6 +1,7 @@
 #include "program/arithmetic.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/error.h"
@@ -8,9 +9,6 @@
 
 namespace hexglass {
 namespace {
-
-// At rank 5, many element-wise ops are refused, and some validate and then fail to compile.
-constexpr int64_t kSafeRank = 4;
 
 // Drops axes of one element, and joins neighbours along which every shape broadcasts in the same way.
 std::vector<Shape> merge_axes(const std::vector<Shape>& shapes, const Shape& whole) {
@@ -37,9 +35,14 @@ Shape broadcast_all(const std::vector<Value>& operands) {
 
 Value broadcasting(const std::string& op_type, std::vector<Value> operands, ElementType type, const Params& params) {
   const Shape shape = broadcast_all(operands);
-  if (std::ssize(shape) > kSafeRank) {
+  if (std::ssize(shape) > kMaxRank) {
     std::vector<Shape> shapes;
     for (const Value& operand : operands) shapes.push_back(padded_to_rank(operand.shape(), std::ssize(shape)));
+    if (std::ssize(merge_axes(shapes, shape)[0]) > kMaxRank) {
+      // The operands broadcast along too many axes by turns.
+      for (Value& operand : operands) operand = operand.size() == 1 ? operand : expand(operand, shape);
+      return broadcasting(op_type, operands, type, params);
+    }
     shapes = merge_axes(shapes, shape);
     for (size_t i = 0; i < operands.size(); ++i) operands[i] = reshape(operands[i], shapes[i]);
   }
@@ -67,13 +70,31 @@ bool is_elementwise(const Op& op) {
 Value operator+(Value a, Value b) { return elementwise("ElementWiseAdd", {a, b}); }
 Value operator-(Value a, Value b) { return elementwise("ElementWiseSubtract", {a, b}); }
 Value operator*(Value a, Value b) { return elementwise("ElementWiseMultiply", {a, b}); }
-Value operator/(Value a, Value b) { return elementwise("ElementWiseDivide", {a, b}); }
+// HTP multiplies by the reciprocal, which it flushes to zero for a divisor above 2^14.
+Value operator/(Value a, Value b) {
+  constexpr double kLargeDivisor = 8192, kShrink = 0.125;
+  const auto is_large = [](double number) { return std::abs(number) > kLargeDivisor; };
+  if (!is_float(a.type()) || (b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large))) {
+    return elementwise("ElementWiseDivide", {a, b});
+  }
+  const Value factor = select(abs(b) > kLargeDivisor, scalar(b, kShrink), scalar(b, 1));
+  return elementwise("ElementWiseDivide", {a, b * factor}) * factor;
+}
 Value operator+(Value a, double b) { return b == 0 ? a : a + scalar(a, b); }
 Value operator*(Value a, double b) { return b == 1 ? a : a * scalar(a, b); }
 Value operator-(double a, Value b) { return scalar(b, a) - b; }
 Value operator/(double a, Value b) { return scalar(b, a) / b; }
 Value operator<(Value a, double b) { return predicate("ElementWiseLess", {a, scalar(a, b)}); }
 Value operator>(Value a, double b) { return predicate("ElementWiseGreater", {a, scalar(a, b)}); }
+
+Value abs(Value x) { return elementwise("ElementWiseAbs", {x}); }
+
+Value sqrt(Value x) { return elementwise("ElementWiseSquareRoot", {x}); }
+
+Value log(Value x) { return elementwise("ElementWiseLog", {x}); }
+
+// Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
+Value exp(Value x) { return elementwise("ElementWiseExp", {clip(x, -20, 12)}); }
 
 Value maximum(Value a, Value b) { return elementwise("ElementWiseMaximum", {a, b}); }
 Value minimum(Value a, Value b) { return elementwise("ElementWiseMinimum", {a, b}); }
@@ -94,14 +115,30 @@ Value convert(Value x, ElementType type) {
   if (type == ElementType::boolean && x.type() != type && !x.constant()) {
     return predicate("ElementWiseNotEqual", {x, scalar(x, 0)});
   }
-  return cast(x, type);
+  if (!is_float(x.type()) || type != ElementType::int32 || x.constant()) return cast(x, type);
+  // The compiler merges a Cast with the next one, and then rounds or does not truncate at all. An op between stops it.
+  const Value whole = cast(x, type);
+  return whole + scalar(whole, 0);
+}
+
+Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
+  const int64_t extent = x.dim(axis), half = extent / 2;
+  if (extent == 1) return x;
+  const Value pairs =
+      fold_axis(op_type, elementwise(op_type, {slice(x, axis, 0, half), slice(x, axis, half, 2 * half)}), axis);
+  return extent % 2 == 0 ? pairs : elementwise(op_type, {pairs, slice(x, axis, extent - 1, extent)});
 }
 
 Value reduce(const std::string& op_type, Value x, const Axes& axes) {
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
   if (shape == x.shape()) return x;
-  if (x.rank() <= kSafeRank) {
+  if (op_type == "ReduceSum" && !is_float(x.type())) {
+    // HTP's own goes through float32.
+    for (const int64_t axis : axes) x = fold_axis("ElementWiseAdd", x, axis);
+    return x;
+  }
+  if (x.rank() <= kMaxRank) {
     return x.builder().emit(op_type, {x}, {x.type(), shape}, {{"axes", unsigned_list(axes)}, {"keep_dims", true}});
   }
   // One run of neighbouring axes at a time, as the middle of three.

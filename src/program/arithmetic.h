@@ -26,6 +26,10 @@ Value operator/(double a, Value b);
 Value operator<(Value a, double b);
 Value operator>(Value a, double b);
 
+Value abs(Value x);
+Value sqrt(Value x);
+Value log(Value x);
+Value exp(Value x);
 Value maximum(Value a, Value b);
 Value minimum(Value a, Value b);
 Value clip(Value x, double low, double high);
@@ -34,6 +38,8 @@ Value select(Value condition, Value if_true, Value if_false);
 // A change of type with ONNX's meaning.
 Value convert(Value x, ElementType type);
 
+// Reduces one axis to one element with an element-wise op on halves, in about log2 steps.
+Value fold_axis(const std::string& op_type, Value x, int64_t axis);
 // "ReduceSum", "ReduceMean", "ReduceMax" or "ReduceMin" over `axes` (sorted), which stay in the shape as ones.
 Value reduce(const std::string& op_type, Value x, const Axes& axes);
 

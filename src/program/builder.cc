@@ -11,7 +11,7 @@ void check_operand(const std::string& op_type, const TensorType& tensor) {
   // The validator accepts an empty tensor, and the compiler then kills the process.
   require(element_count(tensor.shape) > 0, "it works on the empty tensor {}, and HTP has no empty tensors", tensor);
   require(tensor.bytes() <= UINT32_MAX, "it works on {}, and an HTP tensor must be under 4 GiB", tensor);
-  require(std::ssize(tensor.shape) <= kMaxRank || op_type == "Reshape" || op_type == "Cast",
+  require(std::ssize(tensor.shape) <= kMaxRank || op_type == "Reshape" || op_type.ends_with("3d"),
           "it works on {}, and HTP takes at most {} axes", tensor, kMaxRank);
 }
 

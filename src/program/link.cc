@@ -48,14 +48,14 @@ Program link(const std::vector<const Program*>& fragments, const std::function<b
     for (const Port& input : fragment->inputs) {
       if (!named.contains(input.name)) {
         named[input.name] = move(input.tensor);
-        whole.inputs.push_back({input.name, named[input.name]});
+        whole.inputs.push_back({input.name, named[input.name], input.shape});
       }
       move.identify(input.tensor, named[input.name]);
     }
     for (const Op& op : fragment->ops) move.append(op);
     for (const Port& output : fragment->outputs) {
       named[output.name] = move(output.tensor);
-      if (is_wanted(output.name)) whole.outputs.push_back({output.name, named[output.name]});
+      if (is_wanted(output.name)) whole.outputs.push_back({output.name, named[output.name], output.shape});
     }
   }
   return whole;
@@ -73,12 +73,12 @@ void drop_unused(Program& program) {
   Program kept;
   TensorMover move(program, kept);
   for (const Port& input : program.inputs) {
-    if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor)});
+    if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor), input.shape});
   }
   for (Op& op : program.ops) {
     if (std::ranges::any_of(op.outputs, is_needed)) move.append(std::move(op));
   }
-  for (const Port& output : program.outputs) kept.outputs.push_back({output.name, move(output.tensor)});
+  for (const Port& output : program.outputs) kept.outputs.push_back({output.name, move(output.tensor), output.shape});
   program = std::move(kept);
 }
 

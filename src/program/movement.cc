@@ -7,8 +7,22 @@
 namespace hexglass {
 namespace {
 
-// HTP's limit for Transpose, which is lower for integers.
-int64_t max_transpose_rank(ElementType type) { return type == ElementType::int32 ? 4 : kMaxRank; }
+// The same Transpose on fewer axes: those of one element are dropped, and neighbours that stay together are joined.
+std::pair<Shape, Axes> merge_for_transpose(const Shape& shape, Axes permutation) {
+  std::erase_if(permutation, [&](int64_t axis) { return shape[axis] == 1; });
+  Axes firsts;
+  std::map<int64_t, int64_t> extents;
+  for (size_t i = 0; i < permutation.size(); ++i) {
+    const int64_t axis = permutation[i];
+    const bool follows = i > 0 && permutation[i - 1] < axis && element_count(shape, permutation[i - 1] + 1, axis) == 1;
+    if (!follows) firsts.push_back(axis);
+    extents.emplace(firsts.back(), 1).first->second *= shape[axis];
+  }
+  Shape merged;
+  for (const auto& entry : extents) merged.push_back(entry.second);
+  for (int64_t& first : firsts) first = std::distance(extents.begin(), extents.find(first));
+  return {merged, firsts};
+}
 
 // Does a Transpose of any rank in steps of rank 4. Each brings one run of axes to its place.
 Value transpose_in_steps(Value x, const Axes& permutation) {
@@ -29,12 +43,11 @@ Value transpose_in_steps(Value x, const Axes& permutation) {
   return reshape(x, permuted(shape, permutation));
 }
 
-// The shape as (before, axis, after), which suits an op on one axis at any rank.
+}  // namespace
+
 Shape around_axis(const Shape& shape, int64_t axis) {
   return {element_count(shape, 0, axis), shape[axis], element_count(shape, axis + 1, std::ssize(shape))};
 }
-
-}  // namespace
 
 Value reshape(Value x, const Shape& shape) {
   require(element_count(shape) == x.size(), "it cannot give {} the shape {}", format_as(x.tensor()), shape);
@@ -53,7 +66,12 @@ Value transpose(Value x, const Axes& permutation) {
   if (const Op* earlier = x.made_by("Transpose")) {
     return transpose(x.builder().value(earlier->inputs[0]), permuted(earlier->integers("perm"), permutation));
   }
-  if (x.rank() > max_transpose_rank(x.type())) return transpose_in_steps(x, permutation);
+  if (x.rank() > kMaxRank) {
+    const auto [shape, order] = merge_for_transpose(x.shape(), permutation);
+    const Value merged = reshape(x, shape);
+    return reshape(merged.rank() > kMaxRank ? transpose_in_steps(merged, order) : transpose(merged, order),
+                   permuted(x.shape(), permutation));
+  }
   return x.builder().emit("Transpose", {x}, {x.type(), permuted(x.shape(), permutation)},
                           {{"perm", unsigned_list(permutation)}});
 }
@@ -79,14 +97,18 @@ Value cast(Value x, ElementType type) {
   }
   if (x.type() == type) return x;
   if (x.constant()) return x.builder().constant(x.constant()->converted(type));
-  return x.builder().emit("Cast", {x}, {type, x.shape()});
+  const Value merged = reshape(x, port_shape(x.shape()));
+  return reshape(x.builder().emit("Cast", {merged}, {type, merged.shape()}), x.shape());
 }
 
 Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
   if (begin == 0 && end == x.dim(axis) && step == 1) return x;
   Shape shape = x.shape();
   shape[axis] = std::max<int64_t>(0, (end - begin + step - (step > 0 ? 1 : -1)) / step);
-  if (x.rank() > kMaxRank) return reshape(slice(reshape(x, around_axis(x.shape(), axis)), 1, begin, end, step), shape);
+  // With integers, a step on any but the last two axes fails to compile.
+  if (x.rank() > kMaxRank || (step != 1 && axis < x.rank() - 2 && !is_float(x.type()))) {
+    return reshape(slice(reshape(x, around_axis(x.shape(), axis)), 1, begin, end, step), shape);
+  }
   // StridedSlice does not take bool.
   if (x.type() == ElementType::boolean) {
     return cast(slice(cast(x, ElementType::int32), axis, begin, end, step), ElementType::boolean);
@@ -113,6 +135,15 @@ Value expand(Value x, const Shape& shape) {
                          {{"multiples", unsigned_list({1, now[axis], 1})}});
   }
   return reshape(x, target);
+}
+
+Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill) {
+  const auto border = [&](int64_t extent) {
+    Shape shape = x.shape();
+    shape[axis] = extent;
+    return x.builder().constant(Constant::filled({x.type(), shape}, fill));
+  };
+  return concat({border(before), x, border(after)}, axis);
 }
 
 Value concat(std::vector<Value> pieces, int64_t axis) {

@@ -5,6 +5,9 @@
 
 namespace hexglass {
 
+// The shape as (before, axis, after), which suits an op on one axis at any rank.
+Shape around_axis(const Shape& shape, int64_t axis);
+
 Value reshape(Value x, const Shape& shape);
 Value transpose(Value x, const Axes& permutation);
 
@@ -23,6 +26,8 @@ Value cast(Value x, ElementType type);
 Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
 // Repeats `x` along its axes of one element, to the shape that it broadcasts to.
 Value expand(Value x, const Shape& shape);
+// Adds elements of value `fill` at both ends of one axis.
+Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill);
 Value concat(std::vector<Value> pieces, int64_t axis);
 
 }  // namespace hexglass

@@ -23,6 +23,14 @@ struct ParamPrinter {
 
 }  // namespace
 
+Shape port_shape(const Shape& shape) {
+  const int64_t merged = std::ssize(shape) - kMaxRank + 1;
+  if (merged <= 1) return shape;
+  Shape result(shape.begin() + merged - 1, shape.end());
+  result[0] = element_count(shape, 0, merged);
+  return result;
+}
+
 std::string describe(const Program& program, const Op& op) {
   std::string text =
       fmt::format("{} = {}({})", describe_tensors(program, op.outputs), op.type, describe_tensors(program, op.inputs));
@@ -33,7 +41,7 @@ std::string describe(const Program& program, const Op& op) {
 Digest digest_of(const Program& program) {
   std::string text;
   for (const auto* ports : {&program.inputs, &program.outputs}) {
-    for (const Port& port : *ports) text += fmt::format("{:?}=%{} ", port.name, port.tensor);
+    for (const Port& port : *ports) text += fmt::format("{:?}{}=%{} ", port.name, port.shape, port.tensor);
     text += '\n';
   }
   for (const Op& op : program.ops) {

@@ -15,8 +15,9 @@ namespace hexglass {
 // A tensor's position in its Program.
 using TensorId = int;
 
-// No HTP op takes more axes. A tensor may still have more where it only passes through Reshape and Cast.
-constexpr int64_t kMaxRank = 5;
+// Some HTP ops take five axes, but many of those then fail to compile or give wrong values. So only 3-D
+// convolutions get more than four; elsewhere such a tensor exists only between Reshapes, which merge.
+constexpr int64_t kMaxRank = 4;
 
 struct Tensor : TensorType {
   std::optional<Constant> constant;
@@ -44,7 +45,12 @@ struct Op {
 struct Port {
   std::string name;
   TensorId tensor;
+  // As ONNX has it. The tensor has the same elements, in the shape that port_shape() gives.
+  Shape shape;
 };
+
+// `shape` with its leading axes merged until HTP can take it.
+Shape port_shape(const Shape& shape);
 
 // QNN ops in the order in which they run. Plain data, with no handle in it.
 struct Program {

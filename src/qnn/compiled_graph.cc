@@ -52,9 +52,11 @@ CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<const Backend> back
   library.call(log, api::kGraphFinalize, graph_, profile ? profile->handle() : nullptr, nullptr);
   if (profile) estimate_ = profile->estimate(log);
 
-  for (const Port& port : program.inputs) inputs_.push_back({port.name, program.tensors[port.tensor]});
+  for (const Port& port : program.inputs)
+    inputs_.push_back({port.name, {program.tensors[port.tensor].type, port.shape}});
   for (const Port& port : program.outputs) {
-    outputs_.push_back({port.name, program.tensors[port.tensor], is_widened_half(program, port.tensor)});
+    outputs_.push_back(
+        {port.name, {program.tensors[port.tensor].type, port.shape}, is_widened_half(program, port.tensor)});
   }
 }
 

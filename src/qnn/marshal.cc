@@ -32,11 +32,8 @@ api::Scalar scalar_of(const Param& param) {
 }  // namespace
 
 TensorDescription::TensorDescription(std::string name, const TensorType& tensor, api::TensorKind kind)
-    : name_(std::move(name)) {
-  const int64_t rank = std::ssize(tensor.shape);
-  const int64_t merged = std::min(rank, std::max<int64_t>(rank - kMaxRank, 0) + 1);
-  dimensions_.push_back(element_count(tensor.shape, 0, merged));
-  dimensions_.insert(dimensions_.end(), tensor.shape.begin() + merged, tensor.shape.end());
+    : name_(std::move(name)), dimensions_(tensor.shape.begin(), tensor.shape.end()) {
+  if (dimensions_.empty()) dimensions_.push_back(1);
   tensor_.name = name_.c_str();
   tensor_.kind = kind;
   tensor_.data_type = data_type_of(tensor.type);

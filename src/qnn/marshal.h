@@ -11,7 +11,7 @@ namespace hexglass::qnn {
 
 class TensorDescription {
  public:
-  // A scalar becomes shape [1], and axes beyond HTP's limit are merged into the first.
+  // A scalar becomes shape [1].
   TensorDescription(std::string name, const TensorType& tensor, api::TensorKind kind);
   TensorDescription(const TensorDescription&) = delete;
   TensorDescription& operator=(const TensorDescription&) = delete;

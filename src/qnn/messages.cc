@@ -32,20 +32,24 @@ void write_lines(const Log& log, const BackendLines& lines, Severity loudest) {
   }
 }
 
-// The text without the backend's source position and level tags.
-std::string_view without_tags(std::string_view text) {
+// The text on one line, without the backend's source position and level tags.
+std::string without_tags(std::string_view text) {
   for (const std::string_view tag : {"<E>", ":ERROR:"}) {
     if (const size_t at = text.find(tag); at != std::string_view::npos) text.remove_prefix(at + tag.size());
   }
-  return trimmed(text);
+  return fmt::to_string(fmt::join(split(text, '\n'), " "));
 }
 
 bool is_noise(std::string_view text) {
-  static constexpr std::array kNoise = {
-      "unexpected GraphHtpSettings option",
-      // Names an op, and often the wrong one.
-      "\" generated: ",
-  };
+  static constexpr std::array kNoise = {// Logged for every graph.
+                                        "unexpected GraphHtpSettings option",
+                                        // Repeats an earlier line with the name of an op, often the wrong one.
+                                        "\" generated: ",
+                                        // A catalogue of all that the op takes.
+                                        "Supported I/O datatype sets", "Please refer to",
+                                        // These only pass the failure up.
+                                        "call failed", "action failed", "prepare failed", "validateOpConfig failed",
+                                        "Failed to validate op", "Failed to finalize"};
   return std::ranges::any_of(kNoise, [&](const char* noise) { return text.find(noise) != std::string_view::npos; });
 }
 
@@ -76,12 +80,15 @@ api::LogLevel backend_level_for(const Log& log) {
   return log.shows(Severity::info) ? api::kLogInfo : api::kLogWarn;
 }
 
+std::string_view gist(std::string_view line) { return line.substr(0, line.find("(0x")); }
+
 std::vector<std::string> telling_lines(const BackendLines& lines) {
   std::vector<std::string> telling;
   for (const BackendLine& line : lines) {
     if (own_severity(line.level) != Severity::error || is_noise(line.text)) continue;
-    const std::string_view text = without_tags(line.text);
-    if (!text.empty() && std::ranges::find(telling, text) == telling.end()) telling.emplace_back(text);
+    const std::string text = without_tags(line.text);
+    const auto is_repeat = [&](const std::string& earlier) { return gist(earlier) == gist(text); };
+    if (!text.empty() && std::ranges::none_of(telling, is_repeat)) telling.push_back(text);
     if (telling.size() == kMostTellingLines) break;
   }
   return telling;

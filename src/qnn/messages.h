@@ -26,6 +26,9 @@ void log_outcome(const Log& log, const BackendLines& lines, Outcome outcome);
 // The backend level at which no line that `log` could show is missed.
 api::LogLevel backend_level_for(const Log& log);
 
+// A line up to the id of an op: what repeats of one complaint have in common.
+std::string_view gist(std::string_view line);
+
 // The few error lines that say why a call failed, without those that appear on every call or only pass a code along.
 std::vector<std::string> telling_lines(const BackendLines& lines);
 

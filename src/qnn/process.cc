@@ -41,7 +41,7 @@ void receive_log_line(const char* format, uint32_t level, uint64_t /*timestamp*/
   char text[kLongestLine];
   if (format == nullptr || std::vsnprintf(text, sizeof text, format, arguments) < 0) return;
   try {
-    for (std::string& line : split(text, '\n')) keep({level, std::move(line)});
+    keep({level, std::string(trimmed(text))});
   } catch (...) {
     // Out of memory. Losing the line is better than unwinding through the backend.
     return;

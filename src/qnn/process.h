@@ -12,6 +12,7 @@ namespace hexglass::qnn {
 
 struct BackendLine {
   uint32_t level;
+  // May hold newlines.
   std::string text;
 };
 using BackendLines = std::vector<BackendLine>;

@@ -7,6 +7,7 @@ namespace hexglass {
 void rewrite(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
   drop_idle_transposes(program, accepts);
+  shield_windows(program, accepts);
   merge_duplicates(program, accepts);
   give_outputs_own_tensors(program);
 }

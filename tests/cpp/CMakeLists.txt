@@ -1,0 +1,25 @@
+# The Python tests drive these two.
+add_library(shim_backend MODULE shim_backend.cc)
+target_link_libraries(shim_backend PRIVATE hexglass_settings)
+
+add_executable(shutdown_host shutdown_host.cc)
+target_link_libraries(shutdown_host PRIVATE hexglass_settings headers::onnxruntime-cpp)
+target_compile_definitions(shutdown_host PRIVATE ORT_API_MANUAL_INIT)
+
+# The sanitizer builds are for the host program; they configure the rest only so that clang-tidy sees it.
+if(HEXGLASS_SANITIZE)
+  set(optional EXCLUDE_FROM_ALL)
+endif()
+
+hexglass_headers(doctest 2.4.12 doctest/doctest.h "" "")
+file(GLOB sources CONFIGURE_DEPENDS test_*.cc)
+add_executable(unit_tests ${optional} ${sources})
+target_link_libraries(unit_tests PRIVATE hexglass_core headers::doctest)
+target_compile_options(unit_tests PRIVATE -O0)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
+add_test(NAME unit_tests COMMAND unit_tests)
+
+add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/options.cc)
+target_link_libraries(write_docs PRIVATE hexglass_core)
+target_compile_options(write_docs PRIVATE -O0)
+add_test(NAME generated_docs_are_current COMMAND write_docs "${PROJECT_SOURCE_DIR}/docs" --check)

@@ -1,5 +1,8 @@
+import pytest
+from builds import shim_path
 from hypothesis import HealthCheck, settings
 
+import hexglass
 from hexglass.testing import npu
 
 __all__ = ["npu"]
@@ -14,3 +17,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("hexglass")
+
+
+@pytest.fixture
+def shim(monkeypatch):
+    """Sets the shim backend's variables, such as `fail="QnnGraph_execute"`, and gives the options that select it."""
+
+    def steer(**settings):
+        monkeypatch.setenv("SHIM_BACKEND", hexglass.get_qnn_htp_path())
+        for name, value in settings.items():
+            monkeypatch.setenv(f"SHIM_{name.upper()}", str(value))
+        return {"backend_path": shim_path()}
+
+    return steer

@@ -1,0 +1,139 @@
+// A backend that passes every call to the real one, and adds the faults that the simulator cannot produce.
+// Environment variables steer it, and are read at each call:
+//   SHIM_BACKEND   the real library
+//   SHIM_LOG_IN    a call, such as QnnGraph_finalize, that logs one line at each level
+//   SHIM_FAIL      a call that returns 1003 after doing its work
+//   SHIM_FAIL_OP   finalize fails for a graph that holds an op of this type
+//   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
+//   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
+//   SHIM_API_MAJOR the core API version to claim
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "qnn/api.h"
+
+namespace {
+
+using namespace hexglass::qnn::api;
+
+constexpr Status kSystemError = 1003;
+
+const Provider* real = nullptr;
+std::atomic<LogCallback*> callback = nullptr;
+thread_local std::vector<std::string> op_types;
+
+struct {
+  Provider provider;
+  std::array<void*, 68> functions;
+} shim;
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void say(uint32_t level, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  if (LogCallback* log = callback) log(format, level, 0, arguments);
+  va_end(arguments);
+}
+
+template <const auto& kSlot, typename... Args>
+Status forward(Args... args) {
+  if (setting("SHIM_LOG_IN") == kSlot.name) {
+    for (const uint32_t level : {1, 2, 3, 4, 5, 9}) say(level, "shim line at level %u", level);
+  }
+  const Status status = function_at(*real, kSlot)(args...);
+  return setting("SHIM_FAIL") == kSlot.name ? kSystemError : status;
+}
+
+template <typename... Args>
+void install(Slot<Args...> slot, Status (*function)(Args...)) {
+  shim.functions.at(slot.index) = reinterpret_cast<void*>(function);
+}
+
+template <const auto&... kSlots>
+void install_forwards() {
+  const auto install_one = []<const auto & kSlot, typename... Args>(Slot<Args...> slot) {
+    install(slot, forward<kSlot, Args...>);
+  };
+  (install_one.template operator()<kSlots>(kSlots), ...);
+}
+
+Status create_log(LogCallback* receiver, uint32_t level, Handle* log) {
+  const bool is_first = callback.exchange(receiver) == nullptr;
+  if (is_first && !setting("SHIM_CHATTER").empty()) {
+    std::thread([] {
+      for (uint32_t count = 0;; ++count) {
+        say(1 + count % 5, "shim chatter %u", count);
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+      }
+    }).detach();
+  }
+  return forward<kLogCreate>(receiver, level, log);
+}
+
+Status create_graph(Handle context, const char* name, ConfigList configs, Handle* graph) {
+  op_types.clear();
+  for (ConfigList config = configs; *config != nullptr; ++config) {
+    const auto& htp = *static_cast<const HtpGraphConfig*>((*config)->custom);
+    say(kLogInfo, "shim graph option %u = %u, %d", htp.option, htp.number, static_cast<int>(htp.amount));
+  }
+  return forward<kGraphCreate>(context, name, configs, graph);
+}
+
+Status add_node(Handle graph, OpConfig op) {
+  op_types.emplace_back(op.type);
+  return forward<kGraphAddNode>(graph, op);
+}
+
+Status finalize(Handle graph, Handle profile, Handle signal) {
+  const Status status = forward<kGraphFinalize>(graph, profile, signal);
+  const std::string most = setting("SHIM_MOST_OPS");
+  if (std::ranges::count(op_types, setting("SHIM_FAIL_OP")) > 0 ||
+      (!most.empty() && op_types.size() > std::stoul(most))) {
+    say(kLogError, "shim cannot schedule this graph");
+    return kSystemError;
+  }
+  return status;
+}
+
+void load() {
+  void* library = dlopen(setting("SHIM_BACKEND").c_str(), RTLD_NOW | RTLD_LOCAL);
+  const Provider** providers = nullptr;
+  uint32_t count = 0;
+  reinterpret_cast<GetProviders*>(dlsym(library, "QnnInterface_getProviders"))(&providers, &count);
+  real = providers[0];
+  shim.provider = *real;
+  std::copy_n(reinterpret_cast<void* const*>(real + 1), shim.functions.size(), shim.functions.begin());
+  install_forwards<kBackendCreate, kBackendValidateOpConfig, kBackendFree, kContextCreate, kContextFree, kGraphExecute,
+                   kTensorCreateGraphTensor, kLogFree, kDeviceCreate, kDeviceFree>();
+  install(kLogCreate, create_log);
+  install(kGraphCreate, create_graph);
+  install(kGraphAddNode, add_node);
+  install(kGraphFinalize, finalize);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] Status QnnInterface_getProviders(const Provider*** providers,
+                                                                           uint32_t* count) {
+  static std::once_flag loaded;
+  std::call_once(loaded, load);
+  const std::string major = setting("SHIM_API_MAJOR");
+  shim.provider.core_version.major = major.empty() ? real->core_version.major : std::stoul(major);
+  static const Provider* list = &shim.provider;
+  *providers = &list;
+  *count = 1;
+  return 0;
+}

@@ -1,0 +1,17 @@
+"""Reads what the plugin logged through ONNX Runtime's default logger."""
+
+import re
+
+_RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[([VIWEF]):onnxruntime:([^\]]*)\] ")
+
+
+def records(stderr, *, only_plugin=True):
+    """(severity letter, text) for each message."""
+    parts = _RECORD.split(re.sub(r"\x1b\[[\d;]*m", "", stderr))[1:]
+    found = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    return [(severity, text.strip()) for severity, place, text in found if "Hexglass" in place or not only_plugin]
+
+
+def loud(stderr):
+    """The warnings and errors of the plugin and of ONNX Runtime itself."""
+    return [record for record in records(stderr, only_plugin=False) if record[0] in "WEF"]

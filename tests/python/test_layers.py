@@ -1,0 +1,52 @@
+"""The include rules of docs/architecture.md."""
+
+import re
+import subprocess
+
+from builds import ROOT
+
+import hexglass
+
+ARROWS = {
+    "base": [],
+    "graph": ["base"],
+    "program": ["base"],
+    "lower": ["graph", "program"],
+    "rewrite": ["program"],
+    "qnn": ["program"],
+    "compiler": ["lower", "rewrite", "qnn"],
+    "runtime": ["qnn"],
+    "plugin": ["compiler", "runtime"],
+}
+
+
+def reachable(layer):
+    return {layer}.union(*map(reachable, ARROWS[layer]))
+
+
+def violations(layer, source):
+    allowed = reachable(layer)
+    found = [path for path in re.findall(r'#\s*include\s*"([^"]+)"', source) if path.split("/")[0] not in allowed]
+    system = re.findall(r"#\s*include\s*<([^>]+)>", source)
+    found += [path for path in system if path.split("/")[0] in ARROWS]
+    return found + [path for path in system if "onnxruntime" in path and layer != "plugin"]
+
+
+def test_each_layer_includes_only_what_it_may():
+    assert {folder.name for folder in (ROOT / "src").iterdir()} == ARROWS.keys()
+    found = {str(file): violations(file.parent.name, file.read_text()) for file in ROOT.glob("src/*/*")}
+    assert {file: paths for file, paths in found.items() if paths} == {}
+
+
+def test_the_rule_catches_each_kind_of_violation():
+    source = '#include "qnn/api.h"\n#include "../qnn/api.h"\n#include <onnxruntime_c_api.h>\n#include "base/log.h"'
+    assert violations("lower", source) == ["qnn/api.h", "../qnn/api.h", "onnxruntime_c_api.h"]
+
+
+def test_the_plugin_exports_two_symbols_and_links_only_the_system():
+    def read(*command):
+        return subprocess.check_output([*command, hexglass.get_library_path()], text=True)
+
+    assert set(read("nm", "-D", "--defined-only", "-j").split()) == {"CreateEpFactories", "ReleaseEpFactory"}
+    needed = re.findall(r"NEEDED\s+([\w+-]+)", read("objdump", "-p"))
+    assert {name for name in needed if not name.startswith("ld-")} <= {"libstdc++", "libm", "libgcc_s", "libc"}

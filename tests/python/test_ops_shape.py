@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from graphs import check_node, integers, model, normal
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
+
+tensors = st.builds(
+    lambda shape, dtype: integers(*shape, low=-2, high=3, dtype=dtype),
+    array_shapes(max_dims=6, max_side=3),
+    st.sampled_from([np.float32, np.float16, np.int32, np.int64, np.bool_]),
+)
+
+
+def axes_of(x):
+    return st.integers(-x.ndim, x.ndim - 1)
+
+
+@given(x=tensors, data=st.data())
+def test_transpose(npu, x, data):
+    check_node(npu, "Transpose", [x], perm=data.draw(st.permutations(range(x.ndim))))
+
+
+@given(x=tensors, data=st.data())
+def test_concat(npu, x, data):
+    axis = data.draw(axes_of(x))
+    check_node(npu, "Concat", [x, np.take(x, [], axis), np.take(x, [0, -1], axis)], axis=axis)
+
+
+@given(x=tensors, data=st.data())
+def test_gather(npu, x, data):
+    axis = data.draw(axes_of(x))
+    indices = integers(
+        *data.draw(array_shapes(min_dims=0, max_dims=2, max_side=3)), low=-x.shape[axis], high=x.shape[axis]
+    )
+    check_node(npu, "Gather", [x, indices], constants=data.draw(st.sampled_from([(), (0,), (1,)])), axis=axis)
+
+
+@given(x=tensors, step=st.sampled_from([1, 2, -1, -2]), data=st.data())
+def test_slice(npu, x, step, data):
+    axis = data.draw(axes_of(x))
+    start = data.draw(st.integers(-x.shape[axis], x.shape[axis] - 1))
+    end = 2**62 * np.sign(step)
+    check_node(npu, "Slice", [x, [start], [end], [axis], [step]], constants=[1, 2, 3, 4])
+
+
+def test_reshaping(npu):
+    x = normal(2, 1, 6)
+    check_node(npu, "Reshape", [x, [0, 3, -1]], constants=[1])
+    check_node(npu, "Flatten", [x], axis=2)
+    check_node(npu, "Squeeze", [x], opset=11, axes=[1])
+    check_node(npu, "Unsqueeze", [integers(3), [0, 2]], constants=[1])
+    check_node(npu, "Identity", [integers(3)])
+    check_node(npu, "Dropout", [x])
+
+
+def test_a_shape_that_arrives_at_run_time_is_refused(npu):
+    graph = "g (float[6] x, int64[2] s) => (float[2,3] y) { y = Reshape(x, s) }"
+    assert "gets its shape or axes from 's' at run time" in npu.refusal(model(graph))
+
+
+def test_an_index_out_of_range_is_an_error(npu):
+    session = npu.session(
+        model("g (int64[2] i) => (float[2,4] y) { y = Gather(t, i) }", t=normal(5, 4)), fallback=False
+    )
+    with pytest.raises(Exception, match="out of range"):
+        session.run(None, {"i": np.array([1, 5])})
+
+
+def test_an_empty_tensor_stays_on_the_cpu(npu):
+    npu.assert_matches_cpu(model("g (float[0,4] x) => (float[0,4] y) { y = Relu(x) }"), on_cpu=["y"])
+
+
+def test_inputs_and_outputs_are_bound_by_name(npu):
+    npu.assert_matches_cpu(
+        model("""g (float[3] unused, float[3] _t1, float[3] a)
+            => (float[3] z, float[3] inner, float[3] same, float[3] a) {
+            inner = Sub(a, _t1)  z = Tanh(inner)  same = Sub(a, _t1) }""")
+    )

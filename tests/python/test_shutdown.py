@@ -1,0 +1,91 @@
+"""Every way to end a session, each in a process of its own, at VERBOSE, on the oldest and the newest ONNX Runtime."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import onnxruntime
+import pytest
+from builds import BUILD, OLDEST_ORT, shim_path
+from graphs import model
+
+import hexglass
+
+PACKAGES = {"oldest": OLDEST_ORT, "newest": Path(onnxruntime.__file__).parents[1]}
+SANITIZER_OPTIONS = {
+    # Neither ONNX Runtime nor Qualcomm's library frees everything at exit.
+    "ASAN_OPTIONS": "detect_leaks=0",
+    "TSAN_OPTIONS": "halt_on_error=1",
+}
+
+PROLOGUE = """
+import sys, gc, numpy, onnxruntime as ort, hexglass
+assert ort.__file__.startswith(sys.argv[2])
+ort.set_default_logger_severity(0)
+def run(session):
+    assert session.run(None, {"x": numpy.ones(4, "f")})[0].tolist() == [-1] * 4
+    return session
+def start(**provider_options):
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    return run(hexglass.session(sys.argv[1], options, **provider_options))
+"""
+PYTHON_SCENARIOS = {
+    "either_order": "a, b = start(), start(); del a; run(b); c = start(backend_log='raw'); del c; run(b); del b",
+    "exit_with_session_alive": "a = start(backend_log='raw'); cycle = [start()]; cycle.append(cycle)",
+    "register_again": "start(); ort.unregister_execution_provider_library(hexglass.EP_NAME); a = start()",
+    "failed_creation": "import pytest\nwith pytest.raises(Exception, match='vtcm_mb'): start(vtcm_mb=99)\nstart()",
+}
+
+
+@pytest.fixture(scope="module")
+def negation(tmp_path_factory):
+    path = tmp_path_factory.mktemp("shutdown") / "negation.onnx"
+    onnx.save(model("g (float[4] x) => (float[4] y) { y = Neg(x) }"), path)
+    return path
+
+
+def assert_ends_well(command, **environment):
+    done = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", env=os.environ | environment, timeout=120
+    )
+    assert (done.returncode, "done" in done.stdout.splitlines()) == (0, True), done.stdout + done.stderr[-6000:]
+    assert "while releasing" not in done.stderr
+
+
+@pytest.mark.parametrize("runtime", PACKAGES)
+@pytest.mark.parametrize("build", ["release", "address", "thread"])
+@pytest.mark.parametrize(
+    ("scenario", "needs_shim"),
+    [
+        ("first_ends_first", False),
+        ("last_ends_first", False),
+        ("empty_logging_function", False),
+        ("logging_function", False),
+        ("exit_with_session_alive", False),
+        ("session_destroyed_during_exit", False),
+        ("register_again", False),
+        ("unregister_with_session_alive", False),
+        ("failed_creation", True),
+        ("backend_thread_logs", True),
+    ],
+)
+def test_a_cpp_application(negation, scenario, needs_shim, build, runtime):
+    [library] = PACKAGES[runtime].glob("onnxruntime/capi/libonnxruntime.so.*")
+    backend = shim_path(build) if needs_shim else hexglass.get_qnn_htp_path()
+    host, plugin = BUILD / build / "tests/cpp/shutdown_host", BUILD / build / "libhexglass.so"
+    assert_ends_well(
+        [host, scenario, library, plugin, backend, negation],
+        SHIM_BACKEND=hexglass.get_qnn_htp_path(),
+        **SANITIZER_OPTIONS,
+    )
+
+
+@pytest.mark.parametrize("runtime", PACKAGES)
+@pytest.mark.parametrize("scenario", PYTHON_SCENARIOS)
+def test_a_python_application(negation, scenario, runtime):
+    program = f"{PROLOGUE}\n{PYTHON_SCENARIOS[scenario]}\nprint('done')"
+    search_path = os.pathsep.join([str(PACKAGES[runtime]), *sys.path])
+    assert_ends_well([sys.executable, "-c", program, negation, PACKAGES[runtime]], PYTHONPATH=search_path)

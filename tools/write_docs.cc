@@ -1,0 +1,64 @@
+// Fills in the parts of docs/ that come from tables in the code: write_docs DOCS_FOLDER [--check]
+#include <fstream>
+#include <sstream>
+
+#include "base/os.h"
+#include "lower/registry.h"
+#include "plugin/options.h"
+
+namespace hexglass {
+namespace {
+
+std::string chips_table() {
+  std::map<std::tuple<int, int, bool>, std::vector<std::string>> rows;
+  for (const qnn::Chip& chip : qnn::all_chips()) {
+    rows[{chip.arch, chip.vtcm_mb, chip.has_float}].push_back(
+        chip.name.empty() ? fmt::to_string(chip.soc_model) : fmt::format("{} ({})", chip.name, chip.soc_model));
+  }
+  std::string table = "| Generation | VTCM, MiB | Runs float | Chips |\n|---|---|---|---|\n";
+  for (const auto& [kind, chips] : rows) {
+    const auto& [arch, vtcm_mb, has_float] = kind;
+    table += fmt::format("| v{} | {} | {} | {} |\n", arch, vtcm_mb, has_float ? "yes" : "no", fmt::join(chips, ", "));
+  }
+  return table;
+}
+
+std::string operators_table() {
+  std::string table = "| Operator | Limits |\n|---|---|\n";
+  for (const auto& [name, entry] : all_operators()) table += fmt::format("| {} | {} |\n", name, entry.limits);
+  return table;
+}
+
+// Replaces what stands between the markers of `part`. Returns whether the page was current.
+bool fill(const std::filesystem::path& page, const std::string& part, const std::string& content, bool only_check) {
+  std::ostringstream buffer;
+  buffer << std::ifstream(page).rdbuf();
+  const std::string text = buffer.str(), opening = fmt::format("<!-- generated: {} -->\n", part);
+  const size_t begin = text.find(opening), end = text.find("<!-- end -->", begin);
+  if (end == std::string::npos) fail("{} lacks the markers of '{}'", page.string(), part);
+  const std::string filled = text.substr(0, begin) + opening + content + text.substr(end);
+  if (filled == text) return true;
+  if (only_check) {
+    fmt::print("{} is out of date: run `make docs`\n", page.string());
+  } else {
+    os::write_atomically(page, filled);
+  }
+  return !only_check;
+}
+
+}  // namespace
+}  // namespace hexglass
+
+int main(int argc, char** argv) try {
+  using namespace hexglass;
+  if (argc < 2) fail("usage: write_docs DOCS_FOLDER [--check]");
+  const std::filesystem::path docs = argv[1];
+  const bool only_check = argc > 2;
+  const bool is_current = fill(docs / "options.md", "options", options_table(), only_check) &&
+                          fill(docs / "options.md", "chips", chips_table(), only_check) &&
+                          fill(docs / "operators.md", "operators", operators_table(), only_check);
+  return is_current ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}
