@@ -13,7 +13,7 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build plugin quick docs demo test lint format bench wheel venv compiler git clang-tools
+.PHONY: build plugin quick docs demo test lint format bench wheel venv compiler git chromium clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -36,7 +36,7 @@ docs: build/quick/build.ninja
 demo: plugin
 	$(BIN)/python examples/sentence_similarity.py
 
-test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest | git
+test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest | git chromium
 	$(BIN)/cmake --build build/address
 	$(BIN)/cmake --build build/thread
 	$(BIN)/ctest --test-dir build/release --output-on-failure
@@ -86,6 +86,9 @@ compiler:
 
 git:
 	$(call need,command -v git,git)
+
+chromium:
+	$(call need,command -v chromium,chromium)
 
 clang-tools:
 	$(call need,(command -v clang-format && command -v run-clang-tidy),clang-format clang-tidy)
