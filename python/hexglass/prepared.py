@@ -30,6 +30,7 @@ def prepared(model: Model) -> Iterator[Model]:
         path = Path(folder, "prepared.onnx")
         _save_optimised(model, path)
         saved = load_model(path)
+        _restore_expanded_ops(saved.proto.graph, model.proto.graph)
         proto = onnx.shape_inference.infer_shapes(saved.proto)
         for graph in all_graphs(proto.graph):
             for node in graph.node:
@@ -39,15 +40,45 @@ def prepared(model: Model) -> Iterator[Model]:
 
 def _save_optimised(model: Model, path: Path) -> None:
     options = session_options(model)
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level = _LOG_ONLY_FATAL
-    options.optimized_model_filepath = str(path)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "prepared.data")
-    options.add_session_config_entry("session.disable_prepacking", "1")
     try:
-        ort.InferenceSession(model.proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
+        # A session would save the model too, but only after wrapping float16 nodes in Casts for the CPU's sake.
+        ort.ModelCompiler(
+            options,
+            model.proto.SerializeToString(),
+            external_initializers_file_path="prepared.data",
+            graph_optimization_level=ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+        ).compile_to_file(str(path))
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise HexglassError(f"ONNX Runtime cannot load the model: {' '.join(ort_message(error).split())}") from error
+
+
+def _restore_expanded_ops(graph: onnx.GraphProto, original: onnx.GraphProto) -> None:
+    """An op with no CPU kernel, such as HardSwish, is saved as its definition, but reaches the plugin whole."""
+    available = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+    available.update(name for node in graph.node for name in node.output)
+    producers = {name: node for node in graph.node for name in node.output}
+    for node in original.node:
+        last = producers.get(node.output[0]) if len(node.output) == 1 else None
+        if last is None or last.op_type == node.op_type or not onnx.defs.has(node.op_type, node.domain):
+            continue
+        schema = onnx.defs.get_schema(node.op_type, node.domain)
+        if (schema.has_function or schema.has_context_dependent_function) and available.issuperset(node.input):
+            last.CopyFrom(node)
+    needed = {output.name for output in graph.output}
+    for index in reversed(range(len(graph.node))):
+        if needed.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            needed.update(values_read(graph.node[index]))
+
+
+def values_read(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and for If, Loop and Scan every name that their bodies use."""
+    bodies = [body for attribute in node.attribute if attribute.HasField("g") for body in all_graphs(attribute.g)]
+    inner = [name for body in bodies for step in body.node for name in step.input]
+    returned = [output.name for body in bodies for output in body.output]
+    return [name for name in dict.fromkeys((*node.input, *inner, *returned)) if name]
 
 
 def unoptimised_options(model: Model, *, cpu_fallback: bool = True) -> ort.SessionOptions:
