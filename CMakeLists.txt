@@ -31,19 +31,20 @@ hexglass_headers(onnxruntime-cpp "1.24.2 *_cpu" onnxruntime_c_api.h "define ORT_
 hexglass_headers(fmt 12.2.0 fmt/base.h "define FMT_VERSION 1[1-9]" "")
 hexglass_headers(nlohmann_json 3.12.0 nlohmann/json.hpp "" "")
 hexglass_headers(xxhash 0.8.3 xxhash.h "XXH3_128bits" "")
+hexglass_headers(libsqlite 3.53.4 sqlite3.h "" "")
 find_package(Threads REQUIRED)
 
 add_library(hexglass_settings INTERFACE)
 target_include_directories(hexglass_settings INTERFACE src)
 target_compile_definitions(hexglass_settings INTERFACE FMT_HEADER_ONLY HEXGLASS_VERSION="${PROJECT_VERSION}")
-target_link_libraries(hexglass_settings INTERFACE headers::fmt headers::nlohmann_json headers::xxhash Threads::Threads
-                                                  ${CMAKE_DL_LIBS})
+target_link_libraries(hexglass_settings INTERFACE headers::fmt headers::nlohmann_json headers::xxhash
+                                                  headers::libsqlite Threads::Threads ${CMAKE_DL_LIBS})
 
 # Each folder of src/ is a layer; docs/architecture.md says which may include which.
 add_library(hexglass_core STATIC)
 target_link_libraries(hexglass_core PUBLIC hexglass_settings)
 set_target_properties(hexglass_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(layer base graph program lower rewrite qnn compiler runtime)
+foreach(layer base graph program lower rewrite qnn compiler runtime dump)
   file(GLOB sources CONFIGURE_DEPENDS src/${layer}/*.cc)
   target_sources(hexglass_core PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
@@ -61,6 +62,5 @@ install(TARGETS hexglass LIBRARY DESTINATION hexglass)
 if(HEXGLASS_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
-  add_custom_target(tidy COMMAND run-clang-tidy -quiet -p "${PROJECT_BINARY_DIR}"
-                                 -config-file "${PROJECT_SOURCE_DIR}/.clang-tidy" USES_TERMINAL)
+  add_custom_target(tidy COMMAND run-clang-tidy -quiet -p "${PROJECT_BINARY_DIR}" USES_TERMINAL)
 endif()

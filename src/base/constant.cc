@@ -172,6 +172,12 @@ Digest Constant::digest() const {
   return source_->digest;
 }
 
+Constant Constant::part(int64_t first, int64_t count) const {
+  const Bytes all = bytes();
+  const size_t size = element_size(type());
+  return holding({type(), {count}}, {all.view.subspan(first * size, count * size), all.owner});
+}
+
 Constant Constant::reshaped(Shape shape) const {
   require(element_count(shape) == size(), "its constant {} does not have the shape {}", tensor_, shape);
   return {{type(), std::move(shape)}, source_};

@@ -23,6 +23,7 @@ class Constant {
  public:
   // `data` must outlive this constant and all that are derived from it.
   static Constant view(TensorType tensor, const void* data);
+  static Constant holding(TensorType tensor, const Bytes& bytes);
   static Constant copy(TensorType tensor, const void* data);
   static Constant of(TensorType tensor, const std::vector<double>& numbers);
   static Constant of(TensorType tensor, const std::vector<int64_t>& integers);
@@ -41,6 +42,8 @@ class Constant {
   // Equal digests mean equal bytes. The type and shape are not covered.
   Digest digest() const;
 
+  // `count` elements from `first` on, as a vector.
+  Constant part(int64_t first, int64_t count) const;
   Constant reshaped(Shape shape) const;
   Constant transposed(const Axes& permutation) const;
   Constant converted(ElementType type) const;
@@ -48,7 +51,7 @@ class Constant {
  private:
   struct Source;
   Constant(TensorType tensor, std::shared_ptr<const Source> source);
-  static Constant holding(TensorType tensor, const Bytes& bytes);
+
   // `fill` writes the result from this constant's bytes; `recipe` must tell it from any other way to do so.
   Constant derived(TensorType tensor, const std::string& recipe,
                    std::function<void(const std::byte* from, std::byte* to)> fill) const;

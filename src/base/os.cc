@@ -1,7 +1,9 @@
 #include "base/os.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <malloc.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -29,6 +31,38 @@ std::optional<std::string> environment(const char* name) {
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
 }
+
+std::map<std::string, std::string> environment_with_prefix(std::string_view prefix) {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (!text.starts_with(prefix) || equals >= text.size() - 1) continue;
+    variables.emplace(text.substr(prefix.size(), equals - prefix.size()), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+int process_id() { return getpid(); }
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  fail("cannot write to standard output: {}", std::generic_category().message(errno));
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  descriptor_ = error ? -1 : open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor_ < 0)
+    fail("cannot use the folder '{}': {}", folder.string(),
+         error ? error.message() : std::generic_category().message(errno));
+  // Some network file systems have no locks, and one writer there needs none.
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
 
 void write_atomically(const std::filesystem::path& path, std::string_view content) {
   const auto give_up = [&](const std::error_code& cause) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,6 +26,26 @@ std::filesystem::path module_of(const void* address);
 
 // Nothing for a variable that is unset or empty.
 std::optional<std::string> environment(const char* name);
+
+// The variables that start with `prefix` and are not empty, by the rest of their names.
+std::map<std::string, std::string> environment_with_prefix(std::string_view prefix);
+
+int process_id();
+
+// Writes to standard output at once.
+void print(std::string_view text);
+
+// Keeps out other holders of a folder's lock, in any process. Makes the folder if it is missing.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
 
 // Readers see the old file or the whole new one. Makes the folder if it is missing.
 void write_atomically(const std::filesystem::path& path, std::string_view content);

@@ -1,10 +1,13 @@
 #include "compiler/compiler.h"
 
+#include <algorithm>
+
 #include "base/os.h"
 #include "base/stopwatch.h"
 #include "compiler/blame.h"
 #include "compiler/diagnosis.h"
 #include "compiler/placement.h"
+#include "compiler/twin.h"
 #include "rewrite/rewrite.h"
 
 namespace hexglass {
@@ -41,14 +44,14 @@ class GraphCompiler {
       plan_.partitions.clear();
       for (const Candidates& members : partitions) compile_partition(members);
     } while (plan_.partitions.size() < partitions.size());
+    for (size_t i = 0; i < partitions.size(); ++i) plan_.partitions[i].twin = compile_twin(partitions[i]);
     plan_.verdicts = placement_.verdicts(partitions);
     return std::move(plan_);
   }
 
  private:
-  Program build(const Candidates& members) {
+  Program rewritten(Program program) {
     const Stopwatch stopwatch;
-    Program program = placement_.program_of(members);
     const qnn::Validator validator(log_, *backend_);
     rewrite(program, [&](const Program& draft, const Op& op) { return !validator.objection(draft, op); });
     plan_.timings.rewrite_seconds += stopwatch.seconds();
@@ -69,11 +72,38 @@ class GraphCompiler {
     return result;
   }
 
-  void compile_partition(const Candidates& members) {
-    const Program program = build(members);
+  const Compilation& compile_once(const Program& program) {
     const Digest digest = digest_of(program);
     if (!memo_.contains(digest)) memo_[digest] = compile(program);
-    const Compilation& result = memo_[digest];
+    return memo_[digest];
+  }
+
+  std::vector<TwinStage> compile_twin(const Candidates& members) {
+    if (!settings_.values_to_tap) return {};
+    const std::set<std::string> taps = taps_within(graph_, members, settings_);
+    if (std::ranges::includes(escaping_values(graph_, nodes_of(members)), taps)) return {};
+    std::vector<TwinStage> twin;
+    for (const Candidates& stage : twin_stages(graph_, members, taps)) compile_stage(stage, taps, twin);
+    return twin;
+  }
+
+  void compile_stage(const Candidates& stage, const std::set<std::string>& taps, std::vector<TwinStage>& twin) {
+    Program program = twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_));
+    const Compilation result = program.outputs.empty() ? Compilation() : compile_once(rewritten(std::move(program)));
+    if (!result.failure) return twin.push_back({nodes_of(stage), result.graph});
+    if (stage.size() == 1) {
+      throw result.failure->explained(
+          fmt::format("HTP cannot compile {} with its values tapped for the dump. Leave it out with a filter.",
+                      describe_nodes(graph_, nodes_of(stage))));
+    }
+    qnn::log_outcome(log_, result.failure->lines(), qnn::Outcome::recovered);
+    compile_stage(part_of(stage, 0, stage.size() / 2), taps, twin);
+    compile_stage(part_of(stage, stage.size() / 2, stage.size()), taps, twin);
+  }
+
+  void compile_partition(const Candidates& members) {
+    const Program program = rewritten(placement_.program_of(members));
+    const Compilation& result = compile_once(program);
     if (result.failure) return recover(members, *result.failure);
 
     Partition partition{.nodes = nodes_of(members), .graph = result.graph, .compile_seconds = result.seconds};
@@ -91,7 +121,7 @@ class GraphCompiler {
       if (units > 1) qnn::log_outcome(log_, step.lines(), qnn::Outcome::recovered);
     };
     const Trial trial = [&](size_t begin, size_t end) -> std::optional<qnn::CallFailed> {
-      const Program program = build(part_of(members, begin, end));
+      const Program program = rewritten(placement_.program_of(part_of(members, begin, end)));
       std::optional<qnn::CallFailed> result = program.outputs.empty() ? std::nullopt : compile(program).failure;
       if (result) log_step(end - begin, *result);
       return result;

@@ -16,16 +16,6 @@ std::vector<std::string> value_names(const Graph& graph, const std::vector<Value
   return names;
 }
 
-std::set<std::string> escaping_values(const Graph& graph, const std::vector<NodeId>& nodes) {
-  std::set<std::string> names;
-  for (const NodeId node : nodes) {
-    for (const ValueId output : graph.nodes[node].outputs) {
-      if (output != kAbsent && graph.escapes(output, nodes)) names.insert(graph.values[output].name);
-    }
-  }
-  return names;
-}
-
 bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
   const auto is_outside = [&](NodeId node) { return !std::ranges::binary_search(nodes, node); };
   const auto is_read_outside = [&](ValueId value) {
@@ -38,6 +28,16 @@ bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
 }
 
 }  // namespace
+
+std::set<std::string> escaping_values(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::set<std::string> names;
+  for (const NodeId node : nodes) {
+    for (const ValueId output : graph.nodes[node].outputs) {
+      if (output != kAbsent && graph.escapes(output, nodes)) names.insert(graph.values[output].name);
+    }
+  }
+  return names;
+}
 
 std::vector<NodeId> nodes_of(const Candidates& members) {
   std::vector<NodeId> nodes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "compiler/plan.h"
 #include "compiler/settings.h"
@@ -51,5 +52,8 @@ class Placement {
 
 // Sorted.
 std::vector<NodeId> nodes_of(const Candidates& members);
+
+// The names of the values that `nodes` (sorted) compute and that the rest of the graph needs.
+std::set<std::string> escaping_values(const Graph& graph, const std::vector<NodeId>& nodes);
 
 }  // namespace hexglass

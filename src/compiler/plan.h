@@ -55,12 +55,21 @@ struct OpRecord {
   std::vector<TensorId> inputs, outputs;
 };
 
+// See twin.h.
+struct TwinStage {
+  std::vector<NodeId> nodes;
+  // Null if nothing is wanted from these nodes.
+  std::shared_ptr<qnn::CompiledGraph> graph;
+};
+
 struct Partition {
   std::vector<NodeId> nodes;
   std::vector<std::string> node_names;
   std::vector<OpRecord> ops;
   std::shared_ptr<qnn::CompiledGraph> graph;
   double compile_seconds = 0;
+  // Empty unless values inside the partition are tapped.
+  std::vector<TwinStage> twin;
 };
 
 // A compile that failed, narrowed to the nodes that cause it.

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "graph/graph.h"
 #include "qnn/compiled_graph.h"
 
 namespace hexglass {
@@ -13,6 +15,8 @@ struct CompilerSettings {
   bool allows_cpu_fallback = true;
   // How long the search for the nodes behind failed compiles may take, for one graph.
   double blame_seconds = 120;
+  // The values of a node that are to be visible from outside; unset if there are never any.
+  std::function<std::vector<ValueId>(const Node&)> values_to_tap;
 };
 
 }  // namespace hexglass

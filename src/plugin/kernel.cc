@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "plugin/import.h"
-#include "runtime/run.h"
 
 namespace hexglass {
 namespace {
@@ -25,13 +24,17 @@ std::vector<size_t> positions_of(const std::vector<qnn::Endpoint>& endpoints,
 
 }  // namespace
 
-Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node)
+Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node,
+               std::shared_ptr<PartitionDump> dump)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
       log_(std::move(log)),
       graph_(partition.graph),
       description_(quoted_list(partition.node_names, 3)),
       input_positions_(positions_of(graph_->inputs(), fused_node.GetInputs())),
-      output_positions_(positions_of(graph_->outputs(), fused_node.GetOutputs())) {
+      output_positions_(positions_of(graph_->outputs(), fused_node.GetOutputs())),
+      dump_(std::move(dump)) {
+  for (const Ort::ConstValueInfo& input : fused_node.GetInputs())
+    input_names_.push_back(input != nullptr ? input.GetName() : "");
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
     *state = self;
     return nullptr;
@@ -62,6 +65,26 @@ void Kernel::compute(const Ort::KernelContext& context) const {
                     "beyond its table, "
                     "can cause this.",
                     description_));
+  }
+  if (dump_) dump(context, outputs);
+}
+
+void Kernel::dump(const Ort::KernelContext& context, const std::vector<Buffer<void>>& outputs) const {
+  PartitionDump::Values inputs, results;
+  for (size_t position = 0; position < input_names_.size(); ++position) {
+    const Ort::ConstValue value = context.GetInput(position);
+    if (value != nullptr)
+      inputs.emplace(input_names_[position], Constant::view(tensor_type_of(value), value.GetTensorRawData()));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    results.emplace(graph_->outputs()[i].name, Constant::view(outputs[i].tensor, outputs[i].data));
+  try {
+    dump_->run(log_, std::move(inputs), results);
+  } catch (const qnn::CallFailed& failure) {
+    throw failure.explained(
+        fmt::format("HTP failed while running the twin that gives the dump its values, for {}.", description_));
+  } catch (const Error& error) {
+    fail("The dump that the {}* variables ask for failed: {}.", dump::kVariablePrefix, error.what());
   }
 }
 

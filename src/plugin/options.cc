@@ -2,40 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/parse.h"
 #include "base/text.h"
 
 namespace hexglass {
 namespace {
 
 using Text = const std::string&;
-
-std::optional<int> whole_number(Text value) {
-  const std::string_view digits = trimmed(value);
-  int number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
-}
-
-int number_between(Text value, int low, int high) {
-  const std::optional<int> number = whole_number(value);
-  if (!number || *number < low || *number > high) fail("it must be a whole number from {} to {}.", low, high);
-  return *number;
-}
-
-std::string choice(Text value, const std::vector<std::string>& choices) {
-  std::string word = lower_case(trimmed(value));
-  if (std::ranges::count(choices, word) == 0)
-    fail("it must be one of {}.{}", fmt::join(choices, ", "), did_you_mean(word, choices));
-  return word;
-}
-
-bool boolean(Text value) {
-  const std::string word = choice(value, {"0", "1", "false", "true"});
-  return word == "1" || word == "true";
-}
 
 std::filesystem::path file_path(Text value) {
   if (trimmed(value).empty()) fail("it must name a file.");
@@ -67,7 +42,7 @@ void set_htp_arch(Options& options, Text value) {
 }
 
 void check_backend_type(Options& /*options*/, Text value) {
-  if (choice(value, {"htp", "cpu", "gpu", "saver", "ir"}) != "htp")
+  if (parse_choice(value, {"htp", "cpu", "gpu", "saver", "ir"}) != "htp")
     fail("Hexglass drives only the NPU backend, 'htp'.");
 }
 
@@ -89,23 +64,23 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"htp_arch", "0, 68, 69, 73, 75, 79, 81, 85", "0",
      "The Hexagon generation. Must agree with `soc_model` if both are set.", set_htp_arch},
     {"vtcm_mb", "MiB, up to the chip's", "0", "On-chip memory that a graph may use; 0 is all that the chip has.",
-     [](Options& options, Text value) { options.compiler.graph.vtcm_mb = number_between(value, 0, 1024); }},
+     [](Options& options, Text value) { options.compiler.graph.vtcm_mb = parse_number(value, 0, 1024); }},
     {"htp_graph_finalization_optimization_mode", "0 to 3", "0",
      "The compiler's effort; 0 is its own default. Mode 1 can make convolutions many times slower.",
-     [](Options& options, Text value) { options.compiler.graph.optimization_mode = number_between(value, 0, 3); }},
+     [](Options& options, Text value) { options.compiler.graph.optimization_mode = parse_number(value, 0, 3); }},
     {"enable_htp_fp16_precision", "0, 1", "0",
      "Sends the FP16 precision setting to the compiler. Since QAIRT 2.35, HTP computes in FP16 either way.",
-     [](Options& options, Text value) { options.compiler.graph.fp16_precision = boolean(value); }},
+     [](Options& options, Text value) { options.compiler.graph.fp16_precision = parse_flag(value); }},
     {"backend_log", "`auto`, `raw`", "`auto`",
      "`raw` logs every line of the backend at its own level; see [messages](messages.md).",
      [](Options& options, Text value) {
-       options.raw_backend_log = choice(value, {"auto", "raw"}) == "raw";
+       options.raw_backend_log = parse_choice(value, {"auto", "raw"}) == "raw";
      }},
     {"on_compile_error", "`fallback`, `fail`", "`fallback`",
      "Whether a node that fails to compile moves to the CPU or fails the session. "
      "`session.disable_cpu_ep_fallback=1` implies `fail`.",
      [](Options& options, Text value) {
-       options.fails_on_compile_error = choice(value, {"fallback", "fail"}) == "fail";
+       options.fails_on_compile_error = parse_choice(value, {"fallback", "fail"}) == "fail";
      }},
     {"cpu_nodes", "node names, `;` between", "none",
      "Keeps these nodes on the CPU. Names are those of the [report](report.md); an unknown one is an error.",

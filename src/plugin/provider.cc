@@ -35,10 +35,11 @@ qnn::Library load_library(const Options& options) {
 }
 
 void claim(OrtEpGraphSupportInfo& support, const std::vector<Ort::ConstNode>& all_nodes,
-           const std::vector<NodeId>& members) {
+           const std::vector<NodeId>& members, bool keeps_constants = false) {
   std::vector<const OrtNode*> nodes;
   for (const NodeId member : members) nodes.push_back(all_nodes[member]);
-  const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION, .drop_constant_initializers = true};
+  const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION,
+                                     .drop_constant_initializers = !keeps_constants};
   Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(&support, nodes.data(), nodes.size(), &options));
 }
 
@@ -53,10 +54,10 @@ std::optional<NodeId> error_carrier(const Graph& graph, bool may_be_function) {
   return carrier;
 }
 
-const Partition& partition_of(const Plan& plan, const Ort::ConstNode& fused_node) {
+size_t partition_index(const Plan& plan, const Ort::ConstNode& fused_node) {
   const std::string output = fused_node.GetOutputs().at(0).GetName();
-  for (const Partition& partition : plan.partitions) {
-    if (std::ranges::count(partition.graph->outputs(), output, &qnn::Endpoint::name) > 0) return partition;
+  for (size_t index = 0; index < plan.partitions.size(); ++index) {
+    if (std::ranges::count(plan.partitions[index].graph->outputs(), output, &qnn::Endpoint::name) > 0) return index;
   }
   fail("ONNX Runtime asks for a partition that gives '{}', and Hexglass compiled none.", output);
 }
@@ -108,6 +109,21 @@ void Provider::start(const OrtSessionOptions& session_options) {
     throw failure.explained(fmt::format("The backend '{}' cannot start{}.", library.path().string(), target));
   }
   fit_to_chip(options_, backend_->chip());
+  start_dump();
+}
+
+void Provider::start_dump() {
+  const std::optional<dump::Settings> settings =
+      dump::parse_settings(os::environment_with_prefix(dump::kVariablePrefix));
+  if (!settings) return;
+  try {
+    dumper_ = std::make_shared<dump::Dumper>(*settings, name_);
+  } catch (const std::runtime_error& error) {
+    fail("The dump that the {}* variables ask for cannot start: {}.", dump::kVariablePrefix, error.what());
+  }
+  options_.compiler.values_to_tap = [dumper = dumper_](const Node& node) {
+    return dumper->settings().values_to_read(node);
+  };
 }
 
 void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support) {
@@ -125,7 +141,12 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
     throw;
   }
   const std::vector<Ort::ConstNode> nodes = source.GetNodes();
-  for (const Partition& partition : ledger_.latest().partitions) claim(support, nodes, partition.nodes);
+  dumps_.clear();
+  for (const Partition& partition : ledger_.latest().partitions) {
+    const auto dump = dumper_ ? std::make_shared<PartitionDump>(dumper_, graph, partition) : nullptr;
+    dumps_.push_back(dump && !dump->is_empty() ? dump : nullptr);
+    claim(support, nodes, partition.nodes, /*keeps_constants=*/dumps_.back() && dumper_->settings().reads_inputs());
+  }
   // With nothing claimed, no Compile follows.
   const bool is_last_word = !ledger_.expects_more() && std::ranges::none_of(graph.nodes, may_be_local_function);
   if (ledger_.latest().partitions.empty() && is_last_word) announce();
@@ -175,7 +196,9 @@ void Provider::compile(std::span<const OrtNode* const> fused_nodes, std::span<Or
   std::vector<std::unique_ptr<Kernel>> made;
   for (const OrtNode* node : fused_nodes) {
     const Ort::ConstNode fused(node);
-    made.push_back(std::make_unique<Kernel>(log(), partition_of(ledger_.latest(), fused), fused));
+    const size_t index = partition_index(ledger_.latest(), fused);
+    made.push_back(std::make_unique<Kernel>(log(), ledger_.latest().partitions[index], fused, dumps_[index]));
+    dumps_any_node_ = dumps_any_node_ || dumps_[index];
   }
   ledger_.confirm();
   if (!ledger_.expects_more()) announce();
@@ -191,6 +214,12 @@ void Provider::announce() {
     for (const CompileFailure& failure : whole.failures)
       qnn::log_outcome(log(), failure.lines, qnn::Outcome::recovered);
     if (const std::string warning = fallback_warning(whole); !warning.empty()) log().write(Severity::warning, warning);
+    if (dumper_ && !dumps_any_node_) {
+      log().write(Severity::warning,
+                  fmt::format("The {}* variables select no node that is on the NPU, so nothing will be dumped. "
+                              "The option report_path lists the nodes.",
+                              dump::kVariablePrefix));
+    }
   });
 }
 

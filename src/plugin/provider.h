@@ -6,6 +6,7 @@
 #include "plugin/host.h"
 #include "plugin/ledger.h"
 #include "plugin/options.h"
+#include "plugin/partition_dump.h"
 
 namespace hexglass {
 
@@ -21,6 +22,7 @@ class Provider : public OrtEp {
 
  private:
   void start(const OrtSessionOptions& session_options);
+  void start_dump();
   void get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support);
   void plan(const Graph& graph);
   void check(const Plan& whole) const;
@@ -39,6 +41,11 @@ class Provider : public OrtEp {
   CompilationMemo memo_;
   Ledger ledger_;
   std::once_flag announced_;
+  // Null unless a dump is asked for.
+  std::shared_ptr<dump::Dumper> dumper_;
+  // For each partition of the latest plan; null where no node is dumped.
+  std::vector<std::shared_ptr<PartitionDump>> dumps_;
+  bool dumps_any_node_ = false;
 };
 
 }  // namespace hexglass

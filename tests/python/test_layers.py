@@ -16,7 +16,8 @@ ARROWS = {
     "qnn": ["program"],
     "compiler": ["lower", "rewrite", "qnn"],
     "runtime": ["qnn"],
-    "plugin": ["compiler", "runtime"],
+    "dump": ["graph"],
+    "plugin": ["compiler", "runtime", "dump"],
 }
 
 

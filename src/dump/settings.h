@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace hexglass::dump {
+
+constexpr const char* kVariablePrefix = "ORT_DEBUG_NODE_IO_";
+
+enum class Destination { standard_output, files, sqlite };
+
+struct Settings {
+  bool shapes = true;
+  bool placement = true;
+  bool input_data = false;
+  bool output_data = false;
+  bool statistics = false;
+  bool half_overflow = false;
+  int overflow_threshold = 50000;
+  std::vector<std::string> names;
+  std::vector<std::string> op_types;
+  Destination destination = Destination::standard_output;
+  std::filesystem::path folder = ".";
+  bool appends_rank = false;
+  bool prepends_provider = false;
+  std::string database_prefix = "execution-trace";
+  bool all_nodes_to_files = false;
+  int snippet_threshold = 200;
+  int snippet_edge_items = 3;
+
+  bool selects(const Node& node) const;
+  // Statistics cover the sides whose data is dumped, or both if neither is.
+  bool reads_inputs() const { return input_data || (statistics && !output_data); }
+  bool reads_outputs() const { return output_data || (statistics && !input_data); }
+  // The values of `node` whose contents the dump needs.
+  std::vector<ValueId> values_to_read(const Node& node) const;
+};
+
+// From the variables that start with kVariablePrefix, by the rest of their names. Nothing if there are none.
+std::optional<Settings> parse_settings(const std::map<std::string, std::string>& variables);
+
+}  // namespace hexglass::dump
