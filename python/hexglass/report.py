@@ -1,6 +1,7 @@
 """The JSON report that the plugin writes to `report_path`: the fields that Python reads."""
 
 import json
+import re
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -19,14 +20,24 @@ class Target(TypedDict):
     vtcm_mb: int
 
 
+class Fusion(TypedDict):
+    op_type: str
+    id: int
+
+
 class Node(TypedDict):
     name: str
     op_type: str
+    graph: str
+    inputs: list[str]
+    outputs: list[str]
     placement: Literal["npu", "cpu"]
     partition: int | None
+    fusion: Fusion | None
     cause: str | None
     reason: str
     remedy: str
+    backend_lines: list[str]
 
 
 class Op(TypedDict):
@@ -34,9 +45,18 @@ class Op(TypedDict):
     origin: list[str]
 
 
+class Endpoint(TypedDict):
+    name: str
+    type: str
+    shape: list[int]
+    bytes: int
+
+
 class Partition(TypedDict):
     index: int
     nodes: list[str]
+    inputs: list[Endpoint]
+    outputs: list[Endpoint]
     ops: list[Op]
 
 
@@ -55,3 +75,21 @@ def read_report(path: Path) -> Report:
 
 def nodes_on(report: Report, placement: Literal["npu", "cpu"]) -> list[Node]:
     return [node for node in report["nodes"] if node["placement"] == placement]
+
+
+def _reason_key(node: Node) -> tuple[str, ...]:
+    """Equal for nodes that are on the CPU for the same reason, whatever names and sizes that reason quotes."""
+    cause = node["cause"] or ""
+    if cause in ("dynamic_shape", "requested", "island", "unused"):
+        return (cause,)
+    words = " ".join([node["reason"], *node["backend_lines"]])
+    for name in (*node["inputs"], *node["outputs"]):
+        words = words.replace(f"'{name}'", "''")
+    return (cause, node["op_type"], re.sub(r"0x[0-9a-f]+|\b\d+(\.\d+)?", "0", words))
+
+
+def cpu_nodes_by_reason(report: Report) -> list[list[Node]]:
+    groups: dict[tuple[str, ...], list[Node]] = {}
+    for node in nodes_on(report, "cpu"):
+        groups.setdefault(_reason_key(node), []).append(node)
+    return list(groups.values())

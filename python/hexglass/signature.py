@@ -51,9 +51,13 @@ def describe_tensor(dtype: np.dtype[Any], shape: Iterable[int | str] | None) -> 
 
 
 def model_inputs(model: Model) -> list[Input]:
+    return list(map(_read_input, _fed_values(model)))
+
+
+def _fed_values(model: Model) -> list[onnx.ValueInfoProto]:
     """The inputs that must be fed: those with no initialiser to fall back on."""
     initialised = {tensor.name for tensor in model.proto.graph.initializer}
-    return [_read_input(value) for value in model.proto.graph.input if value.name not in initialised]
+    return [value for value in model.proto.graph.input if value.name not in initialised]
 
 
 def _read_input(value: onnx.ValueInfoProto) -> Input:
@@ -82,9 +86,12 @@ def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapp
         unsized |= dict.fromkeys(dim for dim in shape if isinstance(dim, str))
         shapes[spec.name] = tuple(dim for dim in shape if isinstance(dim, int))
     if unsized:
-        flags = " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in unsized)
-        raise HexglassError(f"the NPU needs fixed shapes; give {flags}, or --inputs")
+        raise HexglassError(f"the NPU needs fixed shapes; give {dim_flags(unsized)}, or --inputs")
     return shapes
+
+
+def dim_flags(names: Iterable[str]) -> str:
+    return " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in names)
 
 
 def check_dim_names(inputs: Sequence[Input], dims: Mapping[str, int]) -> None:
@@ -121,7 +128,19 @@ def _fit(spec: Input, array: Array, sizes: dict[str, int]) -> tuple[int, ...]:
     return array.shape
 
 
-def with_input_shapes(model: Model, shapes: Shapes) -> Model:
+def tensor_inputs(model: Model) -> list[Input]:
+    """For a model that is not going to be fed, and so may take sequences and maps as well."""
+    return [_read_input(value) for value in _fed_values(model) if value.type.tensor_type.elem_type]
+
+
+def with_dims(model: Model, dims: Mapping[str, int]) -> Model:
+    """A copy of `model` in whose inputs `dims` are fixed, and any other dimensions still open."""
+    inputs = tensor_inputs(model)
+    check_dim_names(inputs, dims)
+    return with_input_shapes(model, {spec.name: _sized_shape(spec, dims) for spec in inputs if spec.shape})
+
+
+def with_input_shapes(model: Model, shapes: Mapping[str, Sequence[int | str]]) -> Model:
     """A copy of `model` with fixed inputs. ONNX Runtime infers the other shapes from them."""
     proto = onnx.ModelProto()
     proto.CopyFrom(model.proto)

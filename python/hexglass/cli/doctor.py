@@ -12,11 +12,11 @@ from hexglass.agreement import FLOAT_MIN_SQNR
 from hexglass.cli import flags
 from hexglass.cli.output import COULD_NOT_WORK, FINE, command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.cli.wording import describe_executor, describe_placement, describe_target
 from hexglass.errors import HexglassError
 from hexglass.models import Model
 from hexglass.report import nodes_on
 from hexglass.trial import Trial, run_trial
+from hexglass.wording import describe_executor, describe_placement, describe_target
 from hexglass.workload import prepare_workload
 
 _TEST_MODEL = """<ir_version: 9, opset_import: ["": 18]>
@@ -54,7 +54,7 @@ def _problem(trial: Trial) -> str | None:
     return next((f"the test model's result is wrong: {output.fault}" for output in trial.outputs if output.fault), None)
 
 
-def _versions() -> dict[str, str | None]:
+def versions() -> dict[str, str | None]:
     return {
         "hexglass": hexglass.__version__,
         "python": platform.python_version(),
@@ -68,7 +68,7 @@ def _document(trial: Trial | None, problem: str | None) -> dict[str, object]:
     return {
         "ok": not problem,
         "error": problem,
-        "versions": _versions(),
+        "versions": versions(),
         "system": platform.platform(),
         "plugin": hexglass.get_library_path(),
         "backend": trial.report["backend"] if trial else None,
@@ -78,7 +78,7 @@ def _document(trial: Trial | None, problem: str | None) -> dict[str, object]:
 
 
 def _rows(trial: Trial | None) -> list[tuple[str, str]]:
-    rows = [(name, version or "not installed") for name, version in _versions().items()]
+    rows = [(name, version or "not installed") for name, version in versions().items()]
     rows += [("System", platform.platform()), ("Plugin", hexglass.get_library_path())]
     if trial:
         backend = trial.report["backend"]

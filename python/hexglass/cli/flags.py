@@ -39,11 +39,12 @@ MinSqnr = Annotated[
         help=f"The least SQNR that agrees. Default: {FLOAT_MIN_SQNR:g}, or {QUANTISED_MIN_SQNR:g} if quantised.",
     ),
 ]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a self-contained page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
 
 
 def load_workload(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
-    sizes = _dim_sizes(dims or ())
+    sizes = dim_sizes(dims or ())
     # The hub's client draws its own progress bar.
     path = local_path(location)
     with progress("Reading the model"):
@@ -69,7 +70,7 @@ def sqnr_threshold(min_sqnr: float | None, model: Model) -> float:
     return min_sqnr
 
 
-def _dim_sizes(dims: Sequence[str]) -> dict[str, int]:
+def dim_sizes(dims: Sequence[str]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for text in dims:
         name, _, size = text.rpartition("=")

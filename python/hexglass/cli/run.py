@@ -1,6 +1,5 @@
 """`hexglass run`: does the model run, and does it agree with the CPU?"""
 
-from collections import defaultdict
 from dataclasses import asdict
 
 import typer
@@ -9,10 +8,10 @@ from hexglass.agreement import Comparison
 from hexglass.cli import flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.cli.wording import counted, describe_executor, describe_placement, describe_target
-from hexglass.report import Node, Report, nodes_on
+from hexglass.report import Report, cpu_nodes_by_reason, nodes_on
 from hexglass.signature import describe_tensor
 from hexglass.trial import Trial, run_trial
+from hexglass.wording import counted, describe_executor, describe_placement, describe_target
 from hexglass.workload import Workload
 
 _REASONS_SHOWN = 5
@@ -39,6 +38,8 @@ def run(
         _print_summary(model, workload, trial.report, random=not inputs)
         _print_cpu_nodes(trial.report)
         _print_outputs(trial)
+        if trial.used_npu and not trial.passed:
+            print_line("`hexglass compare` finds the node that makes the result wrong.")
         print_verdict(_verdict(trial, threshold), trial.passed)
     raise typer.Exit(FINE if trial.passed else MODEL_HAS_PROBLEM)
 
@@ -89,21 +90,19 @@ def _print_summary(model: str, workload: Workload, report: Report, random: bool)
 
 
 def _print_cpu_nodes(report: Report) -> None:
-    by_reason: dict[tuple[str, str], list[Node]] = defaultdict(list)
-    for node in nodes_on(report, "cpu"):
-        by_reason[node["op_type"], node["reason"]].append(node)
-    if not by_reason:
+    groups = sorted(cpu_nodes_by_reason(report), key=len, reverse=True)
+    if not groups:
         return
     print_line()
     print_line("On the CPU", "bold")
-    groups = sorted(by_reason.values(), key=len, reverse=True)
     for first, *others in groups[:_REASONS_SHOWN]:
         more = f" and {len(others)} more" if others else ""
         print_line(f"  {first['name']!r}{more} ({first['op_type']}): {first['reason']}")
         if first["remedy"]:
             print_line(f"    {first['remedy']}")
     if hidden := sum(map(len, groups[_REASONS_SHOWN:])):
-        print_line(f"  and {counted(hidden, 'other node')}; --json lists all")
+        print_line(f"  and {counted(hidden, 'other node')}")
+    print_line("  `hexglass explain` gives every reason, costliest first.")
 
 
 def _print_outputs(trial: Trial) -> None:

@@ -7,6 +7,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def describe_bytes(count: int) -> str:
+    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"
+
+
 def describe_target(target: Target) -> str:
     return f"{target['name']} (soc_model {target['soc_model']}, v{target['htp_arch']}, {target['vtcm_mb']} MiB VTCM)"
 
