@@ -65,10 +65,10 @@ void drop_unused(Program& program) {
   std::vector<bool> needed(program.tensors.size());
   const auto is_needed = [&](TensorId id) -> bool { return needed[id]; };
   for (const Port& output : program.outputs) needed[output.tensor] = true;
-  for (auto op = program.ops.rbegin(); op != program.ops.rend(); ++op) {
-    if (std::ranges::none_of(op->outputs, is_needed)) continue;
-    for (const TensorId input : op->inputs) needed[input] = true;
-  }
+  std::for_each(program.ops.rbegin(), program.ops.rend(), [&](const Op& op) {
+    if (std::ranges::none_of(op.outputs, is_needed)) return;
+    for (const TensorId input : op.inputs) needed[input] = true;
+  });
 
   Program kept;
   TensorMover move(program, kept);
