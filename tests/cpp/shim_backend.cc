@@ -5,6 +5,8 @@
 //   SHIM_FAIL      a call that returns 1003 after doing its work
 //   SHIM_FAIL_OP   finalize fails for a graph that holds an op of this type
 //   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
+//   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
+//   SHIM_HANG_OP   a run never ends if the graph that this thread built last holds an op of this type
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
 #include <dlfcn.h>
@@ -39,6 +41,8 @@ std::string setting(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
+
+bool holds_op(const char* setting_name) { return std::ranges::count(op_types, setting(setting_name)) > 0; }
 
 void say(uint32_t level, const char* format, ...) {
   va_list arguments;
@@ -97,14 +101,20 @@ Status add_node(Handle graph, OpConfig op) {
 }
 
 Status finalize(Handle graph, Handle profile, Handle signal) {
+  if (holds_op("SHIM_ABORT_OP")) std::abort();
   const Status status = forward<kGraphFinalize>(graph, profile, signal);
   const std::string most = setting("SHIM_MOST_OPS");
-  if (std::ranges::count(op_types, setting("SHIM_FAIL_OP")) > 0 ||
-      (!most.empty() && op_types.size() > std::stoul(most))) {
+  if (holds_op("SHIM_FAIL_OP") || (!most.empty() && op_types.size() > std::stoul(most))) {
     say(kLogError, "shim cannot schedule this graph");
     return kSystemError;
   }
   return status;
+}
+
+template <typename... Args>
+Status execute(Args... args) {
+  while (holds_op("SHIM_HANG_OP")) std::this_thread::sleep_for(std::chrono::seconds(1));
+  return forward<kGraphExecute>(args...);
 }
 
 void load() {
@@ -115,12 +125,13 @@ void load() {
   real = providers[0];
   shim.provider = *real;
   std::copy_n(reinterpret_cast<void* const*>(real + 1), shim.functions.size(), shim.functions.begin());
-  install_forwards<kBackendCreate, kBackendValidateOpConfig, kBackendFree, kContextCreate, kContextFree, kGraphExecute,
+  install_forwards<kBackendCreate, kBackendValidateOpConfig, kBackendFree, kContextCreate, kContextFree,
                    kTensorCreateGraphTensor, kLogFree, kDeviceCreate, kDeviceFree>();
   install(kLogCreate, create_log);
   install(kGraphCreate, create_graph);
   install(kGraphAddNode, add_node);
   install(kGraphFinalize, finalize);
+  install(kGraphExecute, execute);
 }
 
 }  // namespace

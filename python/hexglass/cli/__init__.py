@@ -5,10 +5,14 @@ from typing import Annotated
 import typer
 
 from hexglass import __version__
-from hexglass.cli import doctor, run
+from hexglass.cli import compare, doctor, dump, explain, reduce, run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(explain.explain)
+app.command()(dump.dump)
+app.command()(reduce.reduce)
+app.command()(compare.compare)
 app.command()(doctor.doctor)
 
 

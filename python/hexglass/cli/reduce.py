@@ -1,0 +1,186 @@
+"""`hexglass reduce`: what is the smallest model that still fails?"""
+
+import json
+import platform
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import onnx
+import typer
+
+from hexglass.agreement import default_min_sqnr
+from hexglass.case_files import DATA_SET, MODEL_FILE, case_command, write_case
+from hexglass.cli import flags
+from hexglass.cli.doctor import versions
+from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_verdict
+from hexglass.cli.progress import progress
+from hexglass.errors import HexglassError
+from hexglass.reducing.outcome import Case
+from hexglass.reducing.search import Finding, Reduction, Settings, reduced
+from hexglass.signature import describe_tensor
+from hexglass.wording import counted, describe_executor, describe_target
+
+_BUG_REPORT, _REPORT = "bug_report.txt", "report.json"
+_LONGEST_SECONDS = 10**6
+
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write the reduced model.")]
+Timeout = Annotated[
+    float, typer.Option("--timeout", metavar="SECONDS", help="The time limit of one trial. A longer one is a hang.")
+]
+Budget = Annotated[
+    float, typer.Option("--budget", metavar="SECONDS", help="Search for this long, then write the best so far.")
+]
+
+
+def reduce(
+    model: flags.ModelLocation,
+    folder: Folder,
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    min_sqnr: flags.MinSqnr = None,
+    timeout: Timeout = 300,
+    budget: Budget = 900,
+    as_json: flags.Json = False,
+) -> None:
+    """Shrink a model that fails on the NPU to the smallest that fails in the same way."""
+    with command_work(as_json):
+        for flag, seconds in (("--timeout", timeout), ("--budget", budget)):
+            if not 0 < seconds <= _LONGEST_SECONDS:
+                raise HexglassError(f"{flag} takes seconds above 0 and up to {_LONGEST_SECONDS}, not {seconds:g}")
+        provider_options = flags.provider_options(soc, options)
+        if "report_path" in provider_options:
+            raise HexglassError(f"reduce takes no report_path: it writes the report to {folder / _REPORT}")
+        _check_destination(folder, [Path(model), *(inputs or ())])
+        workload = flags.load_workload(model, dims, inputs)
+        settings = Settings(provider_options, flags.sqnr_threshold(min_sqnr, workload.model), timeout, budget)
+        with reduced(workload, settings, progress) as reduction:
+            if reduction:
+                _write(folder, reduction, settings)
+    if as_json:
+        print_json(_document(model, folder, reduction, settings))
+    else:
+        for line in _account(folder, reduction, settings) if reduction else ():
+            print_line(line)
+        print_verdict(_verdict(folder, reduction), ok=not reduction)
+    raise typer.Exit(MODEL_HAS_PROBLEM if reduction else FINE)
+
+
+def _check_destination(folder: Path, sources: list[Path]) -> None:
+    """Before the search, which is long."""
+    replaced = {(folder / name).resolve() for name in (MODEL_FILE, DATA_SET)}
+    for source in sources:
+        if not replaced.isdisjoint({source.resolve(), (source / DATA_SET).resolve()}):
+            raise HexglassError(f"writing to {folder} would overwrite {source}; give another folder with -o")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise HexglassError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def _write(folder: Path, reduction: Reduction, settings: Settings) -> None:
+    best = reduction.best
+    lines = [*_account(Path(), reduction, settings), "", *_environment(best)]
+    texts = {
+        _BUG_REPORT: "\n".join(lines) + "\n",
+        _REPORT: json.dumps(best.outcome.report, indent=2) if best.outcome.report else None,
+    }
+    write_case(folder, best.case.model, best.case.sample, best.outcome.expected, best.outcome.actual, texts)
+
+
+def _command(folder: Path, best: Finding, min_sqnr: float) -> str:
+    # A piece of a quantised model may be all floats, and then has another default.
+    is_default = min_sqnr == default_min_sqnr(best.case.model)
+    threshold = [] if is_default else [f"--min-sqnr={min_sqnr!r}"]
+    return case_command("run", folder, best.case.sample, best.options, *threshold)
+
+
+def _account(folder: Path, reduction: Reduction, settings: Settings) -> list[str]:
+    best = reduction.best
+    op_types = Counter(node.op_type for node in best.case.model.proto.graph.node)
+    first_line, *more_lines = best.failure.message.splitlines() or [""]
+    search = f"{counted(reduction.trials, 'trial')} in {reduction.seconds:.1f} s"
+    return _aligned(
+        [
+            ("Failure", f"{best.failure.kind}: {first_line}"),
+            *(("", line) for line in more_lines),
+            ("Nodes", ", ".join(name if count == 1 else f"{count} {name}" for name, count in op_types.items())),
+            ("Inputs", _listed(_inputs(best.case))),
+            ("Weights", _listed(_weights(best.case))),
+            ("Options", ", ".join(f"{key}={value}" for key, value in best.options.items()) or "none"),
+            ("Search", f"{search}, from {counted(_node_count(reduction.original), 'node')}"),
+            ("Reproduce", _command(folder, best, settings.min_sqnr)),
+        ]
+    )
+
+
+def _environment(best: Finding) -> list[str]:
+    rows = [(name, version or "not installed") for name, version in versions().items()]
+    rows.append(("System", platform.platform()))
+    if report := best.outcome.report:
+        rows += [
+            ("QNN", f"{report['backend']['build_id']}, API {report['backend']['api_version']}"),
+            ("Chip", describe_target(report["target"])),
+            ("Runs on", describe_executor(report["backend"])),
+        ]
+    return _aligned(rows)
+
+
+def _aligned(rows: list[tuple[str, str]]) -> list[str]:
+    width = max(len(label) for label, _ in rows)
+    return [f"{label:{width}}  {text}" for label, text in rows]
+
+
+def _inputs(case: Case) -> dict[str, str]:
+    return {name: describe_tensor(array.dtype, array.shape) for name, array in case.sample.items()}
+
+
+def _weights(case: Case) -> dict[str, str]:
+    return {
+        tensor.name: describe_tensor(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), tensor.dims)
+        for tensor in case.model.proto.graph.initializer
+    }
+
+
+def _listed(tensors: dict[str, str], most: int = 6) -> str:
+    entries = [f"{name} {tensor}" for name, tensor in tensors.items()]
+    more = f" and {len(entries) - most} more" if len(entries) > most else ""
+    return (", ".join(entries[:most]) or "none") + more
+
+
+def _node_count(finding: Finding) -> int:
+    return len(finding.case.model.proto.graph.node)
+
+
+def _verdict(folder: Path, reduction: Reduction | None) -> str:
+    if reduction is None:
+        return "Nothing to reduce: the model compiles, runs and agrees with the CPU."
+    caveat = f" It may not be the smallest: {reduction.shortfall}." if reduction.shortfall else ""
+    nodes = counted(_node_count(reduction.best), "node")
+    return f"Reduced the {reduction.best.failure.kind} to {nodes}; see {folder / _BUG_REPORT}.{caveat}"
+
+
+def _document(model: str, folder: Path, reduction: Reduction | None, settings: Settings) -> dict[str, object]:
+    document: dict[str, object] = {"ok": not reduction, "verdict": _verdict(folder, reduction), "model": model}
+    if reduction is None:
+        return {**document, "failure": None}
+    best = reduction.best
+    return {
+        **document,
+        "failure": {"kind": best.failure.kind, "stage": best.failure.stage, "message": best.failure.message},
+        "original_message": reduction.original.failure.message,
+        "original_nodes": _node_count(reduction.original),
+        "nodes": [{"name": node.name, "op_type": node.op_type} for node in best.case.model.proto.graph.node],
+        "inputs": _inputs(best.case),
+        "weights": _weights(best.case),
+        "options": best.options,
+        "folder": str(folder),
+        "command": _command(folder, best, settings.min_sqnr),
+        "trials": reduction.trials,
+        "seconds": reduction.seconds,
+        "shortfall": reduction.shortfall,
+    }
