@@ -33,8 +33,7 @@ def prepared(model: Model) -> Iterator[Model]:
         _restore_expanded_ops(saved.proto.graph, model.proto.graph)
         proto = onnx.shape_inference.infer_shapes(saved.proto)
         for graph in all_graphs(proto.graph):
-            for node in graph.node:
-                node.name = node.name or next(filter(None, node.output), "")
+            _name_nodes(graph)
         yield Model(proto, saved.folder)
 
 
@@ -71,6 +70,17 @@ def _restore_expanded_ops(graph: onnx.GraphProto, original: onnx.GraphProto) -> 
             del graph.node[index]
         else:
             needed.update(values_read(graph.node[index]))
+
+
+def _name_nodes(graph: onnx.GraphProto) -> None:
+    taken = {node.name for node in graph.node} | {""}
+    for node in graph.node:
+        if not node.name:
+            node.name = next(filter(None, node.output), "")
+            # ONNX Runtime refuses two nodes of one name.
+            while node.name in taken:
+                node.name += "_"
+            taken.add(node.name)
 
 
 def values_read(node: onnx.NodeProto) -> list[str]:

@@ -1,0 +1,103 @@
+"""Why a unit is wrong: each limit of the NPU's numbers is imposed on the CPU, to see which one does the damage."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from hexglass.agreement import compare
+from hexglass.comparing.cuts import own_name, side_by_side
+from hexglass.comparing.result import Kind
+from hexglass.comparing.units import Unit
+from hexglass.errors import HexglassError
+from hexglass.execution import CpuSession
+from hexglass.models import Model
+from hexglass.signature import Array, Sample
+
+SOUND_SQNR = 40.0
+"""Below this many decibels a node's own error is a fault. One rounding to FP16 leaves about 70."""
+_FP16_MAX = float(np.finfo(np.float16).max)
+_FP16_MIN_NORMAL = float(np.finfo(np.float16).smallest_normal)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    evidence: str
+
+
+@dataclass(frozen=True)
+class _Limit:
+    kind: Kind
+    impose: Callable[[Array], Array]
+    evidence: str
+    """A template for the largest magnitude that the limit changes."""
+
+
+def wrapped_to_int32(array: Array) -> Array:
+    return array.astype(np.int32).astype(np.int64) if array.dtype == np.int64 else array
+
+
+def _on_floats(change: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda array: np.asarray(change(array), array.dtype) if array.dtype.kind == "f" else array
+
+
+_LIMITS = (
+    _Limit(Kind.INTEGER_OVERFLOW, wrapped_to_int32, "its values reach {:,.0f}, and the NPU's integers have 32 bits"),
+    _Limit(
+        Kind.OVERFLOW,
+        _on_floats(lambda array: np.clip(array, -_FP16_MAX, _FP16_MAX)),
+        f"its values reach {{:,.7g}}, and FP16 ends at {_FP16_MAX:,.0f}",
+    ),
+    _Limit(
+        Kind.UNDERFLOW,
+        _on_floats(lambda array: np.where(np.abs(array) < _FP16_MIN_NORMAL, 0, array)),
+        f"it needs values of {{:.2g}} and less, and FP16 fades out below {_FP16_MIN_NORMAL:.2g}",
+    ),
+    _Limit(
+        Kind.WRONG_OP,
+        _on_floats(lambda array: np.clip(array, -_FP16_MAX, _FP16_MAX).astype(np.float16)),
+        "it cannot bear the rounding of its inputs to FP16",
+    ),
+)
+
+
+def diagnose(model: Model, unit: Unit, cpu_values: Sample) -> Fault:
+    """`cpu_values` holds at least the unit's inputs that are not constant."""
+    feed = {name: cpu_values[name] for name in unit.inputs if name in cpu_values}
+    feed |= _constants(model, set(unit.inputs) - feed.keys())
+    written = [name for node in unit.nodes for name in node.output if name]
+    alone = CpuSession(side_by_side(model, [unit], feed, written))
+    exact = alone.run(feed)
+    for limit in _LIMITS:
+        # Steps inside a fusion count too, but a tiny step that is harmless there must not pass for underflow.
+        judged = written if limit.kind is Kind.OVERFLOW else unit.outputs
+        try:
+            limited = alone.run({name: limit.impose(array) for name, array in feed.items()})
+            harms = any(
+                not compare(name, limit.impose(limited[name]), exact[name], SOUND_SQNR).agrees
+                for name in map(own_name, judged)
+            )
+        except HexglassError:  # Such as an index that the limit puts out of range.
+            harms = True
+        if harms:
+            extreme = _largest_changed([*feed.values(), *exact.values()], limit)
+            return Fault(limit.kind, limit.evidence.format(extreme))
+    return Fault(Kind.WRONG_OP, "it is wrong even on the CPU's inputs, and neither range nor rounding explains that")
+
+
+def _largest_changed(arrays: Iterable[Array], limit: _Limit) -> float:
+    changed = (array[limit.impose(array) != array] for array in arrays if array.dtype.kind in "if")
+    return max(float(np.nanmax(np.abs(values.astype(np.float64)), initial=0)) for values in changed)
+
+
+def _constants(model: Model, names: set[str]) -> Sample:
+    constants = {}
+    for tensor in model.proto.graph.initializer:
+        if tensor.name in names:
+            # Reading external data puts it into the proto, which must stay small.
+            copy = onnx.TensorProto()
+            copy.CopyFrom(tensor)
+            constants[tensor.name] = onnx.numpy_helper.to_array(copy, str(model.folder))
+    return constants
