@@ -1,6 +1,10 @@
 """Phrases that several commands use for the facts in a report."""
 
+from collections.abc import Sequence
+
 from hexglass.report import Backend, Report, Target, nodes_on
+
+_NAMES_SHOWN = 6
 
 
 def counted(count: int, noun: str) -> str:
@@ -25,3 +29,17 @@ def describe_executor(backend: Backend) -> str:
 def describe_placement(report: Report) -> str:
     on_npu, on_cpu = len(nodes_on(report, "npu")), len(nodes_on(report, "cpu"))
     return f"{on_npu} on the NPU in {counted(len(report['partitions']), 'partition')}, {on_cpu} on the CPU"
+
+
+def describe_session(report: Report) -> list[tuple[str, str]]:
+    """Rows for the head of a command's output."""
+    return [
+        ("Chip", describe_target(report["target"])),
+        ("Runs on", describe_executor(report["backend"])),
+        ("Nodes", describe_placement(report)),
+    ]
+
+
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -24,7 +24,8 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
         not_python = {
             name for name in archive.namelist() if not name.endswith((".py", "/")) and "dist-info" not in name
         }
-    assert not_python == {"hexglass/libhexglass.so", "hexglass/py.typed"}
+    templates = {name for name in not_python if name.startswith("hexglass/pages/templates/")}
+    assert not_python - templates == {"hexglass/libhexglass.so", "hexglass/py.typed"}
 
     clean = tmp_path / "clean"
     run(sys.executable, "-m", "venv", "--without-pip", clean)
@@ -35,3 +36,5 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     model = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Tanh(x) }")
     # With backend_type given, the plugin looks for Qualcomm's library by itself.
     assert "Agrees with the CPU" in run(clean / "bin" / "hexglass", "run", model, "--option", "backend_type=htp")
+    run(clean / "bin" / "hexglass", "explain", model, "--html", "page.html")
+    assert "Every node runs on the NPU" in (tmp_path / "page.html").read_text()

@@ -11,7 +11,7 @@ from hexglass.cli.progress import progress
 from hexglass.report import Report, cpu_nodes_by_reason, nodes_on
 from hexglass.signature import describe_tensor
 from hexglass.trial import Trial, run_trial
-from hexglass.wording import counted, describe_executor, describe_placement, describe_target
+from hexglass.wording import counted, describe_session
 from hexglass.workload import Workload
 
 _REASONS_SHOWN = 5
@@ -82,9 +82,7 @@ def _print_summary(model: str, workload: Workload, report: Report, random: bool)
         [
             ("Model", model),
             ("Inputs", f"{', '.join(tensors) or 'none'} ({source}{worst})"),
-            ("Chip", describe_target(report["target"])),
-            ("Runs on", describe_executor(report["backend"])),
-            ("Nodes", describe_placement(report)),
+            *describe_session(report),
         ]
     )
 

@@ -1,0 +1,71 @@
+"""`hexglass dump`: what is in every tensor, on the CPU and on the NPU?"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hexglass.cli import flags
+from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.progress import progress
+from hexglass.dumping.both_sides import Dump, dump_workload
+from hexglass.dumping.folder import INDEX
+from hexglass.report import nodes_on
+from hexglass.wording import counted, describe_bytes, describe_session, some_names
+
+
+def dump(
+    model: flags.ModelLocation,
+    folder: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the files.")],
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write every node's values, from the CPU and from the NPU, to files."""
+    with command_work(as_json):
+        provider_options = flags.provider_options(soc, options)
+        written = dump_workload(flags.load_workload(model, dims, inputs), provider_options, folder, progress)
+    if as_json:
+        print_json(_document(model, written, random=not inputs))
+    else:
+        _print_summary(model, written, random=not inputs)
+
+
+def _cpu_node_names(written: Dump) -> list[str]:
+    return [node["name"] for node in nodes_on(written.report, "cpu")]
+
+
+def _verdict(written: Dump) -> str:
+    first, *others = written.folders
+    indexes = f"{first / INDEX} to {others[-1] / INDEX}" if others else first / INDEX
+    return f"Wrote {describe_bytes(written.bytes)}, listed in {indexes}."
+
+
+def _document(model: str, written: Dump, random: bool) -> dict[str, object]:
+    return {
+        "ok": True,
+        "verdict": _verdict(written),
+        "model": model,
+        "backend": written.report["backend"],
+        "target": written.report["target"],
+        "random_inputs": random,
+        "indexes": [str(folder / INDEX) for folder in written.folders],
+        "files": {provider: written.file_count(provider) for provider in ("CPU", "QNN")},
+        "bytes": written.bytes,
+        "cpu_nodes": _cpu_node_names(written),
+        "without_cpu_file": written.without_cpu_file,
+    }
+
+
+def _print_summary(model: str, written: Dump, random: bool) -> None:
+    source = "seeded random inputs" if random else counted(len(written.folders), "sample")
+    each = "each of " if written.folders[1:] else ""
+    files = f"{written.file_count('CPU')} CPU_ and {written.file_count('QNN')} QNN_, for {each}{source}"
+    print_rows([("Model", model), *describe_session(written.report), ("Files", files)])
+    if on_cpu := _cpu_node_names(written):
+        print_line(f"Nodes on the CPU have CPU_ files only, but for values shared with the NPU: {some_names(on_cpu)}")
+    if missing := written.without_cpu_file:
+        print_line(f"No CPU_ file for values inside If, Loop or Scan, or that are not arrays: {some_names(missing)}")
+    print_verdict(_verdict(written), ok=True)

@@ -1,0 +1,129 @@
+"""`hexglass explain`: where does each node run, and why?"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import typer
+
+from hexglass.cli import flags
+from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.progress import progress
+from hexglass.explaining import phrases
+from hexglass.explaining.explanation import Explanation, Part, explain_model
+from hexglass.explaining.work import MEASURE
+from hexglass.hub import local_path
+from hexglass.models import Model, load_model
+from hexglass.pages import write_explain_page
+from hexglass.signature import with_dims
+from hexglass.wording import counted, describe_session, some_names
+
+_CROSSINGS_SHOWN = 4
+
+
+def explain(
+    model: flags.ModelLocation,
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    html: flags.Html = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Say where each node runs and why. The model is compiled, but not run."""
+    with command_work(as_json):
+        provider_options = flags.provider_options(soc, options)
+        sized = _load(model, dims, inputs)
+        with progress("Compiling for the NPU"):
+            explanation = explain_model(sized, provider_options)
+        if html:
+            write_explain_page(model, explanation, html)
+    if as_json:
+        print_json(_document(model, explanation))
+    else:
+        _print_summary(model, explanation)
+        _print_reasons(explanation)
+        _print_fusions(explanation)
+        _print_partitions(explanation)
+        print_verdict(phrases.verdict(explanation), not explanation.unasked)
+    raise typer.Exit(MODEL_HAS_PROBLEM if explanation.unasked else FINE)
+
+
+def _load(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Model:
+    """Unlike the commands that run the model, this one leaves open the dimensions that are not given."""
+    if inputs:
+        return flags.load_workload(location, dims, inputs).model
+    sizes = flags.dim_sizes(dims or ())
+    return with_dims(load_model(local_path(location)), sizes)
+
+
+def _document(model: str, explanation: Explanation) -> dict[str, object]:
+    return {
+        "ok": not explanation.unasked,
+        "verdict": phrases.verdict(explanation),
+        "model": model,
+        "backend": explanation.report["backend"],
+        "target": explanation.report["target"],
+        "open_dims": explanation.open_dims,
+        "work": asdict(explanation.work),
+        "reasons": list(map(asdict, explanation.reasons)),
+        "fusions": list(map(asdict, explanation.fusions)),
+        "partitions": list(map(asdict, explanation.partitions)),
+        "internal_bytes": explanation.internal_bytes,
+        "nodes": [{**node.verdict, "depth": node.depth, "work": asdict(node.work)} for node in explanation.nodes],
+    }
+
+
+def _print_summary(model: str, explanation: Explanation) -> None:
+    print_rows(
+        [
+            ("Model", model),
+            *describe_session(explanation.report),
+            ("Work", f"{phrases.describe_work(explanation.work)} ({MEASURE})"),
+        ]
+    )
+
+
+def _print_heading(title: str) -> None:
+    print_line()
+    print_line(title, "bold")
+
+
+def _print_reasons(explanation: Explanation) -> None:
+    if explanation.reasons:
+        _print_heading("On the CPU, costliest first")
+    for reason in explanation.reasons:
+        print_line(f"  {phrases.describe_group(reason, explanation.work)}")
+        print_line(f"    {reason.nodes[0]!r}: {reason.reason}")
+        for line in reason.backend_lines:
+            print_line(f"    backend: {line}")
+        if reason.nodes[1:]:
+            print_line(f"    Likewise {some_names(reason.nodes[1:])}")
+        if reason.remedy:
+            print_line(f"    {reason.remedy}", "bold")
+
+
+def _print_fusions(explanation: Explanation) -> None:
+    if explanation.fusions:
+        _print_heading("Fused")
+    for fused in explanation.fusions:
+        example = ", the first" if fused.instances[1:] else ""
+        print_line(f"  {phrases.describe_fusion(fused)}{example}: {some_names(fused.instances[0])}")
+
+
+def _print_partitions(explanation: Explanation) -> None:
+    if explanation.partitions:
+        _print_heading("Partitions")
+    for part in explanation.partitions:
+        print_line(f"  {phrases.describe_partition(part, explanation.work)}")
+        _print_crossings(part)
+    if explanation.internal_bytes:
+        print_line(f"  {phrases.describe_traffic(explanation)}")
+
+
+def _print_crossings(part: Part) -> None:
+    largest = sorted(part.crossings, key=lambda crossing: crossing.bytes, reverse=True)
+    for crossing in largest[:_CROSSINGS_SHOWN]:
+        print_line(f"    {phrases.describe_crossing(crossing)}")
+    if others := largest[_CROSSINGS_SHOWN:]:
+        print_line(f"    and {counted(len(others), 'other value')}")

@@ -1,0 +1,1 @@
+"""Every value of a model, from the CPU and from the NPU, as files."""
