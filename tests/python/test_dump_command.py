@@ -44,7 +44,7 @@ def test_both_sides_of_every_node_whatever_the_users_variables(tmp_path):
     assert (result.returncode, result.stdout.split()[0]) == (0, "Model")
     assert "CPU_ files only, but for values shared with the NPU: 'y'" in result.stdout
     stems = [*(f"CPU_{name}" for name in "abwxy"), *(f"QNN_{name}" for name in "abwx")]
-    assert sorted(os.listdir(out)) == [*(f"{stem}.tensorproto" for stem in stems), "index.json"]
+    assert sorted(path.name for path in out.iterdir()) == [*(f"{stem}.tensorproto" for stem in stems), "index.json"]
     found, index = values(out), entries(out)
     np.testing.assert_allclose(found["CPU", "b"], np.tanh(X.reshape(2, 2)) * [2, 3], rtol=1e-6)
     np.testing.assert_allclose(found["QNN", "b"], found["CPU", "b"], rtol=0.01)
@@ -61,7 +61,7 @@ def test_awkward_names_get_distinct_files_that_pair_up(tmp_path):
         graph.graph.node.insert(position, onnx.helper.make_node("Add", [before, "one"], [name], f"n{position}"))
     dump(graph, tmp_path / "out", cpu_nodes="n0;n1")
     found, index = values(tmp_path / "out"), entries(tmp_path / "out")
-    assert os.listdir(tmp_path) == ["out"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
     assert len({entry["file"].lower() for entry in index.values()}) == len(index)
     assert ("QNN", "a:b") not in index
     for count, name in enumerate(names, start=1):
@@ -133,4 +133,4 @@ def test_values_that_the_cpu_cannot_give_are_named(tmp_path):
 def test_it_fails_if_nothing_runs_on_the_npu(tmp_path):
     with pytest.raises(NpuError, match="nothing ran on the NPU"):
         dump(PAIR, tmp_path, cpu_nodes="a;y")
-    assert os.listdir(tmp_path) == []
+    assert not any(tmp_path.iterdir())

@@ -38,6 +38,7 @@ def test_the_costliest_reason_comes_first_in_the_backends_words(tmp_path):
     text = hexglass("explain", tmp_path / "model.onnx").stdout
     order = ["2 nodes (Conv)", "'z': HTP refuses Conv3d", "incorrect Value 2", "Likewise 'p'", "3 nodes (Det)"]
     assert sorted(order, key=text.index) == order
+    assert text.count("accept it on the CPU with cpu_nodes") == 2
 
 
 def test_json_tells_what_crosses_each_edge(tmp_path):

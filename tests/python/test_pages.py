@@ -164,7 +164,7 @@ def test_5000_nodes_stay_quick(tmp_path):
         last="type('block.4999/')",
     )
     print(f"{page.stat().st_size} bytes; milliseconds: {seen}")
-    assert (seen["drawn"], seen["last"]) == ([200, 400], [nodes[-1].name])
+    assert (seen["drawn"], seen["last"]) == ([100, 200], [nodes[-1].name])
     # Several times what an idle machine takes.
     assert seen["loading"] < 10_000
     assert max(seen["sorting"], seen["filtering"]) < 2_000

@@ -14,6 +14,15 @@ from hexglass.report import Endpoint, Node, Partition, Report, cpu_nodes_by_reas
 from hexglass.sessions import OptionValue
 from hexglass.signature import dim_flags, tensor_inputs
 
+# For reasons to which the plugin adds no remedy of its own.
+_GENERAL_REMEDIES = {
+    "no_lowering": "Write it with operators that Hexglass has, or accept it on the CPU with cpu_nodes.",
+    "unsupported": "Export the model without that form of the operator, or accept it on the CPU with cpu_nodes.",
+    "backend_refused": "Try other types, ranks or attributes, or accept it on the CPU with cpu_nodes.",
+    "island": "It moves to the NPU when its neighbours do.",
+    "unused": "Remove it from the model.",
+}
+
 
 @dataclass(frozen=True)
 class PlacedNode:
@@ -27,7 +36,7 @@ class PlacedNode:
 class Reason:
     """Nodes that are on the CPU for one reason, costliest first, with the words that the costliest was given."""
 
-    cause: str | None
+    cause: str
     reason: str
     remedy: str
     backend_lines: list[str]
@@ -141,10 +150,11 @@ def _with_depths(nodes: Sequence[Node]) -> list[tuple[Node, int]]:
 def _reason(group: list[tuple[Node, Work]], remedy_for_shapes: str) -> Reason:
     nodes = [node for node, _ in sorted(group, key=lambda pair: pair[1].operations, reverse=True)]
     costliest = nodes[0]
+    cause = costliest["cause"] or ""
     return Reason(
-        costliest["cause"],
+        cause,
         costliest["reason"],
-        remedy_for_shapes if costliest["cause"] == "dynamic_shape" else costliest["remedy"],
+        remedy_for_shapes if cause == "dynamic_shape" else costliest["remedy"] or _GENERAL_REMEDIES.get(cause, ""),
         costliest["backend_lines"],
         [node["name"] for node in nodes],
         dict(Counter(node["op_type"] for node in nodes).most_common()),

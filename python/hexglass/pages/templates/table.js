@@ -1,7 +1,7 @@
 "use strict";
 // Sorting and filtering work on the data, and only the first rows are drawn, so size costs little.
 (() => {
-  const ROWS_AT_ONCE = 200;
+  const ROWS_AT_ONCE = 100;
   const [filter, marked, count, more] = ["filter", "marked", "count", "more"].map((id) => document.getElementById(id));
   const headings = [...document.querySelectorAll("#nodes th")];
   const collator = new Intl.Collator("en", { numeric: true });
