@@ -1,7 +1,8 @@
-"""Reads samples as people save them: .npz, .npy, ONNX's test_data_set folders, and folders of any of these."""
+"""Reads samples as people save them: .npz, .npy, ONNX's tensor files and test_data_set folders, and folders of any of these."""
 
 import re
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,8 +18,16 @@ _TENSOR_FILE = re.compile(r"input_(\d+)\.pb")
 
 def read_samples(path: Path, inputs: Sequence[Input]) -> list[tuple[Path, Sample]]:
     """The samples at `path` in the types of `inputs`, each with the file or folder that it came from."""
+    try:
+        return _read_path(path, inputs)
+    except HexglassError as error:
+        raise HexglassError(f"{error}; the model takes {', '.join(map(str, inputs)) or 'no input'}") from error
+
+
+def _read_path(path: Path, inputs: Sequence[Input]) -> list[tuple[Path, Sample]]:
     if not path.is_dir():
-        return _checked(path, _read_numpy(path, inputs), inputs)
+        arrays = _read_tensor_files([path], inputs) if path.suffix == ".pb" else _read_numpy(path, inputs)
+        return _checked(path, arrays, inputs)
     entries = sorted((entry for entry in path.iterdir() if not entry.name.startswith(".")), key=_natural_order)
     if tensor_files := [entry for entry in entries if _TENSOR_FILE.fullmatch(entry.name)]:
         return _checked(path, _read_tensor_files(tensor_files, inputs), inputs)
@@ -27,8 +36,8 @@ def read_samples(path: Path, inputs: Sequence[Input]) -> list[tuple[Path, Sample
         return _checked(path, {file.stem: _read_npy(file) for file in npy_files}, inputs)
     parts = [entry for entry in entries if entry.suffix in (".npy", ".npz") or entry.name.startswith("test_data_set")]
     if not parts:
-        raise HexglassError(f"{path} holds no .npz, .npy, input_N.pb or test_data_set_N; {_expected(inputs)}")
-    return [sample for part in parts for sample in read_samples(part, inputs)]
+        raise HexglassError(f"{path} holds no .npz, .npy, input_N.pb or test_data_set_N")
+    return [sample for part in parts for sample in _read_path(part, inputs)]
 
 
 def _natural_order(path: Path) -> list[str | int]:
@@ -42,7 +51,7 @@ def _load(path: Path) -> Array | Sample:
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise HexglassError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise HexglassError(
             f"{path} is not a whole .npz or .npy file of plain arrays (pickles are not read)"
         ) from error
@@ -62,7 +71,7 @@ def _read_numpy(path: Path, inputs: Sequence[Input]) -> Sample:
     if list(arrays) != ["arr_0"]:
         return arrays
     if len(inputs) != 1:
-        raise HexglassError(f"{path} holds one unnamed array, but {_expected(inputs)}; use an .npz with these names")
+        raise HexglassError(f"{path} holds one unnamed array, where an .npz with the inputs' names is needed")
     return {inputs[0].name: arrays["arr_0"]}
 
 
@@ -74,7 +83,7 @@ def _read_tensor_files(files: Sequence[Path], inputs: Sequence[Input]) -> Sample
             values = onnx.numpy_helper.to_array(tensor, base_dir=str(file.parent))
         except (OSError, DecodeError, TypeError, ValueError) as error:
             raise HexglassError(f"cannot read {file} as an ONNX tensor: {error}") from error
-        position = int(file.stem.removeprefix("input_"))
+        position = int(numbered[1]) if (numbered := _TENSOR_FILE.fullmatch(file.name)) else 0
         name = tensor.name or (inputs[position].name if position < len(inputs) else file.stem)
         if name in arrays:
             raise HexglassError(f"{file} gives input {name!r} a second time")
@@ -87,7 +96,7 @@ def _checked(source: Path, arrays: Sample, inputs: Sequence[Input]) -> list[tupl
     faults = [f"lacks {name!r}" for name in names if name not in arrays]
     faults += [f"has an unknown {name!r}" for name in arrays if name not in names]
     if faults:
-        raise HexglassError(f"{source} {' and '.join(faults)}; {_expected(inputs)}")
+        raise HexglassError(f"{source} {' and '.join(faults)}")
     try:
         sample = {spec.name: spec.convert(arrays[spec.name]) for spec in inputs}
     except HexglassError as error:
@@ -102,7 +111,3 @@ def _unstacked(sample: Sample, inputs: Sequence[Input]) -> list[Sample]:
         if len(counts) == 1 and (count := counts.pop()):
             return [{name: array[index, ...] for name, array in sample.items()} for index in range(count)]
     return [sample]
-
-
-def _expected(inputs: Sequence[Input]) -> str:
-    return f"the model takes {', '.join(map(str, inputs)) or 'no input'}"

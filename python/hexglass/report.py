@@ -43,6 +43,7 @@ class Node(TypedDict):
 class Op(TypedDict):
     type: str
     origin: list[str]
+    text: str
 
 
 class Endpoint(TypedDict):

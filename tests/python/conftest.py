@@ -3,9 +3,6 @@ from builds import shim_path
 from hypothesis import HealthCheck, settings
 
 import hexglass
-from hexglass.testing import npu
-
-__all__ = ["npu"]
 
 # Each example compiles a model, and `npu` keeps nothing from one model to the next.
 settings.register_profile(

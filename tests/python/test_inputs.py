@@ -61,7 +61,19 @@ def test_an_unnamed_array_feeds_a_sole_input(tmp_path):
     np.save(tmp_path / "any.npy", X)
     np.savez(tmp_path / "any.npz", X)
     assert_samples(samples(ONE, tmp_path / "any.npy", tmp_path / "any.npz"), [{"x": X}] * 2)
-    assert "one unnamed array, but the model takes 'x' float32[n,3], 'k' int64[n]" in refusal(TWO, tmp_path / "any.npy")
+    assert "one unnamed array" in refusal(TWO, tmp_path / "any.npy")
+
+
+def test_one_tensor_file_feeds_a_sole_input(tmp_path):
+    onnx.save_tensor(onnx.numpy_helper.from_array(X), tmp_path / "image.pb")
+    assert_samples(samples(ONE, tmp_path / "image.pb"), [{"x": X}])
+
+
+def test_a_file_that_is_refused_is_answered_with_all_that_the_model_takes(tmp_path):
+    np.save(tmp_path / "one.npy", X)
+    (tmp_path / "in.csv").write_text("1,2,3")
+    for path in tmp_path / "one.npy", tmp_path / "in.csv", tmp_path / "absent", npz(tmp_path, x=X, k=K + 0.5):
+        assert refusal(TWO, path).endswith("; the model takes 'x' float32[n,3], 'k' int64[n]")
 
 
 def test_tensor_files_go_by_name_or_else_by_position(tmp_path):

@@ -1,5 +1,6 @@
 """`hexglass reduce`, on real failures of the backend, and on the shim's crashes and hangs."""
 
+import re
 import shlex
 
 import numpy as np
@@ -12,11 +13,12 @@ from hexglass.errors import HexglassError
 from hexglass.execution import CpuSession
 from hexglass.models import Model
 from hexglass.reducing.cropping import extents
+from hexglass.reducing.cutting import Cutter
 from hexglass.reducing.fewest import earliest_stretch, without_bystanders
 from hexglass.reducing.outcome import Case, run_error
 from hexglass.reducing.smallest import shrink_shapes
 
-CHAIN = model("g (float[2,8] x) => (float[2,8] y) { a = Tanh(x)  b = Abs(a)  c = Sigmoid(b)  y = Neg(c) }")
+CHAIN = model("g (float[2,8] x) => (float[2,8] y) { a = Tanh(x)  b = Sigmoid(a)  c = Abs(b)  y = Neg(c) }")
 
 
 def reduce(folder, proto, *flags, options=None, **inputs):
@@ -49,7 +51,9 @@ def test_a_compile_failure_shrinks_to_its_node_and_to_the_shapes_that_cause_it(t
     assert (document["failure"]["kind"], op_types(document)) == ("compile failure", ["Conv"])
     small = tmp_path / "it's small"
     onnx.checker.check_model(small / "model.onnx", full_check=True)
-    assert np.prod(onnx.load(small / "model.onnx").graph.initializer[0].dims) < 2048 * 3 * 3
+    batch, channels, height, width = map(int, re.findall(r"\b\d+", document["inputs"]["a"]))
+    assert 1000 < channels < 2048
+    assert batch * height * width < 8 * 8
     report = (small / "bug_report.txt").read_text()
     assert all(word in report for word in ("vtcm_mb=1", "onnxruntime", "QNN", "SC8380XP", "simulator"))
     (tmp_path / "big.data").unlink()
@@ -102,10 +106,10 @@ def test_a_crash_in_a_quantised_model_is_reduced(tmp_path, shim):
 
 
 def test_a_hang_is_cut_off_and_the_best_so_far_is_written_when_the_budget_ends(tmp_path, shim):
-    document = reduce(tmp_path, CHAIN, "--timeout=3", "--budget=3", options=shim(hang_op="Abs"))
+    document = reduce(tmp_path, CHAIN, "--timeout=3", "--budget=3", options=shim(hang_op="Sigmoid"))
     assert document["failure"]["message"] == "no answer within 3 s while running on the NPU"
     assert document["shortfall"] == "the budget of 3 s ran out"
-    assert [node.op_type for node in onnx.load(tmp_path / "it's small/model.onnx").graph.node] == ["Tanh", "Abs"]
+    assert [node.op_type for node in onnx.load(tmp_path / "it's small/model.onnx").graph.node] == ["Tanh", "Sigmoid"]
 
 
 def test_a_model_that_works_is_left_alone(tmp_path):
@@ -123,6 +127,24 @@ def test_the_given_model_is_never_overwritten(tmp_path):
     result = hexglass("reduce", "model.onnx", "-o", tmp_path, cwd=tmp_path)
     assert result.returncode == 2
     assert "would overwrite model.onnx" in result.stderr
+
+
+def test_a_quantised_node_is_cut_out_with_its_types_and_its_constant_weights():
+    quantised = model(
+        """g (float[2,4] x) => (float[2,4] y) {
+            wd = DequantizeLinear(w, s)  a = Tanh(x)  aq = QuantizeLinear(a, s)  ad = DequantizeLinear(aq, s)
+            b = MatMul(ad, wd)  bq = QuantizeLinear(b, s)  bd = DequantizeLinear(bq, s)  y = Neg(bd) }""",
+        w=np.eye(4, dtype=np.uint8) * 50,
+        s=np.float32(0.01),
+    )
+    cutter = Cutter(Case(Model(quantised), {"x": normal(2, 4)}))
+    assert cutter.main_nodes() == [1, 4, 7]
+    piece = cutter.cut(cutter.with_quantisation([4]))
+    assert [node.output[0] for node in piece.model.proto.graph.node] == ["wd", "ad", "b", "bq", "bd"]
+    assert {name: array.dtype for name, array in piece.sample.items()} == {"aq": np.uint8}
+    whole = CpuSession(Model(quantised)).run({"x": normal(2, 4)})
+    np.testing.assert_array_equal(CpuSession(piece.model).run(piece.sample)["bd"], -whole["y"])
+    assert list(cutter.cut([4]).sample) == ["ad"]
 
 
 def test_errors_are_alike_whatever_names_and_sizes_they_quote():

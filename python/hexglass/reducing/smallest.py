@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 
@@ -14,6 +13,10 @@ Group = tuple[Extent, ...]
 
 def shrink_shapes(case: Case, still_fails: Callable[[Case], bool], *, values_matter: bool) -> None:
     """Each case for which `still_fails` is true is smaller than the one before."""
+    # First the sizes that play no part. Once another is at its threshold, the least change hides the failure.
+    for group in _by_size(extents(case)):
+        if still_fails(smaller := cropped(case, dict.fromkeys(group, 1))):
+            case = smaller
     settled: set[tuple[object, ...]] = set()
     while True:
         start = case
@@ -34,13 +37,14 @@ def _sizes_of(group: Group, case: Case) -> dict[Extent, int]:
 
 def _groups(sizes: Mapping[Extent, int]) -> Iterator[Group]:
     """Extents that may have to shrink together: all of one size, each alone, then pairs, as across a Reshape."""
-    by_size: dict[int, list[Extent]] = defaultdict(list)
-    largest_first = sorted(sizes, key=lambda extent: -sizes[extent])
-    for extent in largest_first:
-        by_size[sizes[extent]].append(extent)
-    yield from map(tuple, by_size.values())
-    yield from combinations(largest_first, 1)
-    yield from combinations(largest_first, 2)
+    yield from _by_size(sizes)
+    for count in 1, 2:
+        yield from combinations(sorted(sizes, key=lambda extent: -sizes[extent]), count)
+
+
+def _by_size(sizes: Mapping[Extent, int]) -> list[Group]:
+    largest_first = sorted(set(sizes.values()), reverse=True)
+    return [tuple(extent for extent in sizes if sizes[extent] == size) for size in largest_first]
 
 
 def _shrink_group(case: Case, sizes: Mapping[Extent, int], keep_end: bool, still_fails: Callable[[Case], bool]) -> Case:

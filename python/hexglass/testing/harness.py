@@ -1,14 +1,14 @@
-"""The pytest fixture `npu`. To get it, put `from hexglass.testing import npu` in conftest.py."""
+"""What the fixture `npu` can do."""
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
-import pytest
 from numpy.typing import ArrayLike
 
 from hexglass.errors import ort_message
@@ -36,10 +36,36 @@ class Result:
         return [op["type"] for partition in self.report["partitions"] for op in partition["ops"]]
 
 
+@dataclass
+class Attempt:
+    """A model that a test gave to the NPU, and its latest run."""
+
+    model: Model
+    options: Mapping[str, OptionValue]
+    inputs: Sample = field(default_factory=dict)
+    actual: Sample = field(default_factory=dict)
+    report: Report | None = None
+
+
+class _RecordingSession(ort.InferenceSession):  # type: ignore[misc]
+    npu: "Npu"
+    attempt: Attempt
+
+    def run(self, output_names: list[str] | None, input_feed: Sample, run_options: Any = None) -> Any:
+        self.npu.last_attempt = self.attempt
+        self.attempt.inputs, self.attempt.actual = dict(input_feed), {}
+        outputs = super().run(output_names, input_feed, run_options)
+        names = output_names or [output.name for output in self.get_outputs()]
+        self.attempt.actual = dict(zip(names, outputs, strict=True))
+        return outputs
+
+
 class Npu:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._report: Report | None = None
+        self.last_attempt: Attempt | None = None
+        """What a failing test leaves. Hypothesis runs its smallest failing example last."""
 
     @property
     def report(self) -> Report:
@@ -51,14 +77,14 @@ class Npu:
         self, model: ModelLike, *, fallback: bool = True, log_level: int | None = None, **options: OptionValue
     ) -> ort.InferenceSession:
         """A session on the NPU. `log_level` is ONNX Runtime's: 0 is VERBOSE, 2 is WARNING."""
-        return self._create(_as_model(model), options, fallback=fallback, log_level=log_level)
+        return self._create(Attempt(_as_model(model), options), fallback=fallback, log_level=log_level)
 
     def refusal(self, model: ModelLike, *, log_level: int | None = None, **options: OptionValue) -> str:
         """The error with which session creation fails when CPU fallback is disabled."""
         __tracebackhide__ = True
         loaded = _as_model(model)
         try:
-            self._create(loaded, options, fallback=False, log_level=log_level)
+            self._create(Attempt(loaded, options), fallback=False, log_level=log_level)
         except Exception as error:  # ONNX Runtime's errors share no base class.
             return ort_message(error)
         raise AssertionError("the session was created, with every node on the NPU")
@@ -80,33 +106,31 @@ class Npu:
         """
         __tracebackhide__ = True
         loaded = _as_model(model)
-        sample = _complete_sample(loaded, inputs or {})
+        attempt = self.last_attempt = Attempt(loaded, options or {})
+        sample = attempt.inputs = complete_sample(loaded, inputs or {})
         expected = CpuSession(loaded).run(sample)
-        inference = self._create(loaded, options or {}, fallback=bool(on_cpu))
+        inference = self._create(attempt, fallback=bool(on_cpu))
         _assert_placement(self.report, on_cpu)
         actual = run_by_name(inference, sample)
         for name in expected:
             _assert_close(name, actual[name], expected[name], rtol, atol)
         return Result(sample, actual, self.report)
 
-    def _create(
-        self, model: Model, options: Mapping[str, OptionValue], *, fallback: bool, log_level: int | None = None
-    ) -> ort.InferenceSession:
-        settings = session_options(model, cpu_fallback=fallback)
+    def _create(self, attempt: Attempt, *, fallback: bool, log_level: int | None = None) -> ort.InferenceSession:
+        self.last_attempt = attempt
+        settings = session_options(attempt.model, cpu_fallback=fallback)
         if log_level is not None:
             settings.log_severity_level = log_level
-        options = {"report_path": self._folder / "report.json", **options}
+        options = {"report_path": self._folder / "report.json", **attempt.options}
         report_file = ReportFile(Path(str(options["report_path"])))
         try:
-            return session(model.proto, settings, **options)
+            created = session(attempt.model.proto, settings, **options)
         finally:
-            self._report = report_file.read()
-
-
-@pytest.fixture
-def npu(tmp_path_factory: pytest.TempPathFactory) -> Npu:
-    """Runs models on the NPU and compares them with the CPU. One test may use it for any number of models."""
-    return Npu(tmp_path_factory.mktemp("npu"))
+            self._report = attempt.report = report_file.read()
+        # Wrapping its `run` instead would make a cycle, and the session would outlive the test's `del`.
+        created.__class__ = _RecordingSession
+        created.npu, created.attempt = self, attempt
+        return created
 
 
 def _as_model(model: ModelLike) -> Model:
@@ -117,7 +141,7 @@ def _as_model(model: ModelLike) -> Model:
     return load_model(local_path(model))
 
 
-def _complete_sample(model: Model, inputs: Mapping[str, ArrayLike]) -> Sample:
+def complete_sample(model: Model, inputs: Mapping[str, ArrayLike]) -> Sample:
     specs = {spec.name: spec for spec in model_inputs(model)}
     assert inputs.keys() <= specs.keys(), f"inputs {list(inputs)} were given, but the model takes {list(specs)}"
     given = {name: specs[name].convert(values) for name, values in inputs.items()}
