@@ -1,4 +1,4 @@
-"""Reads samples as people save them: .npz, .npy, ONNX's tensor files and test_data_set folders, and folders of any of these."""
+"""Reads samples as people save them: .npz, .npy, .pb, test_data_set folders, and folders of samples."""
 
 import re
 import zipfile

@@ -65,7 +65,8 @@ def test_a_compile_failure_shrinks_to_its_node_and_to_the_shapes_that_cause_it(t
 def test_an_overflow_shrinks_to_the_node_and_value_that_cause_it_and_not_to_a_harmless_mask(tmp_path):
     overflowing = model(
         """g (float[2,8] x, float[2,8] mask) => (float[2,8] y) {
-            [masking] m = Mul(mask, lowest)  s = Add(x, m)  p = Softmax(s)  [kept] t = Tanh(p)  a = Add(t, x)
+            [masking] m = Mul(mask, lowest)  s = Add(x, m)  p = Softmax(s)  [kept] t = Tanh(p)
+            u = Add(t, m)  q = Softmax(u)  a = Add(q, x)
             [square] b = Mul(a, a)  c = Sqrt(b)  y = Neg(c) }""",
         lowest=np.finfo(np.float32).min,
     )
