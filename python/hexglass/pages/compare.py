@@ -70,7 +70,7 @@ def _points(errors: Iterable[tuple[NodeRow, Comparison | None]]) -> list[Point]:
 def _row(node: NodeRow, blamed: str | None) -> Row:
     errors = (node.accumulated, node.own)
     largest = node.accumulated.max_abs_error if node.accumulated else None
-    reach = {True: ", reaches the outputs", False: ", does not reach the outputs", None: ""}[node.reaches_outputs]
+    reach = {True: ", spoils the outputs", False: ", harmless alone", None: ""}[node.reaches_outputs]
     cells: tuple[str | Figure, ...] = (
         node.name,
         node.op_type,
