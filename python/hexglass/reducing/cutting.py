@@ -94,6 +94,7 @@ class Cutter:
     def spoils(self, inner: Sample, expected: Sample, min_sqnr: float) -> bool:
         """Whether these inner values, with all else done by the CPU, make one of the outputs `expected` wrong."""
         proto = copy.deepcopy(self._whole.model.proto)
+        inner = {name: value for name, value in inner.items() if isinstance(value, np.ndarray)}
         for name, array in inner.items():
             outputs = proto.graph.node[self._producer[name]].output
             outputs[list(outputs).index(name)] = f"{name} (replaced)"
