@@ -7,6 +7,7 @@
 //   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
 //   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
 //   SHIM_HANG_OP   a run never ends if the graph that this thread built last holds an op of this type
+//   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
 #include <dlfcn.h>
