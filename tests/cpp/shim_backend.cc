@@ -8,6 +8,7 @@
 //   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
 //   SHIM_HANG_OP   a run never ends if the graph that this thread built last holds an op of this type
 //   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
+//   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
 #include <dlfcn.h>
@@ -16,6 +17,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -112,10 +114,13 @@ Status finalize(Handle graph, Handle profile, Handle signal) {
   return status;
 }
 
-template <typename... Args>
-Status execute(Args... args) {
+Status execute(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
+               Handle profile, Handle signal) {
   while (holds_op("SHIM_HANG_OP")) std::this_thread::sleep_for(std::chrono::seconds(1));
-  return forward<kGraphExecute>(args...);
+  const Status status = forward<kGraphExecute>(graph, inputs, input_count, outputs, output_count, profile, signal);
+  const Tensor& last = outputs[output_count - 1];
+  if (!setting("SHIM_SPOIL").empty() && output_count > 1) std::memset(const_cast<void*>(last.data), 0, last.data_size);
+  return status;
 }
 
 void load() {

@@ -199,12 +199,9 @@ def test_sqlite_keeps_each_session_and_run(dump, tmp_path):
     ]
 
 
-def test_a_twin_that_differs_is_reported(dump, capfd):
-    # Untapped, the compiler drops the round trip through FP16 that a visible sum must make.
-    graph = model(
-        "g (int32[2] n) => (int32[2] y) { a = Cast<to=1>(n)  b = Cast<to=10>(a)  c = Cast<to=1>(b)  y = Cast<to=6>(c) }"
-    )
-    dump(graph, {"n": np.array([5001, 3], np.int32)}, dump_statistics_data=1)
+def test_a_twin_that_differs_is_reported_and_does_not_change_the_result(npu, shim, monkeypatch, capfd):
+    monkeypatch.setenv("ORT_DEBUG_NODE_IO_DUMP_STATISTICS_DATA", "1")
+    npu.assert_matches_cpu(PAIR, COUNTING, options=shim(spoil=1))
     [(_, warning)] = loud(capfd.readouterr().err)
     assert "the twin's 'y' differs" in warning
 
