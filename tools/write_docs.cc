@@ -25,7 +25,9 @@ std::string chips_table() {
 
 std::string operators_table() {
   std::string table = "| Operator | Limits |\n|---|---|\n";
-  for (const auto& [name, entry] : all_operators()) table += fmt::format("| {} | {} |\n", name, entry.limits);
+  for (const auto& [name, entry] : all_operators()) {
+    if (!name.starts_with(kInternalDomain)) table += fmt::format("| {} | {} |\n", name, entry.limits);
+  }
   return table;
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/weights.h"
 
 namespace hexglass {
 namespace {
@@ -180,7 +181,8 @@ Constant Constant::part(int64_t first, int64_t count) const {
 
 Constant Constant::reshaped(Shape shape) const {
   require(element_count(shape) == size(), "its constant {} does not have the shape {}", tensor_, shape);
-  return {{type(), std::move(shape)}, source_};
+  const Constant result({type(), shape}, source_);
+  return stored_form_ ? result.stored_as(stored_form_->reshaped(shape)) : result;
 }
 
 Constant Constant::transposed(const Axes& permutation) const {
@@ -188,9 +190,45 @@ Constant Constant::transposed(const Axes& permutation) const {
   Shape strides;
   for (const int64_t axis : permutation) strides.push_back(element_count(shape(), axis + 1, std::ssize(shape())));
   const TensorType result{type(), permuted(shape(), permutation)};
-  return derived(result, fmt::format("transpose {}", permutation), [=](const std::byte* from, std::byte* to) {
-    with_element(result.type, [&](auto element) { gather<sizeof element>(from, result.shape, strides, to); });
-  });
+  const Constant moved =
+      derived(result, fmt::format("transpose {}", permutation), [=](const std::byte* from, std::byte* to) {
+        with_element(result.type, [&](auto element) { gather<sizeof element>(from, result.shape, strides, to); });
+      });
+  return stored_form_ ? moved.stored_as(stored_form_->transposed(permutation)) : moved;
+}
+
+Constant Constant::stored_as(const std::optional<QuantizedWeights>& weights) const {
+  Constant result = *this;
+  if (weights) result.stored_form_ = std::make_shared<QuantizedWeights>(*weights);
+  return result;
+}
+
+Constant Constant::mapped(ElementType type, double factor, double offset) const {
+  const auto fill = [source = tensor_.type, count = size(), type, factor, offset](const std::byte* from,
+                                                                                  std::byte* to) {
+    // In pieces, so that weights are never held whole as doubles.
+    constexpr int64_t kPiece = 1 << 16;
+    const IntegerRange range = range_of(type);
+    for (int64_t first = 0; first < count; first += kPiece) {
+      std::vector<double> numbers =
+          widen<double>(source, from + first * element_size(source), std::min(kPiece, count - first));
+      for (double& number : numbers)
+        number = std::clamp<double>(std::nearbyint(number * factor + offset), range.low, range.high);
+      narrow(numbers, type, to + first * element_size(type));
+    }
+  };
+  return derived({type, shape()}, fmt::format("map to {} by {} and {}", type, factor, offset), fill);
+}
+
+Constant Constant::leading_columns(int64_t count) const {
+  if (count == shape().at(1)) return *this;
+  const TensorType result{type(), {shape()[0], count}};
+  return derived(result, fmt::format("{} columns", count),
+                 [=, width = shape()[1]](const std::byte* from, std::byte* to) {
+                   with_element(result.type, [&](auto element) {
+                     gather<sizeof element>(from, result.shape, Shape{width, 1}, to);
+                   });
+                 });
 }
 
 Constant Constant::converted(ElementType type) const {

@@ -17,6 +17,8 @@ struct Bytes {
   std::shared_ptr<const void> owner;
 };
 
+struct QuantizedWeights;
+
 // A tensor whose values are known at compile time. Cheap to copy. A transposed or converted constant is only a
 // recipe until bytes() is called, and the result is not kept, so weights are never all held twice.
 class Constant {
@@ -47,17 +49,25 @@ class Constant {
   Constant reshaped(Shape shape) const;
   Constant transposed(const Axes& permutation) const;
   Constant converted(ElementType type) const;
+  // x * factor + offset, rounded to the nearest value of the integer `type`.
+  Constant mapped(ElementType type, double factor, double offset) const;
+  // The first `count` columns of a matrix.
+  Constant leading_columns(int64_t count) const;
+  // `fill` writes the result from this constant's bytes; `recipe` must tell it from any other way to do so.
+  Constant derived(TensorType tensor, const std::string& recipe,
+                   std::function<void(const std::byte* from, std::byte* to)> fill) const;
+
+  // Null unless the model holds these values quantised. It follows them through transposing and reshaping.
+  const QuantizedWeights* stored_form() const { return stored_form_.get(); }
+  Constant stored_as(const std::optional<QuantizedWeights>& weights) const;
 
  private:
   struct Source;
   Constant(TensorType tensor, std::shared_ptr<const Source> source);
 
-  // `fill` writes the result from this constant's bytes; `recipe` must tell it from any other way to do so.
-  Constant derived(TensorType tensor, const std::string& recipe,
-                   std::function<void(const std::byte* from, std::byte* to)> fill) const;
-
   TensorType tensor_;
   std::shared_ptr<const Source> source_;
+  std::shared_ptr<const QuantizedWeights> stored_form_;
 };
 
 }  // namespace hexglass

@@ -21,6 +21,8 @@ enum class ElementType : int {
   float64 = 11,
   uint32 = 12,
   uint64 = 13,
+  uint4 = 21,
+  int4 = 22,
 };
 
 #if defined(__aarch64__)
@@ -38,6 +40,14 @@ size_t element_size(ElementType type);
 
 constexpr bool is_float(ElementType type) {
   return type == ElementType::float16 || type == ElementType::float32 || type == ElementType::float64;
+}
+
+// Constants of these types are held one element to a byte, as uint8 and int8.
+constexpr bool is_4_bit(ElementType type) { return type == ElementType::uint4 || type == ElementType::int4; }
+
+// The integer types with values that int32 lacks.
+constexpr bool is_wide_integer(ElementType type) {
+  return type == ElementType::int64 || type == ElementType::uint64 || type == ElementType::uint32;
 }
 
 constexpr bool fits_int32(int64_t number) { return number >= INT32_MIN && number <= INT32_MAX; }

@@ -62,7 +62,8 @@ int64_t TensorType::bytes() const {
 }
 
 std::string format_as(const TensorType& tensor) {
-  return fmt::format("{}[{}]", tensor.type, fmt::join(tensor.shape, ","));
+  return fmt::format("{}[{}]{}", tensor.type, fmt::join(tensor.shape, ","),
+                     tensor.encoding ? format_as(*tensor.encoding) : "");
 }
 
 }  // namespace hexglass

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "base/element_type.h"
+#include "base/encoding.h"
 
 namespace hexglass {
 
@@ -34,7 +35,10 @@ Axes inverse(const Axes& permutation);
 struct TensorType {
   ElementType type = ElementType::undefined;
   Shape shape;
+  // Set for a quantised tensor of a program.
+  std::optional<Encoding> encoding;
 
+  TensorType with_shape(Shape other) const { return {type, std::move(other), encoding}; }
   int64_t bytes() const;
   bool operator==(const TensorType&) const = default;
 };

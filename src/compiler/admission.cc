@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/quantization.h"
 #include "lower/registry.h"
+#include "rewrite/quantize.h"
 
 namespace hexglass {
 namespace {
@@ -54,15 +56,19 @@ Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& c
           std::move(lines)};
 }
 
-}  // namespace
+// A Quantize or Dequantize alone has a float side, and so no quantised form.
+bool works_on_quantized(const Graph& graph, const Unit& unit) {
+  if (unit.steps.size() == 1 && (is_quantize(unit.steps[0]) || is_dequantize(unit.steps[0]))) return false;
+  const auto is_encoded = [&](ValueId id) { return id != kAbsent && graph.values[id].encoding; };
+  return std::ranges::any_of(unit.steps, [&](const Node& step) {
+    return std::ranges::any_of(step.inputs, is_encoded) || std::ranges::any_of(step.outputs, is_encoded);
+  });
+}
 
-std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const qnn::Validator& validator) {
-  const std::string name = operator_name(unit.operation);
-  if (!all_operators().contains(name))
-    return Refusal{Cause::no_lowering, fmt::format("Hexglass has no lowering for {}", name)};
-  if (std::optional<Refusal> refusal = check_static(graph, unit.operation)) return *refusal;
+// `make` gives the program, or throws Unsupported.
+std::variant<Program, Refusal> validated(const std::function<Program()>& make, const qnn::Validator& validator) {
   try {
-    Program program = lower(graph, unit);
+    Program program = make();
     for (const Op& op : program.ops) {
       if (auto lines = validator.objection(program, op)) return backend_refusal(program, op, validator.chip(), *lines);
     }
@@ -73,6 +79,23 @@ std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const
     // Shape inference lets some malformed nodes through. The CPU's kernel will say what is wrong.
     return Refusal{Cause::unsupported, "its inputs and attributes do not fit together"};
   }
+}
+
+}  // namespace
+
+std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const qnn::Validator& validator) {
+  for (const Node& step : unit.steps) {
+    const std::string name = operator_name(step);
+    if (!all_operators().contains(name))
+      return Refusal{Cause::no_lowering, fmt::format("Hexglass has no lowering for {}", name)};
+    if (std::optional<Refusal> refusal = check_static(graph, step)) return *refusal;
+  }
+  if (works_on_quantized(graph, unit)) {
+    auto outcome = validated([&] { return quantized(lower(graph, unit, /*is_quantized=*/true)); }, validator);
+    // Float arithmetic between Dequantize and Quantize is slower, but right.
+    if (std::holds_alternative<Program>(outcome) || !validator.chip().has_float) return outcome;
+  }
+  return validated([&] { return lower(graph, unit); }, validator);
 }
 
 }  // namespace hexglass

@@ -8,6 +8,7 @@
 #include "compiler/diagnosis.h"
 #include "compiler/placement.h"
 #include "compiler/twin.h"
+#include "graph/quantization.h"
 #include "rewrite/rewrite.h"
 
 namespace hexglass {
@@ -17,6 +18,12 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<NodeId>&
   std::vector<std::string> names;
   for (const NodeId node : nodes) names.push_back(graph.nodes[node].name);
   return names;
+}
+
+std::vector<NodeId> anchors_of(const Candidates& members) {
+  std::vector<NodeId> anchors;
+  for (const Candidate* member : members) anchors.push_back(member->unit.anchor);
+  return anchors;
 }
 
 Candidates part_of(const Candidates& members, size_t begin, size_t end) {
@@ -45,6 +52,7 @@ class GraphCompiler {
       for (const Candidates& members : partitions) compile_partition(members);
     } while (plan_.partitions.size() < partitions.size());
     for (size_t i = 0; i < partitions.size(); ++i) plan_.partitions[i].twin = compile_twin(partitions[i]);
+    plan_.scale_warning = absurd_scale_warning(graph_);
     plan_.verdicts = placement_.verdicts(partitions);
     return std::move(plan_);
   }
@@ -94,7 +102,7 @@ class GraphCompiler {
     if (stage.size() == 1) {
       throw result.failure->explained(
           fmt::format("HTP cannot compile {} with its values tapped for the dump. Leave it out with a filter.",
-                      describe_nodes(graph_, nodes_of(stage))));
+                      describe_nodes(graph_, anchors_of(stage))));
     }
     qnn::log_outcome(log_, result.failure->lines(), qnn::Outcome::recovered);
     compile_stage(part_of(stage, 0, stage.size() / 2), taps, twin);
@@ -135,12 +143,12 @@ class GraphCompiler {
 
   void settle(const Candidates& members, const Culprit& culprit) {
     const Candidates guilty = part_of(members, culprit.begin, culprit.end);
-    if (guilty.size() == 1 && guilty[0]->unit.nodes.size() > 1) {
+    if (guilty.size() == 1 && !guilty[0]->unit.parts.empty()) {
       qnn::log_outcome(log_, culprit.failure.lines(), qnn::Outcome::recovered);
       return placement_.dissolve(*guilty[0], qnn::Validator(log_, *backend_));
     }
     Refusal refusal = diagnose(culprit.failure, backend_->chip(), settings_.graph.vtcm_mb);
-    const std::string nodes = describe_nodes(graph_, nodes_of(guilty));
+    const std::string nodes = describe_nodes(graph_, anchors_of(guilty));
     std::string message;
     if (culprit.cut) {
       placement_.separate(part_of(members, *culprit.cut, members.size()));

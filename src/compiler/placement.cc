@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "compiler/admission.h"
+#include "graph/quantization.h"
 #include "program/link.h"
 
 namespace hexglass {
@@ -14,6 +15,14 @@ std::vector<std::string> value_names(const Graph& graph, const std::vector<Value
   std::vector<std::string> names;
   for (const ValueId id : values) names.push_back(id == kAbsent ? "" : graph.values[id].name);
   return names;
+}
+
+// Whether the unit is, or holds, nodes that were fused into another op. One op with its Quantize and Dequantize nodes
+// is not: if the op stays on the CPU, they do best beside it.
+bool is_pattern(const Unit& unit) {
+  size_t part_steps = 0;
+  for (const Unit& part : unit.parts) part_steps += part.steps.size();
+  return part_steps > unit.steps.size() || std::ranges::any_of(unit.parts, is_pattern);
 }
 
 bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
@@ -54,6 +63,10 @@ Placement::Placement(const Graph& graph, const CompilerSettings& settings, const
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
     if (requested.contains(trimmed(graph.nodes[node].name))) {
       refusals_[node] = Refusal{Cause::requested, "the option cpu_nodes names it"};
+    } else if (settings.offloads_io_quantization && converts_at_graph_edge(graph, graph.nodes[node])) {
+      refusals_[node] = Refusal{
+          Cause::requested,
+          "the option offload_graph_io_quantization leaves the model's first Quantize and last Dequantize to the CPU"};
     }
     available[node] = graph.nodes[node].provider.empty() && !refusals_[node];
   }
@@ -64,21 +77,29 @@ void Placement::consider(const Unit& unit, const qnn::Validator& validator, int 
   std::variant<Program, Refusal> outcome = admit(graph_, unit, validator);
   if (Program* fragment = std::get_if<Program>(&outcome)) {
     candidates_.push_back({unit, std::move(*fragment), group});
-  } else if (unit.nodes.size() == 1) {
-    refusals_[unit.nodes[0]] = std::get<Refusal>(std::move(outcome));
+  } else if (is_pattern(unit)) {
+    for (const Unit& part : unit.parts) consider(part, validator, group);
   } else {
-    for (const NodeId node : unit.nodes) consider(single_unit(graph_, node), validator, group);
+    refuse_unit(unit, std::get<Refusal>(outcome));
+  }
+}
+
+void Placement::refuse_unit(const Unit& unit, const Refusal& refusal) {
+  const Refusal companion{Cause::island, "it quantises or dequantises for a node that is on the CPU"};
+  for (const NodeId node : unit.nodes) {
+    const bool converts = is_quantize(graph_.nodes[node]) || is_dequantize(graph_.nodes[node]);
+    refusals_[node] = converts && node != unit.anchor ? companion : refusal;
   }
 }
 
 void Placement::withdraw(Candidate& candidate, const Refusal& refusal) {
   candidate.is_withdrawn = true;
-  for (const NodeId node : candidate.unit.nodes) refusals_[node] = refusal;
+  refuse_unit(candidate.unit, refusal);
 }
 
 void Placement::dissolve(Candidate& candidate, const qnn::Validator& validator) {
   candidate.is_withdrawn = true;
-  for (const NodeId node : candidate.unit.nodes) consider(single_unit(graph_, node), validator, candidate.group);
+  for (const Unit& part : candidate.unit.parts) consider(part, validator, candidate.group);
 }
 
 void Placement::separate(const Candidates& members) {
@@ -89,7 +110,9 @@ void Placement::separate(const Candidates& members) {
 // `piece` is a connected part of a partition.
 std::optional<Refusal> Placement::why_not_worthwhile(const Candidates& piece) const {
   const auto moves_data = [](const Candidate* member) {
-    return std::ranges::all_of(member->fragment.ops, only_moves_data);
+    return std::ranges::all_of(member->fragment.ops, [](const Op& op) {
+      return only_moves_data(op) || op.type == "Quantize" || op.type == "Dequantize";
+    });
   };
   if (allows_cpu_fallback_ && std::ranges::all_of(piece, moves_data) && borders_other_nodes(graph_, nodes_of(piece))) {
     return Refusal{Cause::island, "it only moves data to or from a node that is on the CPU"};
@@ -102,7 +125,7 @@ std::vector<Candidates> Placement::partitions() {
   for (Candidate& candidate : candidates_) {
     if (!candidate.is_withdrawn) live.push_back(&candidate);
   }
-  std::ranges::sort(live, {}, [](const Candidate* candidate) { return candidate->unit.nodes.back(); });
+  std::ranges::sort(live, {}, [](const Candidate* candidate) { return candidate->unit.anchor; });
   std::vector<Claim> claims;
   for (const Candidate* candidate : live) claims.push_back({&candidate->unit, candidate->group});
   const auto members_of = [&](const ClaimSet& set) {
@@ -147,7 +170,7 @@ std::vector<Verdict> Placement::verdicts(const std::vector<Candidates>& partitio
       const Unit& unit = member->unit;
       for (const NodeId node : unit.nodes) {
         all[node].partition = index;
-        if (unit.nodes.size() > 1) all[node].fusion = FusedInto{unit.operation.op_type, unit.nodes.back()};
+        if (unit.nodes.size() > 1) all[node].fusion = FusedInto{unit.op_type, unit.anchor};
       }
     }
   }

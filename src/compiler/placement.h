@@ -31,7 +31,7 @@ class Placement {
   Program program_of(const Candidates& members) const;
 
   void withdraw(Candidate& candidate, const Refusal& refusal);
-  // Replaces a fused pattern by its nodes.
+  // Replaces a unit by its parts.
   void dissolve(Candidate& candidate, const qnn::Validator& validator);
   // From now on, these share no partition with any others.
   void separate(const Candidates& members);
@@ -41,6 +41,7 @@ class Placement {
 
  private:
   void consider(const Unit& unit, const qnn::Validator& validator, int group);
+  void refuse_unit(const Unit& unit, const Refusal& refusal);
   std::optional<Refusal> why_not_worthwhile(const Candidates& piece) const;
 
   const Graph& graph_;

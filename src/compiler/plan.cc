@@ -17,6 +17,7 @@ void Plan::append(Plan other) {
   }
   std::ranges::move(other.partitions, std::back_inserter(partitions));
   std::ranges::move(other.failures, std::back_inserter(failures));
+  if (!scale_warning) scale_warning = other.scale_warning;
   timings.lower_seconds += other.timings.lower_seconds;
   timings.rewrite_seconds += other.timings.rewrite_seconds;
   timings.compile_seconds += other.timings.compile_seconds;

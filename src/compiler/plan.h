@@ -90,6 +90,7 @@ struct Plan {
   std::vector<Verdict> verdicts;
   std::vector<Partition> partitions;
   std::vector<CompileFailure> failures;
+  std::optional<std::string> scale_warning;
   Timings timings;
 
   // Adds the plan of another graph of the same model.

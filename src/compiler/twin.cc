@@ -22,10 +22,15 @@ std::vector<const GraphValue*> tapped_outputs(const Graph& graph, const Unit& un
   return values;
 }
 
-// The programs of a pattern's inner nodes, up to the first that the NPU cannot run alone.
-void add_inner_fragments(const Graph& graph, const Unit& unit, const qnn::Validator& validator,
+// The programs of the nodes whose results the candidate's own program does not give, up to the first that the NPU
+// cannot run alone.
+void add_inner_fragments(const Graph& graph, const Candidate& member, const qnn::Validator& validator,
                          std::deque<Program>& fragments) {
-  for (const NodeId node : std::span(unit.nodes).first(unit.nodes.size() - 1)) {
+  for (const NodeId node : member.unit.nodes) {
+    const auto is_given = [&](ValueId id) {
+      return id != kAbsent && std::ranges::count(member.fragment.outputs, graph.values[id].name, &Port::name) > 0;
+    };
+    if (std::ranges::any_of(graph.nodes[node].outputs, is_given)) continue;
     std::variant<Program, Refusal> outcome = admit(graph, single_unit(graph, node), validator);
     if (!std::holds_alternative<Program>(outcome)) return;
     fragments.push_back(std::get<Program>(std::move(outcome)));
@@ -73,7 +78,7 @@ Program twin_program(const Graph& graph, const Candidates& stage, const std::set
   std::vector<const Program*> fragments;
   for (const Candidate* member : stage) {
     const size_t first = inner.size();
-    if (!tapped_outputs(graph, member->unit, taps).empty()) add_inner_fragments(graph, member->unit, validator, inner);
+    if (!tapped_outputs(graph, member->unit, taps).empty()) add_inner_fragments(graph, *member, validator, inner);
     for (size_t i = first; i < inner.size(); ++i) fragments.push_back(&inner[i]);
     fragments.push_back(&member->fragment);
   }

@@ -29,6 +29,8 @@ struct GraphValue {
   // The name of each dimension that is not fixed, where it has one.
   std::vector<std::string> symbols;
   std::optional<Constant> constant;
+  // See annotate_quantization.
+  std::optional<Encoding> encoding;
   bool is_graph_output = false;
   NodeId producer = kAbsent;
   std::vector<NodeId> consumers;

@@ -72,7 +72,10 @@ void lower_erf(Lowering& op) {
 }
 
 void lower_hard_sigmoid(Lowering& op) {
-  op.output(0, clip(op.input(0) * op.real("alpha", 0.2) + op.real("beta", 0.5), 0, 1));
+  const auto alpha = static_cast<float>(op.real("alpha", 0.2)), beta = static_cast<float>(op.real("beta", 0.5));
+  op.output(0, op.is_quantized() ? elementwise("ElementWiseNeuron", {op.input(0)},
+                                               {{"operation", 2U}, {"alpha", alpha}, {"beta", beta}})
+                                 : clip(op.input(0) * alpha + beta, 0, 1));
 }
 
 void lower_softplus(Lowering& op) { op.output(0, softplus(op.input(0))); }

@@ -1,3 +1,5 @@
+#include "lower/convolution.h"
+
 #include "lower/registry.h"
 #include "lower/window.h"
 
@@ -21,8 +23,11 @@ bool pads_past_kernel(const Window& window) {
   return false;
 }
 
-void lower_conv(Lowering& op) {
-  const Value x = op.input(0), weights = op.input(1);
+void lower_conv(Lowering& op) { op.output(0, convolve(op, op.input(0), op.input(1), op.optional_input(2))); }
+
+}  // namespace
+
+Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>& bias) {
   require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
           x.shape());
   op.ignore({"kernel_shape"});
@@ -31,7 +36,7 @@ void lower_conv(Lowering& op) {
 
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
-  if (op.has_input(2)) inputs.push_back(op.input(2));
+  if (bias) inputs.push_back(*bias);
   Params params = {{"stride", unsigned_list(window.strides)},
                    {"dilation", unsigned_list(window.dilations)},
                    {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)}};
@@ -40,10 +45,8 @@ void lower_conv(Lowering& op) {
                             (element_count(window.strides) == 1 || element_count(window.dilations) == 1);
   if (!is_depthwise) params["group"] = unsigned_param(groups);
   const char* op_type = is_depthwise ? "DepthWiseConv2d" : window.rank() == 2 ? "Conv2d" : "Conv3d";
-  op.output(0, from_image(op.emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank()));
+  return from_image(op.emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank());
 }
-
-}  // namespace
 
 Operators convolution_operators() { return {{"Conv", lower_conv, "1 to 3 spatial axes; no dilation with 3."}}; }
 

@@ -78,13 +78,11 @@ void lower_exp(Lowering& op) { op.output(0, exp(op.input(0))); }
 // HTP's Atan overflows above 2^15.
 void lower_atan(Lowering& op) { op.output(0, elementwise("ElementWiseAtan", {clip(op.input(0), -16384, 16384)})); }
 
-// HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
-void lower_round(Lowering& op) {
-  const Value x = op.input(0);
-  op.output(0, select(abs(x) < 1024, elementwise("ElementWiseRound", {x}), x));
-}
+void lower_round(Lowering& op) { op.output(0, round(op.input(0))); }
 
-void lower_div(Lowering& op) { op.output(0, op.input(0) / op.input(1)); }
+void lower_div(Lowering& op) {
+  op.output(0, op.is_quantized() ? elementwise("ElementWiseDivide", op.inputs()) : op.input(0) / op.input(1));
+}
 
 void lower_reciprocal(Lowering& op) { op.output(0, 1 / op.input(0)); }
 

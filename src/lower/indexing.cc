@@ -16,12 +16,15 @@ Value from_front(Value indices, int64_t extent) {
 }
 
 void lower_gather(Lowering& op) {
-  Value data = op.input(0), indices = op.input(1);
+  // A table of bytes stays one.
+  Value data = element_size(op.input_type(0)) == 1 ? op.stored_input(0) : op.input(0), indices = op.input(1);
   int64_t axis = op.axis("axis", 0, data.rank());
   const ElementType type = data.type();
   if (type == ElementType::boolean) data = cast(data, ElementType::int32);
-  // The float kernel alone understands negative indices at run time.
-  if (indices.constant() || !is_float(type)) indices = from_front(indices, data.dim(axis));
+  // The float kernel alone understands negative indices at run time, and quantised weights may not stay float.
+  if (indices.constant() || !is_float(type) || op.is_quantized() ||
+      (data.constant() && data.constant()->stored_form() != nullptr))
+    indices = from_front(indices, data.dim(axis));
 
   Shape shape = op.output_shape();
   if (indices.rank() == 0 || data.rank() > kMaxRank || std::ssize(shape) > kMaxRank) {
@@ -30,7 +33,8 @@ void lower_gather(Lowering& op) {
     axis = 1;
     shape = {data.dim(0), indices.size(), data.dim(2)};
   }
-  const Value picked = op.emit("Gather", {data, indices}, {data.type(), shape}, {{"axis", static_cast<int32_t>(axis)}});
+  const Value picked =
+      op.emit("Gather", {data, indices}, data.tensor().with_shape(shape), {{"axis", static_cast<int32_t>(axis)}});
   op.output(0, reshape(convert(picked, type), op.output_shape()));
 }
 

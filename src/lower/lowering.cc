@@ -2,32 +2,35 @@
 
 #include <algorithm>
 
+#include "program/storage.h"
+
 namespace hexglass {
 namespace {
 
-// The type in which HTP holds a value.
-ElementType carrier_of(const GraphValue& value) {
-  switch (value.type) {
-    case ElementType::float32:
-    case ElementType::float16:
-    case ElementType::int32:
-    case ElementType::boolean: return value.type;
-    case ElementType::int64: return ElementType::int32;
-    default: refuse("it works on {}, a type that Hexglass cannot run on HTP", value.type);
-  }
+// The type in which HTP computes with a value.
+ElementType carrier_of(ElementType type) {
+  if (is_small_integer(type) || is_wide_integer(type)) return ElementType::int32;
+  require(element_size(type) > 0 && type != ElementType::float64, "it works on {}, a type that HTP does not have",
+          type);
+  return type;
+}
+
+TensorType storage_of(const GraphValue& value) {
+  const TensorType plain = plain_storage(value.type, value.shape.value());
+  return value.encoding ? TensorType{plain.type, plain.shape, value.encoding} : plain;
 }
 
 void check_fits_int32(const GraphValue& value, const Constant& constant) {
   for (const int64_t number : constant.integers()) {
-    require(fits_int32(number), "its constant '{}' holds {}, and HTP computes with 32-bit integers", value.name,
-            number);
+    require(fits_int32(number) && (number >= 0 || value.type == ElementType::int64),
+            "its constant '{}' holds {}, and HTP computes with 32-bit integers", value.name, number);
   }
 }
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, const Node& node, Builder& builder)
-    : graph_(graph), node_(node), builder_(builder) {}
+Lowering::Lowering(const Graph& graph, const Node& node, Builder& builder, bool is_quantized)
+    : graph_(graph), node_(node), builder_(builder), is_quantized_(is_quantized) {}
 
 const GraphValue& Lowering::input_info(size_t index) const {
   require(has_input(index), "its input {} is missing", index);
@@ -39,20 +42,31 @@ const GraphValue& Lowering::output_info(size_t index) const {
   return graph_.values[node_.output(index)];
 }
 
+Value Lowering::stored_input(size_t index) {
+  const GraphValue& info = input_info(index);
+  if (const auto known = stored_inputs_.find(node_.input(index)); known != stored_inputs_.end()) return known->second;
+
+  const TensorType storage = storage_of(info);
+  const bool is_empty = element_count(storage.shape) == 0;
+  if (!info.constant) carrier_of(info.type);
+  // Nothing can be done with an empty tensor but to leave it out, so it is no input of the program.
+  const std::optional<Constant> constant = is_empty ? Constant::filled({info.type, storage.shape}, 0) : info.constant;
+  const Value value = constant ? builder_.constant(*constant, storage.encoding)
+                               : builder_.tensor(storage.with_shape(port_shape(storage.shape)));
+  builder_.program().tensors[value.id()].origin.value = info.name;
+  if (!constant) builder_.program().inputs.push_back({info.name, value.id(), storage.shape});
+  return stored_inputs_.emplace(node_.input(index), is_wide_integer(info.type) ? value : reshape(value, storage.shape))
+      .first->second;
+}
+
 Value Lowering::input(size_t index) {
   const GraphValue& info = input_info(index);
   if (const auto known = inputs_.find(node_.input(index)); known != inputs_.end()) return known->second;
 
-  const ElementType carrier = carrier_of(info);
-  if (info.constant && info.type == ElementType::int64) check_fits_int32(info, *info.constant);
-  const Shape& shape = info.shape.value();
-  // Nothing can be done with an empty tensor but to leave it out, so it is no input of the program.
-  const std::optional<Constant> constant =
-      element_count(shape) == 0 ? Constant::filled({carrier, shape}, 0) : info.constant;
-  const Value value = constant ? builder_.constant(*constant) : builder_.tensor({info.type, port_shape(shape)});
-  builder_.program().tensors[value.id()].origin.value = info.name;
-  if (!constant) builder_.program().inputs.push_back({info.name, value.id(), shape});
-  return inputs_.emplace(node_.input(index), reshape(cast(value, carrier), shape)).first->second;
+  Value value = stored_input(index);
+  if (info.constant && is_wide_integer(info.type)) check_fits_int32(info, *info.constant);
+  if (carrier_of(value.type()) != value.type()) value = widened(reshape(value, port_shape(value.shape())));
+  return inputs_.emplace(node_.input(index), reshape(value, info.shape.value())).first->second;
 }
 
 std::optional<Value> Lowering::optional_input(size_t index) {
@@ -104,16 +118,20 @@ bool Lowering::wants_output(size_t index) const {
 
 const Shape& Lowering::output_shape(size_t index) const { return output_info(index).shape.value(); }
 
-ElementType Lowering::output_type(size_t index) const { return carrier_of(output_info(index)); }
+ElementType Lowering::output_type(size_t index) const { return carrier_of(output_info(index).type); }
+
+TensorType Lowering::stored_output(size_t index) const { return storage_of(output_info(index)); }
 
 void Lowering::output(size_t index, Value value) {
   if (!wants_output(index)) return;
   const GraphValue& info = output_info(index);
   const TensorType declared{output_type(index), output_shape(index)};
-  require(declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
+  const bool is_stored = stored_output(index) == value.tensor();
+  require(is_stored || declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
           info.describe(), format_as(value.tensor()));
   require(value.size() > 0, "its output is the empty tensor {}, and HTP has no empty tensors", info.describe());
-  const TensorId id = cast(reshape(value, port_shape(value.shape())), info.type).id();
+  const Value merged = reshape(value, port_shape(value.shape()));
+  const TensorId id = (is_stored ? merged : narrowed(merged, info.type)).id();
   if (std::string& holds = builder_.program().tensors[id].origin.value; holds.empty()) holds = info.name;
   builder_.program().outputs.push_back({info.name, id, value.shape()});
   given_.insert(index);

@@ -10,18 +10,26 @@
 
 namespace hexglass {
 
-// What a lowering sees of its node. Values are in ONNX's layout and type, except that every int64 arrives as int32 and
-// is widened again on the way out.
+// What a lowering sees of its node. Values are in ONNX's layout and type, except that integers of every width arrive as
+// int32, and get their own type back on the way out.
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Node& node, Builder& builder);
+  Lowering(const Graph& graph, const Node& node, Builder& builder, bool is_quantized);
 
   int opset() const { return node_.opset; }
+  // Whether the float ops of this lowering are meant to become quantised ones. That needs a scale for each result, so
+  // only one op may compute; and faults of FP16 need no guard.
+  bool is_quantized() const { return is_quantized_; }
 
   bool has_input(size_t index) const { return node_.input(index) != kAbsent; }
   Value input(size_t index);
   std::optional<Value> optional_input(size_t index);
   std::vector<Value> inputs();
+  // The input in the type that ONNX stores, for quantised ops and those that only pick elements.
+  Value stored_input(size_t index);
+  ElementType input_type(size_t index) const { return input_info(index).type; }
+  const std::optional<Encoding>& input_encoding(size_t index) const { return input_info(index).encoding; }
+  bool is_constant_input(size_t index) const { return has_input(index) && input_info(index).constant; }
   // An input that HTP needs at compile time, as the model has it. `what` names it in the refusal.
   const Constant& constant_input(size_t index, std::string_view what) const;
 
@@ -42,6 +50,9 @@ class Lowering {
   bool wants_output(size_t index) const;
   const Shape& output_shape(size_t index = 0) const;
   ElementType output_type(size_t index = 0) const;
+  TensorType stored_output(size_t index) const;
+  const std::optional<Encoding>& output_encoding(size_t index) const { return output_info(index).encoding; }
+  // `value` is of output_type() or of the stored type.
   void output(size_t index, Value value);
 
   Value constant(Constant data) { return builder_.constant(std::move(data)); }
@@ -61,7 +72,9 @@ class Lowering {
   const Graph& graph_;
   const Node& node_;
   Builder& builder_;
+  bool is_quantized_;
   std::map<ValueId, Value> inputs_;
+  std::map<ValueId, Value> stored_inputs_;
   std::set<std::string> read_;
   std::set<size_t> given_;
 };

@@ -7,7 +7,6 @@ namespace hexglass {
 namespace {
 
 Window read_pool_window(Lowering& op, Value x) {
-  require(is_float(x.type()), "it pools {}, and only floats are implemented", x.type());
   // Rounding up shows in the output's shape.
   op.ignore({"ceil_mode"});
   return read_window(op, x, op.integers("kernel_shape"));
@@ -67,7 +66,9 @@ void lower_max_pool(Lowering& op) {
   // It concerns only the indices.
   op.ignore({"storage_order"});
   const Window window = read_pool_window(op, x);
-  op.output(0, from_image(pool(to_image(x), window, /*is_max=*/true), x.rank()));
+  // The only integers that ONNX pools have 8 bits, which FP16 holds exactly.
+  const Value image = to_image(is_float(x.type()) ? x : convert(x, ElementType::float32));
+  op.output(0, convert(from_image(pool(image, window, /*is_max=*/true), x.rank()), x.type()));
 }
 
 // For each output position, the kernel's size over the number of elements that ONNX divides by.
@@ -121,7 +122,7 @@ Operators pooling_operators() {
       {"AveragePool", lower_average_pool, "1 to 3 spatial axes."},
       {"GlobalAveragePool", global_pool("ReduceMean")},
       {"GlobalMaxPool", global_pool("ReduceMax")},
-      {"MaxPool", lower_max_pool, "1 to 3 spatial axes; floats only; without the indices."},
+      {"MaxPool", lower_max_pool, "1 to 3 spatial axes; without the indices."},
   };
 }
 

@@ -15,6 +15,7 @@ const std::map<std::string, Operator>& all_operators() {
              matrix_operators(),
              normalization_operators(),
              pooling_operators(),
+             quantization_operators(),
              reduction_operators(),
              shape_operators(),
          }) {
@@ -31,16 +32,25 @@ std::string operator_name(const Node& node) {
   return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
 }
 
-Program lower(const Graph& graph, const Unit& unit) {
-  const Node& node = unit.operation;
-  require(node.opset <= kNewestOpset, "it has the form of opset {}, and Hexglass knows opsets up to {}", node.opset,
-          kNewestOpset);
-  Program program;
-  Builder builder(program);
-  builder.set_origin(unit.nodes);
-  Lowering lowering(graph, node, builder);
-  all_operators().at(operator_name(node)).lower(lowering);
-  lowering.finish();
+Program lower(const Graph& graph, const Unit& unit, bool is_quantized) {
+  std::deque<Program> programs;
+  std::vector<const Program*> fragments;
+  std::set<std::string> inner;
+  for (const Node& step : unit.steps) {
+    require(step.opset <= kNewestOpset, "it has the form of opset {}, and Hexglass knows opsets up to {}", step.opset,
+            kNewestOpset);
+    Builder builder(programs.emplace_back());
+    builder.set_origin(unit.nodes);
+    Lowering lowering(graph, step, builder, is_quantized);
+    all_operators().at(operator_name(step)).lower(lowering);
+    lowering.finish();
+    fragments.push_back(&programs.back());
+    for (const ValueId id : step.outputs) {
+      if (id != kAbsent && graph.values[id].is_used() && !graph.escapes(id, unit.nodes))
+        inner.insert(graph.values[id].name);
+    }
+  }
+  Program program = link(fragments, [&](const std::string& name) { return !inner.contains(name); });
   drop_unused(program);
   return program;
 }

@@ -27,6 +27,7 @@ Operators indexing_operators();
 Operators matrix_operators();
 Operators normalization_operators();
 Operators pooling_operators();
+Operators quantization_operators();
 Operators reduction_operators();
 Operators shape_operators();
 
@@ -35,8 +36,8 @@ const std::map<std::string, Operator>& all_operators();
 // The key of a node's operator in all_operators().
 std::string operator_name(const Node& node);
 
-// The unit as a program of its own, with ports named after its ONNX values. Its operator must be registered and its
+// The unit as a program of its own, with ports named after its ONNX values. Its operators must be registered and its
 // shapes static. Throws Unsupported.
-Program lower(const Graph& graph, const Unit& unit);
+Program lower(const Graph& graph, const Unit& unit, bool is_quantized = false);
 
 }  // namespace hexglass

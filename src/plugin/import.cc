@@ -2,6 +2,9 @@
 
 #include <unordered_map>
 
+#include "base/weights.h"
+#include "graph/quantization.h"
+
 namespace hexglass {
 namespace {
 
@@ -47,8 +50,8 @@ GraphValue import_value(const Ort::ConstValueInfo& source) {
   Ort::ConstValue data{nullptr};
   if (source.IsConstantInitializer()) Ort::ThrowOnError(source.GetInitializer(data));
   if (data != nullptr && data.IsTensor()) {
-    value.constant = Constant::view(tensor_type_of(data), data.GetTensorRawData());
-    value.type = value.constant->type();
+    value.constant = view_of(data);
+    value.type = tensor_type_of(data).type;
     value.shape = value.constant->shape();
     return value;
   }
@@ -78,6 +81,14 @@ std::string name_of(const Ort::ConstNode& node) {
 TensorType tensor_type_of(const Ort::ConstValue& value) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   return {static_cast<ElementType>(info.GetElementType()), info.GetShape()};
+}
+
+Constant view_of(const Ort::ConstValue& value) {
+  const TensorType tensor = tensor_type_of(value);
+  if (!is_4_bit(tensor.type)) return Constant::view(tensor, value.GetTensorRawData());
+  const Constant packed =
+      Constant::view({ElementType::uint8, {(element_count(tensor.shape) + 1) / 2}}, value.GetTensorRawData());
+  return unpacked(packed, tensor.shape, tensor.type == ElementType::int4);
 }
 
 Graph import_graph(const Ort::ConstGraph& source) {
@@ -116,6 +127,7 @@ Graph import_graph(const Ort::ConstGraph& source) {
     }
     graph.add(std::move(node));
   }
+  annotate_quantization(graph);
   return graph;
 }
 

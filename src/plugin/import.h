@@ -11,5 +11,7 @@ Graph import_graph(const Ort::ConstGraph& source);
 
 // The type and shape of a tensor that ONNX Runtime holds.
 TensorType tensor_type_of(const Ort::ConstValue& value);
+// Its elements, for as long as ONNX Runtime keeps them.
+Constant view_of(const Ort::ConstValue& value);
 
 }  // namespace hexglass

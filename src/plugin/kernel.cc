@@ -73,8 +73,7 @@ void Kernel::dump(const Ort::KernelContext& context, const std::vector<Buffer<vo
   PartitionDump::Values inputs, results;
   for (size_t position = 0; position < input_names_.size(); ++position) {
     const Ort::ConstValue value = context.GetInput(position);
-    if (value != nullptr)
-      inputs.emplace(input_names_[position], Constant::view(tensor_type_of(value), value.GetTensorRawData()));
+    if (value != nullptr) inputs.emplace(input_names_[position], view_of(value));
   }
   for (size_t i = 0; i < outputs.size(); ++i)
     results.emplace(graph_->outputs()[i].name, Constant::view(outputs[i].tensor, outputs[i].data));

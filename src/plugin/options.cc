@@ -71,6 +71,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"enable_htp_fp16_precision", "0, 1", "0",
      "Sends the FP16 precision setting to the compiler. Since QAIRT 2.35, HTP computes in FP16 either way.",
      [](Options& options, Text value) { options.compiler.graph.fp16_precision = parse_flag(value); }},
+    {"offload_graph_io_quantization", "0, 1", "1",
+     "Leaves the Quantize after a model's input and the Dequantize before its output to the CPU. Off when CPU fallback "
+     "is disabled.",
+     [](Options& options, Text value) { options.compiler.offloads_io_quantization = parse_flag(value); }},
     {"backend_log", "`auto`, `raw`", "`auto`",
      "`raw` logs every line of the backend at its own level; see [messages](messages.md).",
      [](Options& options, Text value) {
@@ -98,7 +102,7 @@ constexpr std::string_view kNotImplemented =
     "skip_qnn_version_check device_id htp_bf16_enable enable_htp_fp16_clamp_overflow enable_htp_monolithic_lstm "
     "enable_htp_matmul_lut use_native_matmul enable_block_quant_weight_optimization htp_num_cores "
     "enable_htp_graph_splitting htp_graph_splitting_num_prepare_threads enable_htp_cross_device_prepare extended_udma "
-    "offload_graph_io_quantization op_affinity op_packages enable_htp_prepare_only enable_htp_prepare_and_load "
+    "op_affinity op_packages enable_htp_prepare_only enable_htp_prepare_and_load "
     "enable_htp_spill_fill_buffer htp_reused_io_limit_mb htp_share_resource_optimization "
     "enable_vtcm_backup_buffer_sharing disable_file_mapped_weights num_graph_prepare_threads htp_performance_mode "
     "rpc_control_latency qnn_context_priority enable_htp_shared_memory_allocator enable_dx12_shared_memory_allocator "
@@ -148,6 +152,7 @@ Options parse_options(const std::map<std::string, std::string>& entries, const s
   const auto is_on = [&](const char* key) { return entries.contains(key) && entries.at(key) == "1"; };
   if (is_on("session.disable_cpu_ep_fallback")) {
     options.compiler.allows_cpu_fallback = false;
+    options.compiler.offloads_io_quantization = false;
     options.fails_on_compile_error = true;
   }
   for (const char* key : {"ep.context_enable", "ep.share_ep_contexts"}) {

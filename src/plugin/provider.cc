@@ -214,6 +214,7 @@ void Provider::announce() {
     for (const CompileFailure& failure : whole.failures)
       qnn::log_outcome(log(), failure.lines, qnn::Outcome::recovered);
     if (const std::string warning = fallback_warning(whole); !warning.empty()) log().write(Severity::warning, warning);
+    if (whole.scale_warning) log().write(Severity::warning, *whole.scale_warning);
     if (dumper_ && !dumps_any_node_) {
       log().write(Severity::warning,
                   fmt::format("The {}* variables select no node that is on the NPU, so nothing will be dumped. "

@@ -62,8 +62,8 @@ Value predicate(const std::string& op_type, const std::vector<Value>& operands, 
 }
 
 bool is_elementwise(const Op& op) {
-  static const std::set<std::string> kOthers = {"Cast", "Elu",        "Gelu",    "HardSwish", "Prelu",
-                                                "Relu", "ReluMinMax", "Sigmoid", "Tanh"};
+  static const std::set<std::string> kOthers = {"Cast",  "Convert", "Quantize",   "Elu",     "Gelu", "HardSwish",
+                                                "Prelu", "Relu",    "ReluMinMax", "Sigmoid", "Tanh"};
   return op.type.starts_with("ElementWise") || kOthers.contains(op.type);
 }
 
@@ -95,6 +95,9 @@ Value log(Value x) { return elementwise("ElementWiseLog", {x}); }
 
 // Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
 Value exp(Value x) { return elementwise("ElementWiseExp", {clip(x, -20, 12)}); }
+
+// HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
+Value round(Value x) { return select(abs(x) < 1024, elementwise("ElementWiseRound", {x}), x); }
 
 Value maximum(Value a, Value b) { return elementwise("ElementWiseMaximum", {a, b}); }
 Value minimum(Value a, Value b) { return elementwise("ElementWiseMinimum", {a, b}); }

@@ -30,6 +30,8 @@ Value abs(Value x);
 Value sqrt(Value x);
 Value log(Value x);
 Value exp(Value x);
+// Halves go to the even neighbour.
+Value round(Value x);
 Value maximum(Value a, Value b);
 Value minimum(Value a, Value b);
 Value clip(Value x, double low, double high);

@@ -33,8 +33,8 @@ Value Builder::tensor(TensorType type) {
   return value(static_cast<TensorId>(program_.tensors.size()) - 1);
 }
 
-Value Builder::constant(Constant data) {
-  const Value result = tensor(data.tensor());
+Value Builder::constant(Constant data, std::optional<Encoding> encoding) {
+  const Value result = tensor({data.type(), data.shape(), std::move(encoding)});
   program_.tensors.back().constant = std::move(data);
   return result;
 }

@@ -21,6 +21,7 @@ class Value {
   // A negative axis counts from the end.
   int64_t dim(int64_t axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
   const std::optional<Constant>& constant() const { return tensor().constant; }
+  const std::optional<Encoding>& encoding() const { return tensor().encoding; }
   // The op that computes this value, if it is of that type. Valid until the next op is emitted.
   const Op* made_by(std::string_view op_type) const;
 
@@ -41,7 +42,7 @@ class Builder {
 
   Value value(TensorId id) { return {*this, id}; }
   Value tensor(TensorType type);
-  Value constant(Constant data);
+  Value constant(Constant data, std::optional<Encoding> encoding = std::nullopt);
 
   // Refuses tensors on which the backend would crash or that it cannot address.
   std::vector<Value> emit_many(std::string op_type, const std::vector<Value>& inputs,

@@ -90,8 +90,8 @@ void give_outputs_own_tensors(Program& program) {
     if (unclaimed.erase(output.tensor) != 0) continue;
     const Value source = builder.value(output.tensor);
     builder.set_origin(source.tensor().origin.nodes);
-    // Only Cast takes an int64.
-    const bool wide = source.type() == ElementType::int64;
+    // Only Cast takes these.
+    const bool wide = is_wide_integer(source.type());
     const Value from = wide ? cast(source, ElementType::int32) : source;
     output.tensor = builder.emit(wide ? "Cast" : "Reshape", {from}, source.tensor()).id();
   }

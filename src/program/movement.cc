@@ -54,15 +54,15 @@ Value reshape(Value x, const Shape& shape) {
   if (const Op* earlier = x.made_by("Reshape"); earlier && x.shape() != shape)
     x = x.builder().value(earlier->inputs[0]);
   if (x.shape() == shape) return x;
-  if (x.constant()) return x.builder().constant(x.constant()->reshaped(shape));
-  return x.builder().emit("Reshape", {x}, {x.type(), shape});
+  if (x.constant()) return x.builder().constant(x.constant()->reshaped(shape), x.encoding());
+  return x.builder().emit("Reshape", {x}, x.tensor().with_shape(shape));
 }
 
 Value transpose(Value x, const Axes& permutation) {
   require(std::ranges::is_permutation(permutation, axis_range(0, x.rank())), "{} is no order of the axes of {}",
           permutation, format_as(x.tensor()));
   if (std::ranges::is_sorted(permutation)) return x;
-  if (x.constant()) return x.builder().constant(x.constant()->transposed(permutation));
+  if (x.constant()) return x.builder().constant(x.constant()->transposed(permutation), x.encoding());
   if (const Op* earlier = x.made_by("Transpose")) {
     return transpose(x.builder().value(earlier->inputs[0]), permuted(earlier->integers("perm"), permutation));
   }
@@ -72,7 +72,7 @@ Value transpose(Value x, const Axes& permutation) {
     return reshape(merged.rank() > kMaxRank ? transpose_in_steps(merged, order) : transpose(merged, order),
                    permuted(x.shape(), permutation));
   }
-  return x.builder().emit("Transpose", {x}, {x.type(), permuted(x.shape(), permutation)},
+  return x.builder().emit("Transpose", {x}, x.tensor().with_shape(permuted(x.shape(), permutation)),
                           {{"perm", unsigned_list(permutation)}});
 }
 
@@ -91,8 +91,8 @@ Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 
 Value cast(Value x, ElementType type) {
-  // Every int64 in a program is widened from an int32, or is an input that was checked to fit one.
-  if (const Op* earlier = x.made_by("Cast"); earlier && x.type() == ElementType::int64) {
+  // Every wide integer in a program is widened from an int32, or is an input that was checked to fit one.
+  if (const Op* earlier = x.made_by("Cast"); earlier && is_wide_integer(x.type())) {
     x = x.builder().value(earlier->inputs[0]);
   }
   if (x.type() == type) return x;

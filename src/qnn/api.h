@@ -35,21 +35,64 @@ using GetProviders = Status(const Provider*** providers, uint32_t* count);
 enum class DataType : uint32_t {
   int32 = 0x0032,
   int64 = 0x0064,
-  uint8 = 0x0108,
+
   uint32 = 0x0132,
   float16 = 0x0216,
   float32 = 0x0232,
+  signed_fixed_8 = 0x0308,
+  signed_fixed_16 = 0x0316,
+  signed_fixed_32 = 0x0332,
+  unsigned_fixed_8 = 0x0408,
+  unsigned_fixed_16 = 0x0416,
   bool8 = 0x0508,
 };
 
 enum class TensorKind : uint32_t { input = 0, output = 1, inner = 3, constant = 4 };
 
+// real = (stored + offset) * scale
+struct ScaleOffset {
+  float scale;
+  int32_t offset;
+};
+static_assert(sizeof(ScaleOffset) == 8 && offsetof(ScaleOffset, offset) == 4);
+
+struct PerAxis {
+  int32_t axis;
+  uint32_t count;
+  const ScaleOffset* pairs;
+};
+static_assert(sizeof(PerAxis) == 16 && offsetof(PerAxis, count) == 4 && offsetof(PerAxis, pairs) == 8);
+
+struct NarrowPerAxis {
+  uint32_t bits;
+  int32_t axis;
+  uint32_t count;
+  const float* scales;
+  const int32_t* offsets;
+};
+static_assert(sizeof(NarrowPerAxis) == 32 && offsetof(NarrowPerAxis, axis) == 4 &&
+              offsetof(NarrowPerAxis, count) == 8 && offsetof(NarrowPerAxis, scales) == 16 &&
+              offsetof(NarrowPerAxis, offsets) == 24);
+
+// Its offsets are floats, and zero reads the same either way.
+struct PerBlock {
+  uint32_t bits;
+  const uint32_t* block;
+  const ScaleOffset* pairs;
+};
+static_assert(sizeof(PerBlock) == 24 && offsetof(PerBlock, block) == 8 && offsetof(PerBlock, pairs) == 16);
+
 struct Encoding {
   uint32_t is_defined = kUnset;
-  uint32_t kind = kUnset;
-  uint64_t payload[4] = {};
+  enum Kind : uint32_t { of_tensor = 0, of_axis = 1, narrow_of_axis = 3, of_blocks = 11, none = kUnset } kind = none;
+  union {
+    NarrowPerAxis narrow_per_axis{};
+    ScaleOffset per_tensor;
+    PerAxis per_axis;
+    PerBlock per_block;
+  };
 };
-static_assert(sizeof(Encoding) == 40 && offsetof(Encoding, kind) == 4 && offsetof(Encoding, payload) == 8);
+static_assert(sizeof(Encoding) == 40 && offsetof(Encoding, kind) == 4 && offsetof(Encoding, per_tensor) == 8);
 
 struct Tensor {
   uint32_t version = 1;

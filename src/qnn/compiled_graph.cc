@@ -24,11 +24,12 @@ std::string unused_prefix(const Program& program) {
   return prefix;
 }
 
-// Only a Cast from an integer makes a float32 without going through FP16.
+// Only Dequantize and a Cast from an integer make a float32 without going through FP16.
 bool is_widened_half(const Program& program, TensorId output) {
   if (program.tensors[output].type != ElementType::float32) return false;
   return std::ranges::none_of(program.ops, [&](const Op& op) {
-    return op.outputs[0] == output && op.type == "Cast" && !is_float(program.tensors[op.inputs[0]].type);
+    return op.outputs[0] == output && (op.type == "Cast" || op.type == "Dequantize") &&
+           !is_float(program.tensors[op.inputs[0]].type);
   });
 }
 

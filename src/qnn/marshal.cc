@@ -8,16 +8,21 @@
 namespace hexglass::qnn {
 namespace {
 
-api::DataType data_type_of(ElementType type) {
-  switch (type) {
+api::DataType data_type_of(const TensorType& tensor) {
+  switch (tensor.type) {
     case ElementType::float32: return api::DataType::float32;
     case ElementType::float16: return api::DataType::float16;
-    case ElementType::int32: return api::DataType::int32;
+    case ElementType::int32: return tensor.encoding ? api::DataType::signed_fixed_32 : api::DataType::int32;
+    // Within 31 bits the two are the same.
+    case ElementType::uint64:
     case ElementType::int64: return api::DataType::int64;
-    case ElementType::uint8: return api::DataType::uint8;
+    case ElementType::uint8: return api::DataType::unsigned_fixed_8;
+    case ElementType::int8: return api::DataType::signed_fixed_8;
+    case ElementType::uint16: return api::DataType::unsigned_fixed_16;
+    case ElementType::int16: return api::DataType::signed_fixed_16;
     case ElementType::uint32: return api::DataType::uint32;
     case ElementType::boolean: return api::DataType::bool8;
-    default: refuse("it works on {}, which HTP does not have", type);
+    default: refuse("it works on {}, which HTP does not have", tensor.type);
   }
 }
 
@@ -36,9 +41,34 @@ TensorDescription::TensorDescription(std::string name, const TensorType& tensor,
   if (dimensions_.empty()) dimensions_.push_back(1);
   tensor_.name = name_.c_str();
   tensor_.kind = kind;
-  tensor_.data_type = data_type_of(tensor.type);
+  tensor_.data_type = data_type_of(tensor);
   tensor_.rank = dimensions_.size();
   tensor_.dimensions = dimensions_.data();
+  if (tensor.encoding) describe_encoding(*tensor.encoding, tensor.type);
+}
+
+void TensorDescription::describe_encoding(const Encoding& encoding, ElementType type) {
+  for (size_t i = 0; i < encoding.scales.size(); ++i) pairs_.push_back({encoding.scales[i], -encoding.zero_points[i]});
+  const auto count = static_cast<uint32_t>(pairs_.size());
+  const auto axis = static_cast<int32_t>(encoding.axis);
+  const auto bits = static_cast<uint32_t>(encoding.bits != 0 ? encoding.bits : 8 * element_size(type));
+  api::Encoding& described = tensor_.encoding;
+  described.is_defined = 1;
+  if (axis < 0) {
+    described.kind = api::Encoding::of_tensor;
+    described.per_tensor = pairs_[0];
+  } else if (!encoding.block.empty()) {
+    block_.assign(encoding.block.begin(), encoding.block.end());
+    described.kind = api::Encoding::of_blocks;
+    described.per_block = {bits, block_.data(), pairs_.data()};
+  } else if (encoding.bits != 0) {
+    scales_ = encoding.scales;
+    described.kind = api::Encoding::narrow_of_axis;
+    described.narrow_per_axis = {bits, axis, count, scales_.data(), nullptr};
+  } else {
+    described.kind = api::Encoding::of_axis;
+    described.per_axis = {axis, count, pairs_.data()};
+  }
 }
 
 void TensorDescription::attach(Bytes data) {

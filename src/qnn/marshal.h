@@ -26,8 +26,13 @@ class TensorDescription {
   void drop_data() { data_ = {}; }
 
  private:
+  void describe_encoding(const Encoding& encoding, ElementType type);
+
   std::string name_;
   std::vector<uint32_t> dimensions_;
+  std::vector<api::ScaleOffset> pairs_;
+  std::vector<float> scales_;
+  std::vector<uint32_t> block_;
   Bytes data_;
   api::Tensor tensor_;
 };

@@ -8,6 +8,7 @@ void rewrite(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
   drop_idle_transposes(program, accepts);
   shield_windows(program, accepts);
+  keep_weights_quantized(program, accepts);
   merge_duplicates(program, accepts);
   give_outputs_own_tensors(program);
 }

@@ -5,7 +5,6 @@
 // such padding. An op between them stops it.
 #include <algorithm>
 
-#include "program/arithmetic.h"
 #include "rewrite/rewrite.h"
 
 namespace hexglass {
@@ -27,7 +26,10 @@ void shield_windows(Program& program, const Accepts& accepts) {
     if (!op.params.contains("stride") || !has_constant_border(builder.value(op.inputs[0]))) return {};
     std::vector<Value> inputs;
     for (const TensorId id : op.inputs) inputs.push_back(builder.value(id));
-    inputs[0] = inputs[0] * scalar(inputs[0], 1);
+    const Value image = inputs[0];
+    const Value one = builder.constant(Constant::filled({image.type(), {}}, 1),
+                                       image.encoding() ? std::optional(Encoding::of(1, 0)) : std::nullopt);
+    inputs[0] = builder.emit("ElementWiseMultiply", {image, one}, image.tensor());
     return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), op.params)};
   });
 }

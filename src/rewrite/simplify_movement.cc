@@ -19,7 +19,14 @@ std::vector<Value> merge_with_producer(Builder& builder, const Op& op) {
   if (!x.constant() && x.made_by(op.type) == nullptr) return {};
   if (op.type == "Reshape") return {reshape(x, y.shape())};
   if (op.type == "Transpose") return {transpose(x, op.integers("perm"))};
-  if (op.type == "Cast") return {cast(x, y.type())};
+  if (op.type == "Cast" && !y.encoding()) return {cast(x, y.type())};
+  if (op.type == "Convert" && !x.constant()) {
+    // A change of sign alone loses nothing, so one that is undone can go.
+    const Value before = builder.value(x.made_by("Convert")->inputs[0]);
+    const bool is_lossless = element_size(x.type()) == element_size(y.type()) && x.type() != y.type() &&
+                             x.encoding().value().scales == y.encoding().value().scales;
+    if (is_lossless && static_cast<const TensorType&>(before.tensor()) == y.tensor()) return {before};
+  }
   return {};
 }
 
@@ -47,8 +54,8 @@ std::optional<Params> params_for_channels_last(const Op& op, int64_t rank) {
 std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
   const Value y = builder.value(op.outputs[0]);
   const int64_t rank = y.rank();
-  // An int64 lies only at a partition's edge, where no op but Cast may touch it.
-  if (y.type() == ElementType::int64) return {};
+  // These lie only at a partition's edge, where no op but Cast may touch them.
+  if (is_wide_integer(y.type())) return {};
   if (std::ranges::none_of(op.inputs, [&](TensorId id) { return was_channels_last(builder.value(id), rank); }))
     return {};
   const std::optional<Params> params = params_for_channels_last(op, rank);
@@ -61,7 +68,7 @@ std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
                                                         : channels_last(reshape(x, padded_to_rank(x.shape(), rank))));
   }
   const Shape shape = permuted(y.shape(), axis_move(rank, 1, rank - 1));
-  return {channels_first(builder.emit(op.type, operands, {y.type(), shape}, *params))};
+  return {channels_first(builder.emit(op.type, operands, y.tensor().with_shape(shape), *params))};
 }
 
 }  // namespace
@@ -71,6 +78,8 @@ void simplify_movement(Program& program, const Accepts& accepts) {
     const std::vector<Value> merged = merge_with_producer(builder, op);
     return merged.empty() ? sink_transpose(builder, op) : merged;
   });
+  // Sinking has brought new neighbours together.
+  apply_rule(program, accepts, merge_with_producer);
 }
 
 }  // namespace hexglass

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace hexglass {
 namespace {
@@ -21,8 +22,10 @@ std::vector<Data*> checked_pointers(const std::vector<qnn::Endpoint>& endpoints,
   return pointers;
 }
 
-void check_fits_int32(const std::string& name, std::span<const int64_t> numbers) {
-  const auto large = std::ranges::find_if_not(numbers, fits_int32);
+template <typename Integer>
+void check_fits_int32(const std::string& name, const Buffer<const void>& input) {
+  const std::span numbers(static_cast<const Integer*>(input.data), element_count(input.tensor.shape));
+  const auto large = std::ranges::find_if_not(numbers, [](Integer number) { return std::in_range<int32_t>(number); });
   if (large == numbers.end()) return;
   fail(
       "'{}' holds {} at element {}, and the NPU computes with 32-bit integers ({} to {}). Keep the nodes that read it "
@@ -47,9 +50,10 @@ void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<con
   const std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
   const std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
   for (size_t i = 0; i < input_data.size(); ++i) {
-    if (inputs[i].tensor.type != ElementType::int64) continue;
-    const size_t count = element_count(inputs[i].tensor.shape);
-    check_fits_int32(graph.inputs()[i].name, {static_cast<const int64_t*>(input_data[i]), count});
+    const ElementType type = inputs[i].tensor.type;
+    if (type == ElementType::int64) check_fits_int32<int64_t>(graph.inputs()[i].name, inputs[i]);
+    if (type == ElementType::uint64) check_fits_int32<uint64_t>(graph.inputs()[i].name, inputs[i]);
+    if (type == ElementType::uint32) check_fits_int32<uint32_t>(graph.inputs()[i].name, inputs[i]);
   }
   graph.execute(log, input_data, output_data);
   for (size_t i = 0; i < output_data.size(); ++i) {

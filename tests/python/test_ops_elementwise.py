@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from graphs import check_node, integers, model, normal
+from graphs import check_node, integers, model, normal, one_node
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
@@ -150,3 +150,19 @@ def test_round_leaves_whole_numbers_alone(npu):
 def test_a_cast_to_integer_and_back_truncates(npu):
     graph = model("g (float[3] x) => (float[3] y) { n = Cast<to=6>(x)  y = Cast<to=1>(n) }")
     npu.assert_matches_cpu(graph, {"x": [-2.75, 0.5, 2.75]}, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op_type", ["Add", "Sub", "Mul", "Div", "Less"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16])
+def test_small_integers_are_exact_and_wrap_around(npu, op_type, dtype):
+    limits = np.iinfo(dtype)
+    a = np.array([limits.min, limits.min + 1, 0, 1, 77, limits.max - 1, limits.max], dtype)
+    check_node(npu, op_type, [a, np.array([3, 100, 1, 2, 127, 5, 101], dtype)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_wide_unsigned_integers_run_up_to_31_bits(npu, dtype):
+    graph, feed = one_node("Add", [np.array([0, 2**30], dtype), np.array([5, 2**30 - 1], dtype)])
+    npu.assert_matches_cpu(graph, feed)
+    with pytest.raises(Exception, match="holds 2147483648"):
+        npu.session(graph).run(None, feed | {"in0": np.array([0, 2**31], dtype)})

@@ -1,0 +1,21 @@
+// What the graph's Quantize, Dequantize and QLinear nodes say about its values.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace hexglass {
+
+bool is_quantize(const Node& node);
+bool is_dequantize(const Node& node);
+
+// Makes the output of each Dequantize of constants a constant, and gives a value its encoding if every node that
+// touches it takes it as quantised in that same way.
+void annotate_quantization(Graph& graph);
+
+// A sentence for the first of the values whose scale cannot be meant, with a count of the others; or nothing.
+std::optional<std::string> absurd_scale_warning(const Graph& graph);
+
+// Whether the node quantises an input of the graph, or dequantises into an output.
+bool converts_at_graph_edge(const Graph& graph, const Node& node);
+
+}  // namespace hexglass
