@@ -34,9 +34,7 @@ def minilm(tokens: int) -> Workload:
 def flan_t5_sentence() -> Workload:
     """Eight tokens, the last of them padding. Real text drives T5's values far higher than random tokens do."""
     tokenizer = Tokenizer.from_file(hf_hub_download("google/flan-t5-small", "tokenizer.json"))
-    (tokens,) = tokenizer.compile().encode_batch(
-        ["The house is wonderful today."], padding=Padding(pad_to_multiple_of=8)
-    )
+    (tokens,) = tokenizer.compile().encode_batch(["Translate to German: Hello"], padding=Padding(pad_to_multiple_of=8))
     sample = {"input_ids": np.array([tokens.ids]), "attention_mask": np.array([tokens.attention_mask])}
     shapes = {name: array.shape for name, array in sample.items()}
     return Workload(with_input_shapes(_exported("flan-t5-small-encoder"), shapes), [sample])

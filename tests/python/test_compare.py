@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from graphs import model, normal
 
-from hexglass.comparing import measuring
 from hexglass.comparing.analysis import analyse
 from hexglass.comparing.result import Kind
 from hexglass.errors import NpuError
+from hexglass.execution import compile_for_npu
 from hexglass.models import Model
 from hexglass.trial import run_trial
 from hexglass.workload import Workload
@@ -106,22 +106,32 @@ def test_the_cure_for_a_step_function_includes_what_feeds_it():
     assert "rounding" in result.verdict
 
 
-def test_an_op_that_computes_something_else(monkeypatch):
-    """The NPU is handed Cos wherever it would have run Sin."""
-    compile_truly = measuring.compile_for_npu
+def with_a_wrong_sine(monkeypatch, *modules):
+    """In these modules' sessions, the NPU is handed Cos wherever it would have run Sin."""
 
     def compile_wrongly(given, options, *rest):
         wrong = type(given.proto).FromString(given.proto.SerializeToString())
         for node in wrong.graph.node:
             if node.op_type == "Sin" and node.name not in (options.get("cpu_nodes") or ()):
                 node.op_type = "Cos"
-        return compile_truly(Model(wrong, given.folder), options, *rest)
+        return compile_for_npu(Model(wrong, given.folder), options, *rest)
 
-    for module in ("analysis", "measuring", "cure"):
+    for module in modules:
         monkeypatch.setattr(f"hexglass.comparing.{module}.compile_for_npu", compile_wrongly)
-    result = compared(model(chain(*["Tanh({})"] * 3, "Sin({})", *["Tanh({})"] * 3)), {"v0": X})
+    return compared(model(chain(*["Tanh({})"] * 3, "Sin({})", *["Tanh({})"] * 3)), {"v0": X})
+
+
+def test_an_op_that_computes_something_else(monkeypatch):
+    result = with_a_wrong_sine(monkeypatch, "analysis", "measuring", "cure")
     assert (result.kind, result.blamed, result.cure.cpu_nodes) == (Kind.WRONG_OP, "n3", ["n3"])
     assert "neither range nor rounding" in result.verdict
+
+
+def test_a_fault_that_tapping_hides_is_told_and_still_cured(monkeypatch):
+    result = with_a_wrong_sine(monkeypatch, "analysis", "cure")
+    assert (result.ok, result.blamed) == (False, None)
+    assert "differs from the untapped model's" in result.notes[0]
+    assert "n3" in result.cure.cpu_nodes
 
 
 def test_gradual_drift():
@@ -172,8 +182,8 @@ def test_a_fault_inside_a_branch_is_blamed_on_the_branch_and_cured_inside_it():
 
 
 def test_a_float16_model_is_measured_node_by_node():
-    result = compared(model(SQUARES.replace("float[", "float16[")), {"x": X.astype(np.float16)})
-    assert result.ok
+    result = compared(model(SQUARES.replace("float[", "float16[")), {"x": (X * 400).astype(np.float16)})
+    assert result.kind == Kind.OVERFLOW
     assert [row.name for row in result.nodes if row.own] == ["before", "square", "root", "after"]
 
 

@@ -41,10 +41,10 @@ def find_blame(measurements: Sequence[Measurement], outputs: Sequence[Comparison
     # None is enough alone. At worst their errors add up in step.
     if sum(10 ** ((min_sqnr - harm_db(blame.measurement)) / 20) for blame in faulty) > 1:
         return faulty[0]
-    return _drift(measurements, outputs, min_sqnr)
+    return _drift(measurements, outputs)
 
 
-def _drift(measurements: Sequence[Measurement], outputs: Sequence[Comparison], min_sqnr: float) -> Blame | None:
+def _drift(measurements: Sequence[Measurement], outputs: Sequence[Comparison]) -> Blame | None:
     """Walks back from the wrong outputs, through wrong values only, so damage that heals on its way is passed over."""
     wanted = {output.name for output in outputs if not output.agrees}
     first = None
@@ -55,7 +55,5 @@ def _drift(measurements: Sequence[Measurement], outputs: Sequence[Comparison], m
             wanted.update(measurement.unit.inputs)
     if first is None:
         return None
-    evidence = (
-        f"no node's own fault explains the result; small errors add up, and here first fall short of {min_sqnr:g} dB"
-    )
+    evidence = "no node's own fault explains the result; small errors add up, and the values first disagree here"
     return Blame(first, Fault(Kind.DRIFT, evidence))

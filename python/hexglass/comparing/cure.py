@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hexglass.agreement import compare_outputs
 from hexglass.comparing.blame import Blame, harm_db, harmful, is_wrong_in_place
-from hexglass.comparing.measuring import LOG_ONLY_FATAL, Measurement, Runs, Step
+from hexglass.comparing.measuring import LOG_ONLY_FATAL, Measurement, Runs, Step, decibels
 from hexglass.comparing.result import Cure
 from hexglass.comparing.units import Unit
 from hexglass.errors import HexglassError
@@ -17,6 +17,8 @@ from hexglass.sessions import OptionValue
 
 # What one more trip to the NPU and back is taken to cost, in nodes on the CPU.
 _PARTITION_COST = 3
+# A cure pared down to the very threshold fails on the next input, so shrinking stops this far above it.
+_MARGIN_DB = 6.0
 
 
 class _OutOfTimeError(Exception):
@@ -41,19 +43,20 @@ class CureSearch:
         self._outcomes: dict[frozenset[str], bool] = {frozenset(): False, self._on_npu: False}
         self._small_partitions: list[list[str]] = []
         self._deadline = 0.0
+        self._least_db = runs.min_sqnr
 
     def run(self, measurements: Sequence[Measurement], blame: Blame | None, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
         min_sqnr = self._runs.min_sqnr
         suspects = {m.unit for m in harmful(measurements, min_sqnr)} | ({blame.measurement.unit} if blame else set())
         # These were seen to spoil the outputs even when all else is exact, so no trial is spent on them.
-        certain = self._movable(m.unit for m in measurements if harm_db(m) < min_sqnr and is_wrong_in_place(m))
+        spoilers = [m.unit for m in measurements if harm_db(m) < min_sqnr and is_wrong_in_place(m)]
+        certain = self._movable(unit for unit in spoilers if len(unit.npu_names) == 1)
         by_harm = [name for m in sorted(measurements, key=harm_db, reverse=True) for name in m.unit.npu_names]
         try:
             circles = map(self._movable, _widening_circles(suspects, [m.unit for m in measurements]))
             moved = next(filter(self._cures, circles), self._movable(m.unit for m in measurements))
-            fusions = {name for m in measurements if len(m.unit.npu_names) > 1 for name in m.unit.npu_names}
-            self._shrink(moved, [name for name in by_harm if name in moved and name not in certain - fusions])
+            self._shrink(moved, [name for name in by_harm if name in moved and name not in certain])
             self._absorb_small_partitions()
         except _OutOfTimeError:
             self.ran_out_of_time = True
@@ -99,8 +102,11 @@ class CureSearch:
         if npu.report is None or not nodes_on(npu.report, "npu"):
             return False
         outputs = compare_outputs(list(map(npu.run, self._runs.samples)), self._runs.cpu, self._runs.min_sqnr)
-        if not all(output.agrees for output in outputs):
+        worst_db = min(map(decibels, outputs))
+        if worst_db < self._least_db:
             return False
+        if self.best is None:
+            self._least_db += min(_MARGIN_DB, (worst_db - self._least_db) / 2)
         partitions = [partition["nodes"] for partition in npu.report["partitions"]]
         cure = Cure(cpu_nodes, len(nodes_on(npu.report, "npu")), len(partitions), outputs)
         if self.best is None or _cost(cure) < _cost(self.best):

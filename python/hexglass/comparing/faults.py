@@ -64,12 +64,16 @@ _LIMITS = (
 
 
 def diagnose(model: Model, unit: Unit, cpu_values: Sample) -> Fault:
-    """`cpu_values` holds at least the unit's inputs that are not constant."""
+    """`cpu_values` holds the unit's outputs, and its inputs that are not constant."""
     feed = {name: cpu_values[name] for name in unit.inputs if name in cpu_values}
     feed |= _constants(model, set(unit.inputs) - feed.keys())
     written = [name for node in unit.nodes for name in node.output if name]
     alone = CpuSession(side_by_side(model, [unit], feed, written))
     exact = alone.run(feed)
+    # The CPU keeps float32 between float16 nodes, so a value that is infinite when tapped can still serve the next one.
+    infinite = [name for name, array in feed.items() if array.dtype == np.float16 and np.isinf(array).any()]
+    if infinite and not all(compare(n, exact[own_name(n)], cpu_values[n], SOUND_SQNR).agrees for n in unit.outputs):
+        return Fault(Kind.OVERFLOW, f"its input {infinite[0]!r} outgrows float16, which the CPU hides by using float32")
     for limit in _LIMITS:
         # Steps inside a fusion count too, but a tiny step that is harmless there must not pass for underflow.
         judged = written if limit.kind is Kind.OVERFLOW else unit.outputs
