@@ -36,12 +36,12 @@ std::optional<Constant> constant_at(const Graph& graph, const Node& node, size_t
 std::optional<Encoding> encoding_at(const Graph& graph, const Node& node, size_t scale_index) {
   const std::optional<Constant> scale = constant_at(graph, node, scale_index),
                                 zero = constant_at(graph, node, scale_index + 1);
-  const std::optional<double> step = scale ? scale->scalar() : std::nullopt;
+  const double step = scale ? scale->scalar().value_or(0) : 0;
   const std::optional<double> zero_point = node.input(scale_index + 1) == kAbsent ? 0
                                            : zero                                 ? zero->scalar()
                                                                                   : std::nullopt;
-  if (!step || !zero_point || !(*step > 1e-30 && *step < 1e15)) return std::nullopt;
-  return Encoding::of(*step, static_cast<int64_t>(*zero_point));
+  if (!zero_point || !(step > 1e-30 && step < 1e15)) return std::nullopt;
+  return Encoding::of(step, static_cast<int64_t>(*zero_point));
 }
 
 void fold_dequantize(Graph& graph, const Node& node) {

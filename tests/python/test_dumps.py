@@ -45,9 +45,13 @@ def to_files(folder, **more):
     return both | {"dump_data_destination": "files", "output_dir": folder} | more
 
 
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def read_folder(folder):
     entries = json.loads((folder / "index.json").read_text())["tensors"]
-    assert {path.name for path in folder.iterdir()} == {"index.json", *(entry["file"] for entry in entries)}
+    assert set(names_in(folder)) == {"index.json", *(entry["file"] for entry in entries)}
     tensors = {entry["name"]: onnx.load_tensor(folder / entry["file"], "protobuf") for entry in entries}
     assert all(tensor.name == name for name, tensor in tensors.items())
     return {name: onnx.numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
@@ -104,8 +108,8 @@ def test_awkward_names_get_distinct_files_inside_the_folder(dump, tmp_path):
     dump(graph, {"x": np.ones(2, "f")}, **to_files(tmp_path / "a" / "b"))
     dumped = read_folder(tmp_path / "a" / "b")
     assert [dumped[name][0] for name in names] == list(range(1, 11))
-    assert {"a_b.tensorproto", "a_b-2.tensorproto", "A_b-3.tensorproto"} < set(os.listdir(tmp_path / "a" / "b"))
-    assert (os.listdir(tmp_path), os.listdir(tmp_path / "a")) == (["a"], ["b"])
+    assert {"a_b.tensorproto", "a_b-2.tensorproto", "A_b-3.tensorproto"} < set(names_in(tmp_path / "a" / "b"))
+    assert (names_in(tmp_path), names_in(tmp_path / "a")) == (["a"], ["b"])
 
 
 def test_two_sessions_share_a_folder_and_later_runs_reuse_their_files(dump, tmp_path):
@@ -120,7 +124,7 @@ def test_two_sessions_share_a_folder_and_later_runs_reuse_their_files(dump, tmp_
 def test_provider_and_rank_in_file_names(dump, tmp_path, monkeypatch, rank, suffix):
     monkeypatch.setenv("OMPI_COMM_WORLD_RANK", rank)
     dump(PAIR, COUNTING, **to_files(tmp_path, prepend_ep_to_file_name=1, append_rank_to_file_name=1))
-    assert sorted(os.listdir(tmp_path)) == [*(f"QNN_{name}{suffix}.tensorproto" for name in "axy"), "index.json"]
+    assert names_in(tmp_path) == [*(f"QNN_{name}{suffix}.tensorproto" for name in "axy"), "index.json"]
 
 
 @pytest.mark.parametrize(

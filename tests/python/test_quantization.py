@@ -87,7 +87,8 @@ def test_every_kind_of_weights(npu, op_type, activations, weights, per_channel):
 
 BLOCK = model(
     """g (float[1,8,6,6] x) => (float[1,8,6,6] y) {
-        a = Conv<pads=[1,1,1,1]>(x, w, b)  r = Relu(a)  c = Conv<group=8, pads=[1,1,1,1]>(r, d)  s = Add(c, x)  y = Relu(s) }""",
+        a = Conv<pads=[1,1,1,1]>(x, w, b)  r = Relu(a)  c = Conv<group=8, pads=[1,1,1,1]>(r, d)
+        s = Add(c, x)  y = Relu(s) }""",
     opset=21,
     w=normal(8, 8, 3, 3, scale=0.2),
     b=normal(8),
@@ -234,7 +235,8 @@ def test_matmul_nbits(npu, bits, depth, has_zero_points):
 def test_a_dynamically_quantised_model_runs_its_products_in_float(npu, tmp_path, per_channel):
     graph = model(
         """g (int64[1,5] ids) => (float[1,5,16] y) {
-            g = Gather(table, ids)  e = Tanh(g)  q = MatMul(e, wq)  k = MatMul(e, wk)  s = Add(q, k)  y = MatMul(s, wo) }""",
+            g = Gather(table, ids)  e = Tanh(g)  q = MatMul(e, wq)  k = MatMul(e, wk)
+            s = Add(q, k)  y = MatMul(s, wo) }""",
         table=normal(20, 16),
         wq=normal(16, 16),
         wk=normal(16, 16, seed=1),
