@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bench.models import flan_t5_sentence, minilm
+from bench.models import flan_t5, minilm
 from hexglass.agreement import default_min_sqnr
 from hexglass.comparing.analysis import CURE_SECONDS, analyse
 from hexglass.comparing.result import Kind, Result
@@ -27,8 +27,8 @@ def _blames_a_square_and_cures(result: Result) -> bool:
 
 
 CASES = {
-    "flan-t5": Case(flan_t5_sentence, _blames_a_square_and_cures),
-    "minilm": Case(lambda: minilm(tokens=8), lambda result: result.ok and result.blamed is None),
+    "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_a_square_and_cures),
+    "minilm": Case(lambda: minilm(tokens=24), lambda result: result.ok and result.blamed is None),
 }
 
 

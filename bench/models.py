@@ -1,46 +1,96 @@
-"""The models that are measured. To add one, add a line to MODELS."""
+"""The models that are measured, each with one realistic input. To add one, add a line to MODELS."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer
+import onnx
 
+from bench.cache import cached, exported
+from bench.light import light_cnn
+from bench.quantising import quantised, with_mask_value
 from bench.resnet import resnet18
+from bench.samples import SENTENCES, log_mel, phoneme_sample, picture, tokenised
+from hexglass.execution import CpuSession
 from hexglass.hub import local_path
 from hexglass.models import Model, load_model
-from hexglass.signature import with_input_shapes
-from hexglass.workload import Workload, prepare_workload
+from hexglass.signature import Sample, model_inputs, with_input_shapes
+from hexglass.workload import Workload
 
-_EXPORTS = Path.home() / ".cache" / "hexglass" / "bench"
-
-
-def _published(location: str, **dims: int) -> Workload:
-    return prepare_workload(load_model(local_path(location)), dims)
-
-
-def _exported(name: str) -> Model:
-    path = _EXPORTS / f"{name}.onnx"
-    if not path.is_file():
-        raise SystemExit(f"{path} is missing. With the `export` extra installed: python bench/export.py {name} {path}")
-    return load_model(path)
+_MINILM = "Xenova/all-MiniLM-L6-v2"
+_PIPER = "rhasspy/piper-voices"
+_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+_PIPER_RATE = 22050
+_HELLO_WORLD = "həlˈoʊ wˈɜːld."  # noqa: RUF001
+_CALIBRATION_SAMPLES = 12
+_QUANTISABLE_MASK = -100
 
 
-def minilm(tokens: int) -> Workload:
-    return _published("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx", batch_size=1, sequence_length=tokens)
+def _workload(model: Model, sample: Sample) -> Workload:
+    return Workload(with_input_shapes(model, {name: array.shape for name, array in sample.items()}), [sample])
 
 
-def flan_t5_sentence() -> Workload:
-    """Eight tokens, the last of them padding. Real text drives T5's values far higher than random tokens do."""
-    tokenizer = Tokenizer.from_file(hf_hub_download("google/flan-t5-small", "tokenizer.json"))
-    (tokens,) = tokenizer.compile().encode_batch(["Translate to German: Hello"], padding=Padding(pad_to_multiple_of=8))
-    sample = {"input_ids": np.array([tokens.ids]), "attention_mask": np.array([tokens.attention_mask])}
-    shapes = {name: array.shape for name, array in sample.items()}
-    return Workload(with_input_shapes(_exported("flan-t5-small-encoder"), shapes), [sample])
+def _passage(tokens: int, first: int) -> Sample:
+    """For MiniLM: as many sentences as leave some padding, from the `first` on."""
+    sentences = (SENTENCES[first:] + SENTENCES[:first])[: max(1, tokens // 18)]
+    sample = tokenised(_MINILM, " ".join(sentences), tokens)
+    return sample | {"token_type_ids": np.zeros_like(sample["input_ids"])}
+
+
+def minilm(tokens: int, file: str = "model.onnx") -> Workload:
+    """For 24 tokens or more."""
+    return _workload(load_model(local_path(f"hf://{_MINILM}/onnx/{file}")), _passage(tokens, first=0))
+
+
+def minilm_a16w8(tokens: int, *, mend_mask: bool = True) -> Workload:
+    def make() -> onnx.ModelProto:
+        proto = minilm(tokens).model.proto
+        samples = (_passage(tokens, first) for first in range(_CALIBRATION_SAMPLES))
+        return quantised(with_mask_value(proto, _QUANTISABLE_MASK) if mend_mask else proto, samples, activation_bits=16)
+
+    name = f"minilm-a16w8-{tokens}{'' if mend_mask else '-float-min-mask'}"
+    return _workload(cached(name, make), _passage(tokens, first=0))
+
+
+def _classifier(model: Model) -> Workload:
+    (image,) = model_inputs(model)
+    return _workload(model, {image.name: picture(seed=0)})
+
+
+def _resnet18_a8w8() -> onnx.ModelProto:
+    samples = ({"image": picture(seed)} for seed in range(1, _CALIBRATION_SAMPLES + 1))
+    return quantised(resnet18(image_size=224), samples, activation_bits=8)
+
+
+def _light(name: str) -> Workload:
+    return _classifier(Model(light_cnn(name)))
+
+
+def flan_t5(tokens: int, text: str) -> Workload:
+    """Real text drives T5's values far higher than random tokens do."""
+    return _workload(exported("flan-t5-small-encoder"), tokenised("google/flan-t5-small", text, tokens))
+
+
+def _piper() -> Workload:
+    return _workload(load_model(local_path(f"hf://{_PIPER}/{_VOICE}")), phoneme_sample(_PIPER, _VOICE, _HELLO_WORLD))
+
+
+def _whisper() -> Workload:
+    """It listens to Piper."""
+    speaker = _piper()
+    (speech,) = CpuSession(speaker.model).run(speaker.samples[0]).values()
+    features = log_mel("openai/whisper-tiny", speech.ravel(), _PIPER_RATE)
+    return _workload(exported("whisper-tiny-encoder"), {"input_features": features})
 
 
 MODELS: dict[str, Callable[[], Workload]] = {
     "minilm": lambda: minilm(tokens=128),
-    "resnet18": lambda: prepare_workload(Model(resnet18(image_size=224)), {}),
+    "minilm-int8": lambda: minilm(tokens=128, file="model_quantized.onnx"),
+    "minilm-a16w8": lambda: minilm_a16w8(tokens=128),
+    "resnet18": lambda: _classifier(Model(resnet18(image_size=224))),
+    "resnet18-a8w8": lambda: _classifier(cached("resnet18-a8w8", _resnet18_a8w8)),
+    "flan-t5": lambda: flan_t5(tokens=32, text=f"Translate to German: {SENTENCES[0]}"),
+    "whisper": _whisper,
+    "piper": _piper,
+    **{name: partial(_light, name) for name in ("squeezenet", "shufflenet", "densenet121", "inception_v2")},
 }
