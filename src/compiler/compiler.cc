@@ -20,6 +20,17 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<NodeId>&
   return names;
 }
 
+std::vector<qnn::Endpoint> empty_outputs_of(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::vector<qnn::Endpoint> outputs;
+  for (const NodeId node : nodes) {
+    for (const ValueId id : graph.nodes[node].outputs) {
+      if (id == kAbsent || !graph.values[id].is_empty() || !graph.escapes(id, nodes)) continue;
+      outputs.push_back({graph.values[id].name, {graph.values[id].type, graph.values[id].shape.value()}});
+    }
+  }
+  return outputs;
+}
+
 std::vector<NodeId> anchors_of(const Candidates& members) {
   std::vector<NodeId> anchors;
   for (const Candidate* member : members) anchors.push_back(member->unit.anchor);
@@ -69,6 +80,7 @@ class GraphCompiler {
   Compilation compile(const Program& program) {
     const Stopwatch stopwatch;
     Compilation result;
+    if (program.outputs.empty()) return result;
     try {
       result.graph = std::make_shared<qnn::CompiledGraph>(log_, backend_, program, settings_.graph);
     } catch (const qnn::CallFailed& failure) {
@@ -97,7 +109,7 @@ class GraphCompiler {
 
   void compile_stage(const Candidates& stage, const std::set<std::string>& taps, std::vector<TwinStage>& twin) {
     Program program = twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_));
-    const Compilation result = program.outputs.empty() ? Compilation() : compile_once(rewritten(std::move(program)));
+    const Compilation result = compile_once(rewritten(std::move(program)));
     if (!result.failure) return twin.push_back({nodes_of(stage), result.graph});
     if (stage.size() == 1) {
       throw result.failure->explained(
@@ -115,6 +127,7 @@ class GraphCompiler {
     if (result.failure) return recover(members, *result.failure);
 
     Partition partition{.nodes = nodes_of(members), .graph = result.graph, .compile_seconds = result.seconds};
+    partition.empty_outputs = empty_outputs_of(graph_, partition.nodes);
     partition.node_names = names_of(graph_, partition.nodes);
     for (const Op& op : program.ops) {
       partition.ops.push_back(
@@ -130,7 +143,7 @@ class GraphCompiler {
     };
     const Trial trial = [&](size_t begin, size_t end) -> std::optional<qnn::CallFailed> {
       const Program program = rewritten(placement_.program_of(part_of(members, begin, end)));
-      std::optional<qnn::CallFailed> result = program.outputs.empty() ? std::nullopt : compile(program).failure;
+      std::optional<qnn::CallFailed> result = compile(program).failure;
       if (result) log_step(end - begin, *result);
       return result;
     };

@@ -5,6 +5,14 @@
 
 namespace hexglass {
 
+std::vector<qnn::Endpoint> Partition::inputs() const { return graph ? graph->inputs() : std::vector<qnn::Endpoint>(); }
+
+std::vector<qnn::Endpoint> Partition::outputs() const {
+  std::vector<qnn::Endpoint> all = graph ? graph->outputs() : std::vector<qnn::Endpoint>();
+  all.insert(all.end(), empty_outputs.begin(), empty_outputs.end());
+  return all;
+}
+
 void Plan::append(Plan other) {
   int next_fusion = 0;
   for (const Verdict& verdict : verdicts) {

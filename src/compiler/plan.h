@@ -66,10 +66,17 @@ struct Partition {
   std::vector<NodeId> nodes;
   std::vector<std::string> node_names;
   std::vector<OpRecord> ops;
+  // Null if all outputs are empty.
   std::shared_ptr<qnn::CompiledGraph> graph;
+  // HTP has no empty tensors, and these need nothing but their shape.
+  std::vector<qnn::Endpoint> empty_outputs;
   double compile_seconds = 0;
   // Empty unless values inside the partition are tapped.
   std::vector<TwinStage> twin;
+
+  std::vector<qnn::Endpoint> inputs() const;
+  // The graph's, then the empty ones.
+  std::vector<qnn::Endpoint> outputs() const;
 };
 
 // A compile that failed, narrowed to the nodes that cause it.

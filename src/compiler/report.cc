@@ -69,11 +69,11 @@ Json partition_json(size_t index, const Partition& partition) {
   }
   return {{"index", index},
           {"nodes", partition.node_names},
-          {"inputs", endpoints_json(partition.graph->inputs())},
-          {"outputs", endpoints_json(partition.graph->outputs())},
+          {"inputs", endpoints_json(partition.inputs())},
+          {"outputs", endpoints_json(partition.outputs())},
           {"ops", ops},
           {"compile_seconds", partition.compile_seconds},
-          {"estimate", estimate_json(partition.graph->estimate())}};
+          {"estimate", partition.graph ? estimate_json(partition.graph->estimate()) : Json()}};
 }
 
 }  // namespace

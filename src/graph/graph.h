@@ -36,6 +36,7 @@ struct GraphValue {
   std::vector<NodeId> consumers;
 
   bool is_static() const;
+  bool is_empty() const { return is_static() && element_count(shape.value()) == 0; }
   bool is_used() const { return is_graph_output || !consumers.empty(); }
   // "float32[batch,3,?]"
   std::string describe() const;
@@ -55,6 +56,9 @@ struct Node {
   std::map<std::string, Attribute> attributes;
   // The execution provider that already has this node, if any.
   std::string provider;
+  // For an If whose branches were imported: the nodes of both, then an If that has the condition as its first input,
+  // followed by each output's two candidates.
+  std::vector<Node> both_branches;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   ValueId output(size_t index) const { return index < outputs.size() ? outputs[index] : kAbsent; }

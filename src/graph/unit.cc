@@ -53,7 +53,8 @@ void adopt_constant_makers(const Graph& graph, Unit& unit, std::vector<bool>& av
 }  // namespace
 
 Unit single_unit(const Graph& graph, NodeId node) {
-  return {{node}, node, graph.nodes[node].op_type, {graph.nodes[node]}};
+  const Node& source = graph.nodes[node];
+  return {{node}, node, source.op_type, source.both_branches.empty() ? std::vector{source} : source.both_branches};
 }
 
 std::vector<Unit> match_units(const Graph& graph, std::vector<bool> available) {

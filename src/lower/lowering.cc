@@ -129,12 +129,12 @@ void Lowering::output(size_t index, Value value) {
   const bool is_stored = stored_output(index) == value.tensor();
   require(is_stored || declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
           info.describe(), format_as(value.tensor()));
-  require(value.size() > 0, "its output is the empty tensor {}, and HTP has no empty tensors", info.describe());
+  given_.insert(index);
+  if (value.size() == 0) return;
   const Value merged = reshape(value, port_shape(value.shape()));
   const TensorId id = (is_stored ? merged : narrowed(merged, info.type)).id();
   if (std::string& holds = builder_.program().tensors[id].origin.value; holds.empty()) holds = info.name;
   builder_.program().outputs.push_back({info.name, id, value.shape()});
-  given_.insert(index);
 }
 
 void Lowering::finish() const {

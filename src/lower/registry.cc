@@ -1,14 +1,29 @@
 #include "lower/registry.h"
 
+#include <algorithm>
+
 #include "program/link.h"
 
 namespace hexglass {
+namespace {
+
+// An input of at most one axis may hold sizes, and then its values could contradict the declared shape.
+bool has_nothing_to_compute(const Graph& graph, const Node& step) {
+  const auto is_void = [&](ValueId id) { return id == kAbsent || graph.values[id].is_empty(); };
+  const auto cannot_hold_sizes = [&](ValueId id) {
+    return is_void(id) || graph.values[id].constant || graph.values[id].shape.value().size() > 1;
+  };
+  return std::ranges::all_of(step.outputs, is_void) && std::ranges::all_of(step.inputs, cannot_hold_sizes);
+}
+
+}  // namespace
 
 const std::map<std::string, Operator>& all_operators() {
   static const auto kOperators = [] {
     std::map<std::string, Operator> operators;
     for (const Operators& family : {
              activation_operators(),
+             control_operators(),
              convolution_operators(),
              elementwise_operators(),
              indexing_operators(),
@@ -39,6 +54,7 @@ Program lower(const Graph& graph, const Unit& unit, bool is_quantized) {
   for (const Node& step : unit.steps) {
     require(step.opset <= kNewestOpset, "it has the form of opset {}, and Hexglass knows opsets up to {}", step.opset,
             kNewestOpset);
+    if (has_nothing_to_compute(graph, step)) continue;
     Builder builder(programs.emplace_back());
     builder.set_origin(unit.nodes);
     Lowering lowering(graph, step, builder, is_quantized);

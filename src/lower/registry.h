@@ -21,6 +21,7 @@ using Operators = std::vector<Operator>;
 
 // One list for each family, each in the file of that name.
 Operators activation_operators();
+Operators control_operators();
 Operators convolution_operators();
 Operators elementwise_operators();
 Operators indexing_operators();

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/error.h"
 #include "base/weights.h"
 #include "graph/quantization.h"
 
@@ -76,6 +77,86 @@ std::string name_of(const Ort::ConstNode& node) {
   return name;
 }
 
+class Importer {
+ public:
+  explicit Importer(bool with_branches) : with_branches_(with_branches) {}
+
+  Graph import(const Ort::ConstGraph& source) && {
+    if (const Ort::ConstNode parent = source.GetParentNode(); parent != nullptr) graph_.parent = name_of(parent);
+    Scope scope;
+    for (const Ort::ConstNode& node : source.GetNodes()) graph_.add(import_node(node, scope));
+    annotate_quantization(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  struct Scope {
+    std::unordered_map<std::string, ValueId> ids;
+    // Set in a branch, whose own names may recur in other branches.
+    std::string prefix;
+  };
+
+  std::vector<ValueId> import_values(const std::vector<Ort::ConstValueInfo>& values, Scope& scope) {
+    std::vector<ValueId> result;
+    for (const Ort::ConstValueInfo& value : values) {
+      result.push_back(value == nullptr ? kAbsent
+                                        : scope.ids.emplace(value.GetName(), graph_.values.size()).first->second);
+      if (result.back() != std::ssize(graph_.values)) continue;
+      GraphValue& added = graph_.values.emplace_back(import_value(value));
+      if (scope.prefix.empty()) continue;
+      added.name.insert(0, scope.prefix);
+      added.is_graph_output = false;
+      // The outermost If, which is the next node to be added.
+      added.consumers = {static_cast<NodeId>(graph_.nodes.size())};
+    }
+    return result;
+  }
+
+  Node import_node(const Ort::ConstNode& from, Scope& scope) {
+    Node node{.name = name_of(from),
+              .op_type = from.GetOperatorType(),
+              .domain = from.GetDomain(),
+              .opset = from.GetSinceVersion(),
+              .inputs = import_values(from.GetInputs(), scope),
+              .outputs = import_values(from.GetOutputs(), scope),
+              .implicit_inputs = import_values(from.GetImplicitInputs(), scope)};
+    // Not GetEpName(), which makes a string of a null pointer.
+    const char* provider = nullptr;
+    Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(from, &provider));
+    if (provider != nullptr) node.provider = provider;
+    for (const Ort::ConstOpAttr& attribute : from.GetAttributes()) {
+      node.attributes[attribute.GetName()] = import_attribute(attribute);
+    }
+    if (with_branches_ && node.op_type == "If" && node.domain.empty() && node.provider.empty())
+      node.both_branches = import_branches(from, node, scope);
+    return node;
+  }
+
+  std::vector<Node> import_branches(const Ort::ConstNode& from, const Node& node, const Scope& outer) {
+    std::vector<Node> steps;
+    std::map<std::string, std::vector<ValueId>> results;
+    for (const auto& [attribute, branch] : from.GetSubgraphs()) {
+      Scope scope{.prefix = fmt::format("{}{}/{}/", outer.prefix, graph_.values[node.outputs.at(0)].name, attribute)};
+      for (const Ort::ConstValueInfo& value : from.GetImplicitInputs())
+        scope.ids[value.GetName()] = outer.ids.at(value.GetName());
+      for (const Ort::ConstNode& inner : branch.GetNodes()) {
+        const Node step = import_node(inner, scope);
+        if (step.both_branches.empty()) steps.push_back(step);
+        steps.insert(steps.end(), step.both_branches.begin(), step.both_branches.end());
+      }
+      results[attribute] = import_values(branch.GetOutputs(), scope);
+    }
+    Node& choice =
+        steps.emplace_back(Node{node.name, node.op_type, node.domain, node.opset, node.inputs, node.outputs});
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      choice.inputs.insert(choice.inputs.end(), {results["then_branch"].at(i), results["else_branch"].at(i)});
+    return steps;
+  }
+
+  bool with_branches_;
+  Graph graph_;
+};
+
 }  // namespace
 
 TensorType tensor_type_of(const Ort::ConstValue& value) {
@@ -91,44 +172,6 @@ Constant view_of(const Ort::ConstValue& value) {
   return unpacked(packed, tensor.shape, tensor.type == ElementType::int4);
 }
 
-Graph import_graph(const Ort::ConstGraph& source) {
-  Graph graph;
-  if (const Ort::ConstNode parent = source.GetParentNode(); parent != nullptr) graph.parent = name_of(parent);
-
-  std::unordered_map<std::string, ValueId> ids;
-  const auto import_values = [&](const std::vector<Ort::ConstValueInfo>& values) {
-    std::vector<ValueId> result;
-    for (const Ort::ConstValueInfo& value : values) {
-      if (value == nullptr) {
-        result.push_back(kAbsent);
-        continue;
-      }
-      const auto [entry, is_new] = ids.emplace(value.GetName(), graph.values.size());
-      if (is_new) graph.values.push_back(import_value(value));
-      result.push_back(entry->second);
-    }
-    return result;
-  };
-
-  for (const Ort::ConstNode& from : source.GetNodes()) {
-    Node node{.name = name_of(from),
-              .op_type = from.GetOperatorType(),
-              .domain = from.GetDomain(),
-              .opset = from.GetSinceVersion(),
-              .inputs = import_values(from.GetInputs()),
-              .outputs = import_values(from.GetOutputs()),
-              .implicit_inputs = import_values(from.GetImplicitInputs())};
-    // Not GetEpName(), which makes a string of a null pointer.
-    const char* provider = nullptr;
-    Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(from, &provider));
-    if (provider != nullptr) node.provider = provider;
-    for (const Ort::ConstOpAttr& attribute : from.GetAttributes()) {
-      node.attributes[attribute.GetName()] = import_attribute(attribute);
-    }
-    graph.add(std::move(node));
-  }
-  annotate_quantization(graph);
-  return graph;
-}
+Graph import_graph(const Ort::ConstGraph& source, bool with_branches) { return Importer(with_branches).import(source); }
 
 }  // namespace hexglass

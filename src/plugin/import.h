@@ -7,7 +7,8 @@
 namespace hexglass {
 
 // Node i of the result is node i of source.GetNodes(). Its constants are valid only during the current callback.
-Graph import_graph(const Ort::ConstGraph& source);
+// `with_branches` fills in Node::both_branches.
+Graph import_graph(const Ort::ConstGraph& source, bool with_branches);
 
 // The type and shape of a tensor that ONNX Runtime holds.
 TensorType tensor_type_of(const Ort::ConstValue& value);

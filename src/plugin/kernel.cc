@@ -30,8 +30,9 @@ Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_
       log_(std::move(log)),
       graph_(partition.graph),
       description_(quoted_list(partition.node_names, 3)),
-      input_positions_(positions_of(graph_->inputs(), fused_node.GetInputs())),
-      output_positions_(positions_of(graph_->outputs(), fused_node.GetOutputs())),
+      outputs_(partition.outputs()),
+      input_positions_(positions_of(partition.inputs(), fused_node.GetInputs())),
+      output_positions_(positions_of(outputs_, fused_node.GetOutputs())),
       dump_(std::move(dump)) {
   for (const Ort::ConstValueInfo& input : fused_node.GetInputs())
     input_names_.push_back(input != nullptr ? input.GetName() : "");
@@ -54,11 +55,11 @@ void Kernel::compute(const Ort::KernelContext& context) const {
   }
   std::vector<Buffer<void>> outputs;
   for (size_t i = 0; i < output_positions_.size(); ++i) {
-    Ort::UnownedValue value = context.GetOutput(output_positions_[i], graph_->outputs()[i].tensor.shape);
+    Ort::UnownedValue value = context.GetOutput(output_positions_[i], outputs_[i].tensor.shape);
     outputs.push_back({tensor_type_of(Ort::ConstValue(value)), value.GetTensorMutableRawData()});
   }
   try {
-    run(log_, *graph_, inputs, outputs);
+    if (graph_) run(log_, *graph_, inputs, outputs);
   } catch (const qnn::CallFailed& failure) {
     throw failure.explained(
         fmt::format("HTP failed while running the partition of {}. An index that is out of range, such as a token id "
@@ -76,7 +77,7 @@ void Kernel::dump(const Ort::KernelContext& context, const std::vector<Buffer<vo
     if (value != nullptr) inputs.emplace(input_names_[position], view_of(value));
   }
   for (size_t i = 0; i < outputs.size(); ++i)
-    results.emplace(graph_->outputs()[i].name, Constant::view(outputs[i].tensor, outputs[i].data));
+    results.emplace(outputs_[i].name, Constant::view(outputs[i].tensor, outputs[i].data));
   try {
     dump_->run(log_, std::move(inputs), results);
   } catch (const qnn::CallFailed& failure) {

@@ -20,7 +20,8 @@ class Kernel : public OrtNodeComputeInfo {
   Log log_;
   std::shared_ptr<qnn::CompiledGraph> graph_;
   std::string description_;
-  // For each endpoint of the graph, its position on the fused node.
+  std::vector<qnn::Endpoint> outputs_;
+  // For each endpoint of the partition, its position on the fused node.
   std::vector<size_t> input_positions_;
   std::vector<size_t> output_positions_;
   std::shared_ptr<PartitionDump> dump_;

@@ -54,10 +54,15 @@ std::optional<NodeId> error_carrier(const Graph& graph, bool may_be_function) {
   return carrier;
 }
 
+bool is_branch(const Ort::ConstGraph& graph) {
+  const Ort::ConstNode parent = graph.GetParentNode();
+  return parent != nullptr && parent.GetOperatorType() == "If";
+}
+
 size_t partition_index(const Plan& plan, const Ort::ConstNode& fused_node) {
   const std::string output = fused_node.GetOutputs().at(0).GetName();
   for (size_t index = 0; index < plan.partitions.size(); ++index) {
-    if (std::ranges::count(plan.partitions[index].graph->outputs(), output, &qnn::Endpoint::name) > 0) return index;
+    if (std::ranges::count(plan.partitions[index].outputs(), output, &qnn::Endpoint::name) > 0) return index;
   }
   fail("ONNX Runtime asks for a partition that gives '{}', and Hexglass compiled none.", output);
 }
@@ -127,10 +132,13 @@ void Provider::start_dump() {
 }
 
 void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support) {
+  // An If can go to the NPU only whole, so the nodes in its branches must stay unclaimed.
+  const bool takes_branches = !options_.compiler.allows_cpu_fallback;
+  if (takes_branches && is_branch(source)) return;
   Graph graph;
   failure_ = nullptr;
   try {
-    graph = import_graph(source);
+    graph = import_graph(source, takes_branches);
     if (start_failure_) std::rethrow_exception(start_failure_);
     plan(graph);
   } catch (...) {

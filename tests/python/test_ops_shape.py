@@ -67,10 +67,6 @@ def test_an_index_out_of_range_is_an_error(npu):
         session.run(None, {"i": np.array([1, 5])})
 
 
-def test_an_empty_tensor_stays_on_the_cpu(npu):
-    npu.assert_matches_cpu(model("g (float[0,4] x) => (float[0,4] y) { y = Relu(x) }"), on_cpu=["y"])
-
-
 def test_inputs_and_outputs_are_bound_by_name(npu):
     npu.assert_matches_cpu(
         model("""g (float[3] unused, float[3] _t1, float[3] a)
