@@ -1,4 +1,6 @@
 // Activation functions, and Softmax.
+#include "lower/activation.h"
+
 #include "lower/registry.h"
 
 namespace hexglass {
@@ -7,15 +9,6 @@ namespace {
 auto activation(const std::string& op_type) {
   return [=](Lowering& op) { op.output(0, elementwise(op_type, {op.input(0)})); };
 }
-
-Value sigmoid(Value x) { return elementwise("Sigmoid", {x}); }
-
-Value tanh(Value x) { return elementwise("Tanh", {x}); }
-
-Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", static_cast<float>(alpha)}}); }
-
-// max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
-Value softplus(Value x) { return elementwise("Relu", {x}) + log(exp(abs(x) * -1) + 1); }
 
 void lower_relu(Lowering& op) {
   const Value x = op.input(0);
@@ -96,13 +89,6 @@ void lower_thresholded_relu(Lowering& op) {
   op.output(0, select(x > op.real("alpha", 1), x, scalar(x, 0)));
 }
 
-// QNN's Softmax works on the last axis only.
-Value softmax_of_last_axis(Value x) {
-  const Value rows = reshape(x, port_shape(x.shape()));
-  const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", 1.0F}};
-  return reshape(x.builder().emit("Softmax", {rows}, rows.tensor(), params), x.shape());
-}
-
 // QNN's LogSoftmax is wrong on short axes, and for values far from zero.
 Value log_softmax_of_last_axis(Value x) {
   const Axes last = {x.rank() - 1};
@@ -124,6 +110,22 @@ auto softmax_like(Value (*on_last_axis)(Value)) {
 }
 
 }  // namespace
+
+Value sigmoid(Value x) { return elementwise("Sigmoid", {x}); }
+
+Value tanh(Value x) { return elementwise("Tanh", {x}); }
+
+Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", static_cast<float>(alpha)}}); }
+
+// max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
+Value softplus(Value x) { return elementwise("Relu", {x}) + log(exp(abs(x) * -1) + 1); }
+
+// QNN's Softmax works on the last axis only.
+Value softmax_of_last_axis(Value x) {
+  const Value rows = reshape(x, port_shape(x.shape()));
+  const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", 1.0F}};
+  return reshape(x.builder().emit("Softmax", {rows}, rows.tensor(), params), x.shape());
+}
 
 Operators activation_operators() {
   return {

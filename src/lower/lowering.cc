@@ -103,6 +103,12 @@ std::vector<int64_t> Lowering::integers(const std::string& name, const std::vect
   return attribute(name, fallback);
 }
 
+std::vector<double> Lowering::reals(const std::string& name) { return attribute(name, std::vector<double>()); }
+
+std::vector<std::string> Lowering::texts(const std::string& name) {
+  return attribute(name, std::vector<std::string>());
+}
+
 int64_t Lowering::axis(const std::string& name, int64_t fallback, int64_t rank) {
   return normalized_axis(integer(name, fallback), rank);
 }

@@ -39,6 +39,8 @@ class Lowering {
   double real(const std::string& name, double fallback);
   std::string text(const std::string& name, const std::string& fallback);
   std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& fallback = {});
+  std::vector<double> reals(const std::string& name);
+  std::vector<std::string> texts(const std::string& name);
   // Counted from the front.
   int64_t axis(const std::string& name, int64_t fallback, int64_t rank);
   // A list that was an attribute in early opsets and is a constant input in later ones; empty if it is neither.
