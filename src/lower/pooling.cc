@@ -12,10 +12,6 @@ Window read_pool_window(Lowering& op, Value x) {
   return read_window(op, x, op.integers("kernel_shape"));
 }
 
-bool all_equal(const Shape& numbers, int64_t wanted) {
-  return std::ranges::count(numbers, wanted) == std::ssize(numbers);
-}
-
 // HTP's pools validate with any padding, but are right only with the usual ones.
 bool has_usual_padding(const Window& window, bool is_max) {
   const int64_t size = window.kernel[0], stride = window.strides[0], before = window.pads_before[0];

@@ -33,6 +33,7 @@ const std::map<std::string, Operator>& all_operators() {
              quantization_operators(),
              reduction_operators(),
              shape_operators(),
+             transposed_convolution_operators(),
          }) {
       for (const Operator& entry : family) {
         if (!operators.emplace(entry.name, entry).second) fail("{} has two lowerings", entry.name);

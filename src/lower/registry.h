@@ -31,6 +31,7 @@ Operators pooling_operators();
 Operators quantization_operators();
 Operators reduction_operators();
 Operators shape_operators();
+Operators transposed_convolution_operators();
 
 const std::map<std::string, Operator>& all_operators();
 

@@ -5,40 +5,58 @@
 
 namespace hexglass {
 
-Window read_window(Lowering& op, Value x, const Shape& kernel) {
-  const int64_t rank = x.rank() - 2;
-  require(rank >= 1 && rank <= 3, "it has {} spatial axes, and HTP takes 1 to 3", rank);
-  const Shape pads = op.integers("pads", Shape(2 * rank, 0));
-  Window window{.input = {x.shape().begin() + 2, x.shape().end()},
-                .kernel = kernel,
-                .strides = op.integers("strides", Shape(rank, 1)),
-                .dilations = op.integers("dilations", Shape(rank, 1))};
-  require(std::ssize(pads) == 2 * rank && std::ssize(op.output_shape()) == x.rank() && std::ssize(kernel) == rank &&
-              std::ssize(window.strides) == rank && std::ssize(window.dilations) == rank,
-          "its kernel, strides, dilations or pads do not match its {} spatial axes", rank);
-  window.output = {op.output_shape().begin() + 2, op.output_shape().end()};
-  window.pads_before = window.pads_after = Shape(rank, 0);
+Shape spatial(const Shape& shape) {
+  require(shape.size() > 2, "it works on the shape {}, which has no spatial axes", shape);
+  return {shape.begin() + 2, shape.end()};
+}
 
-  const std::string auto_pad = op.text("auto_pad", "NOTSET");
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    if (auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER") {
-      const int64_t total = std::max<int64_t>(window.overhang(axis), 0);
-      window.pads_before[axis] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-      window.pads_after[axis] = total - window.pads_before[axis];
-    } else if (auto_pad != "VALID") {
-      window.pads_before[axis] = pads[axis];
-      window.pads_after[axis] = pads[rank + axis];
-    }
+bool all_equal(const Shape& numbers, int64_t wanted) {
+  return std::ranges::count(numbers, wanted) == std::ssize(numbers);
+}
+
+Window plain_window(const Shape& input, const Shape& output, const Shape& kernel) {
+  const Shape ones(input.size(), 1), zeros(input.size(), 0);
+  return {input, output, kernel, ones, ones, zeros, zeros};
+}
+
+Window read_steps_and_pads(Lowering& op, const Shape& input, const Shape& output, const Shape& kernel) {
+  const int64_t rank = std::ssize(input);
+  require(rank >= 1 && rank <= 3, "it has {} spatial axes, and HTP takes 1 to 3", rank);
+  Window window = plain_window(input, output, kernel);
+  window.strides = op.integers("strides", window.strides);
+  window.dilations = op.integers("dilations", window.dilations);
+  const Shape pads = op.integers("pads", Shape(2 * rank, 0));
+  require(std::ssize(pads) == 2 * rank, "its pads do not match its {} spatial axes", rank);
+  require(std::ranges::min(pads) >= 0, "it has negative pads");
+  for (const Shape& list : {output, kernel, window.strides, window.dilations}) {
+    require(std::ssize(list) == rank && std::ranges::min(list) > 0,
+            "its output, kernel, strides and dilations must be {} positive numbers each, and one is {}", rank, list);
   }
-  require(std::min(std::ranges::min(window.pads_before), std::ranges::min(window.pads_after)) >= 0,
-          "it has negative pads");
-  if (rank == 1) {
-    for (Shape* list : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations}) {
-      list->insert(list->begin(), 1);
-    }
-    for (Shape* list : {&window.pads_before, &window.pads_after}) list->insert(list->begin(), 0);
-  }
+  window.pads_before = {pads.begin(), pads.begin() + rank};
+  window.pads_after = {pads.begin() + rank, pads.end()};
   return window;
+}
+
+Window with_height(Window window) {
+  if (window.rank() > 1) return window;
+  for (Shape* list : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations}) {
+    list->insert(list->begin(), 1);
+  }
+  for (Shape* list : {&window.pads_before, &window.pads_after}) list->insert(list->begin(), 0);
+  return window;
+}
+
+Window read_window(Lowering& op, Value x, const Shape& kernel) {
+  Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(op.output_shape()), kernel);
+  const std::string auto_pad = op.text("auto_pad", "NOTSET");
+  const bool is_same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
+  if (is_same || auto_pad == "VALID") window.pads_before = window.pads_after = Shape(window.rank(), 0);
+  for (size_t axis = 0; is_same && axis < window.rank(); ++axis) {
+    const int64_t total = std::max<int64_t>(window.overhang(axis), 0);
+    window.pads_before[axis] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    window.pads_after[axis] = total - window.pads_before[axis];
+  }
+  return with_height(window);
 }
 
 Value to_image(Value x) {

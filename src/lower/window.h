@@ -18,7 +18,17 @@ struct Window {
   }
 };
 
-// Reads strides, dilations, pads and auto_pad.
+// The axes of [N, C, spatial...] after the first two.
+Shape spatial(const Shape& shape);
+bool all_equal(const Shape& numbers, int64_t wanted);
+
+// A window without strides, dilations or pads.
+Window plain_window(const Shape& input, const Shape& output, const Shape& kernel);
+// Reads strides, dilations and pads, and leaves a 1-D window as it is.
+Window read_steps_and_pads(Lowering& op, const Shape& input, const Shape& output, const Shape& kernel);
+// Adds the height of 1 to a 1-D window.
+Window with_height(Window window);
+// The window of a convolution or pool over `x`, with auto_pad.
 Window read_window(Lowering& op, Value x, const Shape& kernel);
 
 // [N, C, spatial...] to the [N, spatial..., C] that HTP wants, with height 1 added to 1-D; and back.

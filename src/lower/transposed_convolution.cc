@@ -1,0 +1,126 @@
+// Operators that spread each input element over a window of the output.
+#include <algorithm>
+
+#include "lower/registry.h"
+#include "lower/window.h"
+
+namespace hexglass {
+namespace {
+
+// Here the window slides over the output, and its pads are cut off the result. This is the size before that.
+int64_t uncropped_size(const Window& window, size_t axis) {
+  return (window.input[axis] - 1) * window.strides[axis] + window.reach(axis);
+}
+
+// Puts zeros between the kernel's elements, since HTP's transposed convolutions have no dilation.
+Value dilated_kernel(Value kernel, Window& window) {
+  constexpr int64_t kMostTaps = 4096;
+  const int64_t taps = element_count(window.kernel);
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    const int64_t reach = window.reach(axis);
+    if (reach > window.kernel[axis]) {
+      require(element_count(window.kernel) / window.kernel[axis] * reach <= std::max(taps, kMostTaps),
+              "its dilated kernel covers more than {} elements", kMostTaps);
+      Shape shape = kernel.shape(), blocks = around_axis(shape, axis);
+      shape[axis] *= window.dilations[axis];
+      const Value rows = reshape(kernel, {blocks[0] * blocks[1], 1, blocks[2]});
+      kernel = slice(reshape(pad(rows, 1, 0, window.dilations[axis] - 1, 0), shape), axis, 0, reach);
+    }
+    window.kernel[axis] = reach;
+    window.dilations[axis] = 1;
+  }
+  return kernel;
+}
+
+// `weights` are [C, M / groups, kernel...]. The window's output and leading pads say which part is wanted.
+Value spread(Value x, Value weights, const std::optional<Value>& bias, Window window, int64_t groups) {
+  require(window.rank() < 3, "it has 3 spatial axes");
+  const Window wanted = window = with_height(window);
+  const int64_t rank = std::ssize(window.kernel);
+  Shape shape = window.kernel;
+  shape.insert(shape.begin(), {weights.dim(0), weights.dim(1)});
+  Axes order = axis_range(2, rank + 2);
+  order.insert(order.end(), {0, 1});
+  const Value kernel = dilated_kernel(transpose(reshape(weights, shape), order), window);
+
+  Value image = to_image(x);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    // HTP's own output_padding leaves its part of the result unwritten, or crashes. A longer input has that effect.
+    const int64_t end = wanted.pads_before[axis] + wanted.output[axis], stride = window.strides[axis];
+    const int64_t more = (std::max<int64_t>(end - uncropped_size(window, axis), 0) + stride - 1) / stride;
+    image = pad(image, axis + 1, 0, more, 0);
+    window.input[axis] += more;
+    window.pads_before[axis] = std::min(wanted.pads_before[axis], window.kernel[axis] - 1);
+    window.pads_after[axis] = std::min(uncropped_size(window, axis) - end, window.kernel[axis] - 1);
+    window.output[axis] = uncropped_size(window, axis) - window.pads_before[axis] - window.pads_after[axis];
+  }
+
+  std::vector<Value> inputs = {image, kernel};
+  if (bias) inputs.push_back(*bias);
+  Params params = {{"stride", unsigned_list(window.strides)},
+                   {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)},
+                   {"output_padding", unsigned_list(Shape(rank, 0))},
+                   {"group", unsigned_param(groups)}};
+  Value y = x.builder().emit("TransposeConv2d", inputs, image_result(image, window, weights.dim(1) * groups), params);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t begin = wanted.pads_before[axis] - window.pads_before[axis];
+    y = slice(y, axis + 1, begin, begin + wanted.output[axis]);
+  }
+  return from_image(y, x.rank());
+}
+
+void lower_conv_transpose(Lowering& op) {
+  const Value x = op.input(0), weights = op.input(1);
+  op.ignore({"kernel_shape"});
+  Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(op.output_shape()), spatial(weights.shape()));
+  require(weights.dim(0) == x.dim(1), "its weights {} do not suit its input {}", weights.shape(), x.shape());
+  const Shape extra = op.integers("output_padding", Shape(window.rank(), 0));
+  const std::string auto_pad = op.text("auto_pad", "NOTSET");
+  const bool has_size = !op.integers("output_shape").empty();
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t full = uncropped_size(window, axis) + extra.at(axis);
+    int64_t cut = window.pads_before[axis] + window.pads_after[axis];
+    if (has_size || auto_pad.starts_with("SAME")) {
+      cut = std::max<int64_t>(full - (has_size ? window.output[axis] : window.input[axis] * window.strides[axis]), 0);
+      window.pads_before[axis] = auto_pad == "SAME_UPPER" ? cut / 2 : cut - cut / 2;
+    }
+    require(has_size || full - cut == window.output[axis],
+            "the model declares an output of {}, but its attributes give a size of {}", op.output_shape(), full - cut);
+  }
+  op.output(0, spread(x, weights, op.optional_input(2), window, op.integer("group", 1)));
+}
+
+// Each channel is an image of its own, and each element of a block is a channel that lands on its place in the block.
+void lower_col2im(Lowering& op) {
+  constexpr int64_t kLargestBlock = 1024;
+  const Value columns = op.input(0);
+  const Shape image = op.constant_input(1, "image shape").integers();
+  Window window = read_steps_and_pads(op, image, image, op.constant_input(2, "block shape").integers());
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t padded = image[axis] + window.pads_before[axis] + window.pads_after[axis];
+    require(padded >= window.reach(axis), "its blocks are larger than its image");
+    window.input[axis] = (padded - window.reach(axis)) / window.strides[axis] + 1;
+  }
+  const int64_t taps = element_count(window.kernel);
+  require(taps <= kLargestBlock, "its blocks have {} elements, and the limit is {}", taps, kLargestBlock);
+  require(is_float(columns.type()), "it adds up integers, and HTP's convolutions take only floats");
+
+  std::vector<double> identity(taps * taps);
+  for (int64_t tap = 0; tap < taps; ++tap) identity[tap * taps + tap] = 1;
+  Shape weights = window.kernel, blocks = window.input;
+  weights.insert(weights.begin(), {taps, 1});
+  blocks.insert(blocks.begin(), {columns.dim(0) * columns.dim(1) / taps, taps});
+  const Value places = op.constant(Constant::of({columns.type(), weights}, identity));
+  op.output(0, reshape(spread(reshape(columns, blocks), places, std::nullopt, window, 1), op.output_shape()));
+}
+
+}  // namespace
+
+Operators transposed_convolution_operators() {
+  return {
+      {"Col2Im", lower_col2im, "Floats; constant shapes; 1 to 3 spatial axes; blocks of up to 1,024 elements."},
+      {"ConvTranspose", lower_conv_transpose, "1 to 3 spatial axes; a dilated kernel covers up to 4,096 elements."},
+  };
+}
+
+}  // namespace hexglass
