@@ -109,6 +109,8 @@ std::vector<std::string> Lowering::texts(const std::string& name) {
   return attribute(name, std::vector<std::string>());
 }
 
+Constant Lowering::tensor(const std::string& name, const Constant& fallback) { return attribute(name, fallback); }
+
 int64_t Lowering::axis(const std::string& name, int64_t fallback, int64_t rank) {
   return normalized_axis(integer(name, fallback), rank);
 }
@@ -122,7 +124,11 @@ bool Lowering::wants_output(size_t index) const {
   return node_.output(index) != kAbsent && (index == 0 || output_info(index).is_used());
 }
 
-const Shape& Lowering::output_shape(size_t index) const { return output_info(index).shape.value(); }
+const Shape& Lowering::output_shape(size_t index) const {
+  const GraphValue& info = output_info(index);
+  require(info.is_static(), "its output is {}, and HTP needs fixed shapes", info.describe());
+  return info.shape.value();
+}
 
 ElementType Lowering::output_type(size_t index) const { return carrier_of(output_info(index).type); }
 

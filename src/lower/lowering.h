@@ -28,6 +28,7 @@ class Lowering {
   // The input in the type that ONNX stores, for quantised ops and those that only pick elements.
   Value stored_input(size_t index);
   ElementType input_type(size_t index) const { return input_info(index).type; }
+  const Shape& input_shape(size_t index) const { return input_info(index).shape.value(); }
   const std::optional<Encoding>& input_encoding(size_t index) const { return input_info(index).encoding; }
   bool is_constant_input(size_t index) const { return has_input(index) && input_info(index).constant; }
   // An input that HTP needs at compile time, as the model has it. `what` names it in the refusal.
@@ -41,6 +42,7 @@ class Lowering {
   std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& fallback = {});
   std::vector<double> reals(const std::string& name);
   std::vector<std::string> texts(const std::string& name);
+  Constant tensor(const std::string& name, const Constant& fallback);
   // Counted from the front.
   int64_t axis(const std::string& name, int64_t fallback, int64_t rank);
   // A list that was an attribute in early opsets and is a constant input in later ones; empty if it is neither.
@@ -48,6 +50,7 @@ class Lowering {
   // For attributes that have no bearing on the result, or whose effect is in the output's type and shape.
   void ignore(std::initializer_list<std::string> names) { read_.insert(names); }
 
+  int64_t output_count() const { return std::ssize(node_.outputs); }
   // Whether anything uses the output. A lowering need not give one that is not wanted.
   bool wants_output(size_t index) const;
   const Shape& output_shape(size_t index = 0) const;

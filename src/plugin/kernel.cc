@@ -61,11 +61,10 @@ void Kernel::compute(const Ort::KernelContext& context) const {
   try {
     if (graph_) run(log_, *graph_, inputs, outputs);
   } catch (const qnn::CallFailed& failure) {
-    throw failure.explained(
-        fmt::format("HTP failed while running the partition of {}. An index that is out of range, such as a token id "
-                    "beyond its table, "
-                    "can cause this.",
-                    description_));
+    throw failure.explained(fmt::format(
+        "HTP failed while running the partition of {}. An index that is out of range, such as a token id "
+        "beyond its table, can cause this. So can an input that contradicts a shape that the model declares.",
+        description_));
   }
   if (dump_) dump(context, outputs);
 }

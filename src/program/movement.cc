@@ -124,17 +124,49 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
                            {"new_axes_mask", 0U}});
 }
 
-Value expand(Value x, const Shape& shape) {
-  const Shape target = broadcast(x.shape(), shape);
-  Shape now = padded_to_rank(x.shape(), std::ssize(target));
-  for (int64_t axis = 0; axis < std::ssize(target); ++axis) {
-    if (now[axis] == target[axis]) continue;
-    const Value rows = reshape(x, around_axis(now, axis));
-    now[axis] = target[axis];
-    x = x.builder().emit("Tile", {rows}, {x.type(), around_axis(now, axis)},
-                         {{"multiples", unsigned_list({1, now[axis], 1})}});
+Value gather(Value x, int64_t axis, Value indices) {
+  // Gather does not take bool.
+  if (x.type() == ElementType::boolean) return cast(gather(cast(x, ElementType::int32), axis, indices), x.type());
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  if (indices.rank() == 0 || std::ssize(shape) > kMaxRank) {
+    return reshape(gather(reshape(x, around_axis(x.shape(), axis)), 1, reshape(indices, {indices.size()})), shape);
   }
-  return reshape(x, target);
+  return x.builder().emit("Gather", {x, indices}, x.tensor().with_shape(shape), {{"axis", static_cast<int32_t>(axis)}});
+}
+
+Value gather(Value x, int64_t axis, const std::vector<int64_t>& indices) {
+  if (indices == axis_range(0, x.dim(axis))) return x;
+  return gather(x, axis, x.builder().constant(Constant::of({ElementType::int32, {std::ssize(indices)}}, indices)));
+}
+
+Value positions(Builder& builder, const Shape& shape, int64_t axis) {
+  Shape along_axis(shape.size() - axis, 1);
+  along_axis[0] = shape.at(axis);
+  return builder.constant(Constant::of({ElementType::int32, along_axis}, axis_range(0, shape[axis])));
+}
+
+Value tile(Value x, const Shape& repeats) {
+  if (element_count(repeats) == 1) return x;
+  Shape shape = x.shape();
+  if (x.rank() <= kMaxRank) {
+    for (int64_t axis = 0; axis < x.rank(); ++axis) shape[axis] = element_count(Shape{shape[axis], repeats.at(axis)});
+    return x.builder().emit("Tile", {x}, x.tensor().with_shape(shape), {{"multiples", unsigned_list(repeats)}});
+  }
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    x = tile(reshape(x, around_axis(shape, axis)), {1, repeats.at(axis), 1});
+    shape[axis] = x.dim(1);
+  }
+  return reshape(x, shape);
+}
+
+Value expand(Value x, const Shape& shape) {
+  Shape repeats = broadcast(x.shape(), shape);
+  x = reshape(x, padded_to_rank(x.shape(), std::ssize(repeats)));
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.dim(axis) != 1) repeats[axis] = 1;
+  }
+  return tile(x, repeats);
 }
 
 Value pad(Value x, int64_t axis, int64_t before, int64_t after, double fill) {

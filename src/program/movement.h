@@ -24,6 +24,13 @@ Value cast(Value x, ElementType type);
 
 // Every `step`th element of one axis, from `begin` up to but not including `end`.
 Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step = 1);
+// The elements of one axis at `indices`, whose axes take its place. An index that is negative or too large is an error.
+Value gather(Value x, int64_t axis, Value indices);
+Value gather(Value x, int64_t axis, const std::vector<int64_t>& indices);
+// The int32 constant 0, 1, ... along one axis of `shape`, in a shape that broadcasts to it.
+Value positions(Builder& builder, const Shape& shape, int64_t axis);
+// Repeats the whole of each axis.
+Value tile(Value x, const Shape& repeats);
 // Repeats `x` along its axes of one element, to the shape that it broadcasts to.
 Value expand(Value x, const Shape& shape);
 // Adds elements of value `fill` at both ends of one axis.

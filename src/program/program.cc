@@ -55,8 +55,8 @@ Digest digest_of(const Program& program) {
 }
 
 bool only_moves_data(const Op& op) {
-  static const std::set<std::string> kMovers = {"Reshape",      "Transpose", "Cast",   "Convert",
-                                                "StridedSlice", "Split",     "Concat", "Tile"};
+  static const std::set<std::string> kMovers = {"Reshape", "Transpose", "Cast", "Convert", "StridedSlice",
+                                                "Split",   "Concat",    "Tile", "Pad"};
   return kMovers.contains(op.type);
 }
 

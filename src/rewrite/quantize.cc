@@ -48,6 +48,7 @@ bool is_right_when_quantized(const Op& op) {
                                              "HardSwish",
                                              "LayerNorm",
                                              "MatMul",
+                                             "Pad",
                                              "PoolAvg2d",
                                              "Prelu",
                                              "ReduceMean",

@@ -16,7 +16,7 @@ bool has_constant_border(Value x) {
   if (op == nullptr) return false;
   if (op->type == "Reshape" || op->type == "Transpose") return has_constant_border(builder.value(op->inputs[0]));
   const auto is_constant = [&](TensorId piece) { return builder.value(piece).constant().has_value(); };
-  return op->type == "Concat" && std::ranges::any_of(op->inputs, is_constant);
+  return op->type == "Pad" || (op->type == "Concat" && std::ranges::any_of(op->inputs, is_constant));
 }
 
 }  // namespace

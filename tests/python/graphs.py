@@ -33,6 +33,14 @@ def one_node(op_type, inputs, *, constants=(), opset=18, outputs=1, domain="", *
     return onnx.helper.make_model(graph, ir_version=10, opset_imports=imports), feed
 
 
+def declared(graph, *results):
+    """The model with the types and shapes of `results` declared for its outputs."""
+    for output, result in zip(graph.graph.output, results, strict=True):
+        element_type = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
+        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, element_type, result.shape))
+    return graph
+
+
 def check_node(npu, op_type, inputs, *, rtol=0.01, atol=0.001, options=None, **node):
     return npu.assert_matches_cpu(*one_node(op_type, inputs, **node), rtol=rtol, atol=atol, options=options)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+from graphs import declared
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
@@ -34,10 +35,7 @@ def quantized(model, feed, activations=U8, weights=U8, **settings):
 def typed(model, feed):
     """The model with the types and shapes of its outputs filled in."""
     results = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"]).run(None, feed)
-    for output, result in zip(model.graph.output, results, strict=True):
-        element_type = onnx.helper.np_dtype_to_tensor_dtype(result.dtype)
-        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, element_type, result.shape))
-    return model
+    return declared(model, *results)
 
 
 def output_step(model):

@@ -73,3 +73,28 @@ def test_inputs_and_outputs_are_bound_by_name(npu):
             => (float[3] z, float[3] inner, float[3] same, float[3] a) {
             inner = Sub(a, _t1)  z = Tanh(inner)  same = Sub(a, _t1) }""")
     )
+
+
+@given(x=tensors, data=st.data())
+def test_split(npu, x, data):
+    axis = data.draw(axes_of(x))
+    x = np.concatenate([x, np.flip(x), x], axis)
+    sizes = [1, x.shape[axis] - 2, 1]
+    inputs, form = data.draw(
+        st.sampled_from(
+            [([sizes], {}), ([], {"num_outputs": 3}), ([], {"opset": 11, "split": sizes}), ([], {"opset": 13})]
+        )
+    )
+    check_node(npu, "Split", [x, *inputs], constants=[1], outputs=3, axis=axis, **form)
+
+
+def test_an_uneven_split_shortens_the_last_piece(npu):
+    check_node(npu, "Split", [normal(7)], outputs=3, num_outputs=3)
+
+
+@given(x=tensors, data=st.data())
+def test_tile_and_expand(npu, x, data):
+    repeats = [data.draw(st.integers(1, 3)) for _ in x.shape]
+    check_node(npu, "Tile", [x, repeats], constants=[1])
+    shape = [count if extent == 1 else 1 for count, extent in zip(repeats, x.shape, strict=True)]
+    check_node(npu, "Expand", [x, data.draw(st.sampled_from([shape, [2, *shape], shape[-1:]]))], constants=[1])
