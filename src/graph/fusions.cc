@@ -1,6 +1,7 @@
 #include "graph/fusions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 namespace hexglass {
@@ -19,52 +20,96 @@ Pattern product(const Pattern& a, const Pattern& b, const Pattern& c) {
       {op("Mul", {op("Mul", {a, b}), c}), op("Mul", {op("Mul", {a, c}), b}), op("Mul", {op("Mul", {b, c}), a})});
 }
 
+// 0.5 * x * (1 + curve)
+Fusion gelu_of(const Pattern& x, const Pattern& curve) {
+  return {product(x, op("Add", {curve, scalar(1)}), scalar(0.5)),
+          [=](const Match& match) { return Node{.op_type = "Gelu", .opset = 20, .inputs = {match.id(x)}}; }};
+}
+
 // 0.5 * x * (1 + erf(x / sqrt(2)))
 Fusion gelu_with_erf() {
   constexpr double kRoot2 = std::numbers::sqrt2;
   const Pattern x = any();
   const Pattern scaled = either({op("Div", {x, scalar(kRoot2)}), op("Mul", {x, scalar(1 / kRoot2)})});
-  return {product(x, op("Add", {op("Erf", {scaled}), scalar(1)}), scalar(0.5)),
-          [=](const Match& match) { return Node{.op_type = "Gelu", .opset = 20, .inputs = {match.id(x)}}; }};
+  return gelu_of(x, op("Erf", {scaled}));
 }
 
-// The first axis of a reduction over all axes from there on that keeps its dimensions.
-std::optional<int64_t> first_trailing_axis(const Match& match, const Pattern& reduction) {
-  const Node& node = match.node(reduction);
-  const auto& values = match.graph().values;
-  const auto* keep = node.attribute<int64_t>("keepdims");
-  const std::optional<Shape>& shape = values[node.input(0)].shape;
-  if (!shape || (keep != nullptr && *keep == 0)) return std::nullopt;
-
-  Axes axes;
-  if (const auto* attribute = node.attribute<Axes>("axes")) axes = *attribute;
-  if (node.input(1) != kAbsent && values[node.input(1)].constant) axes = values[node.input(1)].constant->integers();
-  for (int64_t& axis : axes) axis += axis < 0 ? std::ssize(*shape) : 0;
-  std::ranges::sort(axes);
-  if (axes.empty() || axes != axis_range(axes.front(), std::ssize(*shape))) return std::nullopt;
-  return axes.front();
+// 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), whose cube overflows FP16 from 40 on
+Fusion gelu_with_tanh() {
+  constexpr double kCubic = 0.044715, kSlope = 0.7978845608;
+  const Pattern x = any();
+  const Pattern cubic =
+      either({op("Mul", {either({op("Pow", {x, scalar(3)}), op("Mul", {op("Mul", {x, x}), x})}), scalar(kCubic)}),
+              product(op("Mul", {x, scalar(kCubic)}), x, x)});
+  const Pattern inner = either({op("Mul", {op("Add", {x, cubic}), scalar(kSlope)}),
+                                product(x, scalar(kSlope), op("Add", {product(x, x, scalar(kCubic)), scalar(1)}))});
+  return gelu_of(x, op("Tanh", {inner}));
 }
 
-// (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), then optionally * scale, then optionally + bias
-Fusion layer_norm() {
-  const Pattern x = any(), epsilon = scalar(), scale = any(), bias = any();
-  const Pattern mean = op("ReduceMean", {x});
-  const Pattern centred = op("Sub", {x, mean});
-  const Pattern variance = op("ReduceMean", {either({op("Pow", {centred, scalar(2)}), op("Mul", {centred, centred})})});
-  const Pattern normal = op("Div", {centred, op("Sqrt", {op("Add", {variance, epsilon})})});
-  const Pattern scaled = op("Mul", {normal, scale});
-  return {either({op("Add", {scaled, bias}), scaled, normal}), [=](const Match& match) -> std::optional<Node> {
-            const std::optional<int64_t> axis = first_trailing_axis(match, mean);
-            if (!axis || axis != first_trailing_axis(match, variance)) return std::nullopt;
-            return Node{.op_type = "LayerNormalization",
-                        .opset = 17,
-                        .inputs = {match.id(x), match.id(scale), match.id(bias)},
-                        .attributes = {{"axis", *axis}, {"epsilon", match.number(epsilon)}}};
+double real_attribute(const Node& node, const std::string& name, double fallback) {
+  const auto* value = node.attribute<double>(name);
+  return value != nullptr ? *value : fallback;
+}
+
+// x * HardSigmoid(x), or x * clip(x + 3, 0, 6) / 6
+Fusion hard_swish() {
+  const Pattern x = any(), gate = op("HardSigmoid", {x});
+  const Pattern clipped = op("Clip", {op("Add", {x, scalar(3)}), scalar(0), scalar(6)});
+  return {either({op("Mul", {x, either({gate, op("Div", {clipped, scalar(6)})})}),
+                  op("Div", {op("Mul", {x, clipped}), scalar(6)}), product(x, clipped, scalar(1.0 / 6))}),
+          [=](const Match& match) -> std::optional<Node> {
+            const auto is_standard = [](const Node& node) {
+              return std::abs(real_attribute(node, "alpha", 0.2) - 1.0 / 6) < 1e-4 &&
+                     real_attribute(node, "beta", 0.5) == 0.5;
+            };
+            if (!is_float(match.value(x).type) || (match.id(gate) != kAbsent && !is_standard(match.node(gate))))
+              return std::nullopt;
+            return Node{.op_type = "HardSwish", .opset = 14, .inputs = {match.id(x)}};
+          }};
+}
+
+// softmax(x * factor), or softmax(x / divisor)
+Fusion scaled_softmax() {
+  const Pattern x = any(), factor = scalar(), divisor = scalar();
+  const Pattern softmax = op("Softmax", {either({op("Mul", {x, factor}), op("Div", {x, divisor})})});
+  return {softmax, [=](const Match& match) -> std::optional<Node> {
+            const double beta = match.id(factor) != kAbsent ? match.number(factor) : 1 / match.number(divisor);
+            if (!(beta > 1e-3 && beta < 1e3)) return std::nullopt;
+            Node node = match.node(softmax);
+            node.inputs = {match.id(x)};
+            node.attributes.emplace("beta", beta);
+            return node;
+          }};
+}
+
+// Whether a constant within `depth` nodes before the value holds minus infinity.
+bool follows_minus_infinity(const Graph& graph, ValueId id, int depth) {
+  if (id == kAbsent || !is_float(graph.values[id].type)) return false;
+  const GraphValue& value = graph.values[id];
+  if (value.constant) return std::ranges::count(value.constant->numbers(), -INFINITY) > 0;
+  if (depth == 0 || value.producer == kAbsent || graph.nodes[value.producer].op_type == "MatMul") return false;
+  return std::ranges::any_of(graph.nodes[value.producer].inputs,
+                             [&](ValueId input) { return follows_minus_infinity(graph, input, depth - 1); });
+}
+
+// where(isnan(softmax(x)), 0, softmax(x)), with which PyTorch's attention gives zeros for a row of minus infinity.
+// HTP cannot tell that from float-min, for which the row is not zeros, so the model's constants must say which it is.
+Fusion guarded_softmax() {
+  const Pattern x = any(), softmax = op("Softmax", {x});
+  return {op("Where", {op("IsNaN", {softmax}), scalar(0), softmax}), [=](const Match& match) {
+            Node node = match.node(softmax);
+            node.attributes.emplace("zeroes_masked_rows",
+                                    int64_t{follows_minus_infinity(match.graph(), match.id(x), 4)});
+            return node;
           }};
 }
 
 }  // namespace
 
-std::vector<Fusion> all_fusions() { return {gelu_with_erf(), layer_norm()}; }
+std::vector<Fusion> all_fusions() {
+  std::vector<Fusion> fusions = norm_fusions();
+  fusions.insert(fusions.end(), {gelu_with_erf(), gelu_with_tanh(), hard_swish(), scaled_softmax(), guarded_softmax()});
+  return fusions;
+}
 
 }  // namespace hexglass

@@ -11,6 +11,9 @@ struct Fusion {
   std::function<std::optional<Node>(const pattern::Match&)> fuse;
 };
 
+// In the order in which they are tried.
 std::vector<Fusion> all_fusions();
+// The part of them that are norms and reductions.
+std::vector<Fusion> norm_fusions();
 
 }  // namespace hexglass

@@ -1,6 +1,9 @@
 // Activation functions, and Softmax.
 #include "lower/activation.h"
 
+#include <cmath>
+
+#include "lower/reduction.h"
 #include "lower/registry.h"
 
 namespace hexglass {
@@ -9,6 +12,10 @@ namespace {
 auto activation(const std::string& op_type) {
   return [=](Lowering& op) { op.output(0, elementwise(op_type, {op.input(0)})); };
 }
+
+Value gelu(Value x) { return elementwise("Gelu", {x}); }
+
+Value swish(Value x, double alpha) { return x * sigmoid(x * alpha); }
 
 void lower_relu(Lowering& op) {
   const Value x = op.input(0);
@@ -23,20 +30,6 @@ void lower_leaky_relu(Lowering& op) {
 void lower_prelu(Lowering& op) {
   const Value x = op.input(0), slope = op.input(1);
   op.output(0, is_float(x.type()) ? elementwise("Prelu", {x, slope}) : select(x < 0, x * slope, x));
-}
-
-void lower_clip(Lowering& op) {
-  Value x = op.input(0);
-  if (op.opset() < 11) return op.output(0, clip(x, op.real("min", -kLargestHalf), op.real("max", kLargestHalf)));
-  const std::optional<Value> low = op.optional_input(1), high = op.optional_input(2);
-  const auto known = [](const std::optional<Value>& bound, double absent) {
-    return !bound ? absent : bound->constant() ? bound->constant()->scalar() : std::nullopt;
-  };
-  const std::optional<double> from = known(low, -kLargestHalf), to = known(high, kLargestHalf);
-  if (is_float(x.type()) && from && to && *from < *to) return op.output(0, clip(x, *from, *to));
-  if (low) x = maximum(x, reshape(*low, {}));
-  if (high) x = minimum(x, reshape(*high, {}));
-  op.output(0, x);
 }
 
 void lower_elu(Lowering& op) { op.output(0, elu(op.input(0), op.real("alpha", 1))); }
@@ -54,7 +47,13 @@ void lower_celu(Lowering& op) {
 void lower_gelu(Lowering& op) {
   // The tanh form is within 5e-4 of the exact one, which is below FP16's rounding.
   op.ignore({"approximate"});
-  op.output(0, elementwise("Gelu", {op.input(0)}));
+  op.output(0, gelu(op.has_input(1) ? op.input(0) + op.input(1) : op.input(0)));
+}
+
+void lower_bias_split_gelu(Lowering& op) {
+  const Value x = op.input(0) + op.input(1);
+  const int64_t last = x.rank() - 1, half = x.dim(-1) / 2;
+  op.output(0, slice(x, last, 0, half) * gelu(slice(x, last, half, x.dim(-1))));
 }
 
 // HTP has no Erf. tanh(x * (a + b * x^2 + c * x^4)) is within 4e-5 of it up to 4, beyond which erf is 1.
@@ -82,31 +81,52 @@ void lower_mish(Lowering& op) {
   op.output(0, op.input(0) * elementwise("ElementWiseDivide", {n, n + 2}));
 }
 
-void lower_swish(Lowering& op) { op.output(0, op.input(0) * sigmoid(op.input(0) * op.real("alpha", 1))); }
+void lower_swish(Lowering& op) { op.output(0, swish(op.input(0), op.real("alpha", 1))); }
+
+void lower_quick_gelu(Lowering& op) { op.output(0, swish(op.input(0), op.real("alpha", 1.702))); }
+
+void lower_swiglu(Lowering& op) { op.output(0, swish(op.input(0), op.real("alpha", 1)) * op.input(1)); }
+
+void lower_shrink(Lowering& op) {
+  const Value x = op.input(0);
+  const double bias = op.real("bias", 0), threshold = op.real("lambd", 0.5);
+  require(is_float(x.type()) || (bias == std::floor(bias) && threshold >= 0),
+          "it shrinks integers by {} beyond {}, and HTP would round both", bias, threshold);
+  op.output(0, select(x < -threshold, x + bias, select(x > threshold, x + -bias, scalar(x, 0))));
+}
 
 void lower_thresholded_relu(Lowering& op) {
   const Value x = op.input(0);
   op.output(0, select(x > op.real("alpha", 1), x, scalar(x, 0)));
 }
 
-// QNN's LogSoftmax is wrong on short axes, and for values far from zero.
-Value log_softmax_of_last_axis(Value x) {
-  const Axes last = {x.rank() - 1};
-  const Value shifted = x - reduce("ReduceMax", x, last);
-  return shifted - log(reduce("ReduceSum", exp(shifted), last));
+// Applies `on_rows` to the input with the axis of the Softmax last, which is the only one that QNN's takes.
+Value along_softmax_axis(Lowering& op, const std::function<Value(Value)>& on_rows) {
+  const Value x = op.input(0);
+  const int64_t last = x.rank() - 1, axis = op.axis("axis", op.opset() < 13 ? 1 : -1, x.rank());
+  if (op.opset() >= 13 || axis == last) return move_axis(on_rows(move_axis(x, axis, last)), last, axis);
+  // Before opset 13, all axes from `axis` on count as one.
+  const Value rows = reshape(x, {element_count(x.shape(), 0, axis), element_count(x.shape(), axis, x.rank())});
+  return reshape(on_rows(rows), x.shape());
 }
 
-auto softmax_like(Value (*on_last_axis)(Value)) {
-  return [=](Lowering& op) {
-    const Value x = op.input(0);
-    const int64_t last = x.rank() - 1, axis = op.axis("axis", op.opset() < 13 ? 1 : -1, x.rank());
-    if (op.opset() >= 13 || axis == last) {
-      return op.output(0, move_axis(on_last_axis(move_axis(x, axis, last)), last, axis));
-    }
-    // Before opset 13, all axes from `axis` on count as one.
-    const Value rows = reshape(x, {element_count(x.shape(), 0, axis), element_count(x.shape(), axis, x.rank())});
-    op.output(0, reshape(on_last_axis(rows), x.shape()));
-  };
+// Only the fused forms have these attributes.
+void lower_softmax(Lowering& op) {
+  op.output(0, along_softmax_axis(op, [&](Value rows) {
+              const Value shares = softmax_of_last_axis(rows, op.real("beta", 1));
+              if (!op.flag("zeroes_masked_rows")) return shares;
+              return select(reduce("ReduceMax", rows, {rows.rank() - 1}) < -kLargestHalf / 2, scalar(shares, 0),
+                            shares);
+            }));
+}
+
+// QNN's LogSoftmax is wrong on short axes, and for values far from zero.
+void lower_log_softmax(Lowering& op) {
+  op.output(0, along_softmax_axis(op, [](Value rows) {
+              const Axes last = {rows.rank() - 1};
+              const Value shifted = rows - reduce("ReduceMax", rows, last);
+              return shifted - log_sum_exp_of_shifted(shifted, last);
+            }));
 }
 
 }  // namespace
@@ -121,34 +141,40 @@ Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", sta
 Value softplus(Value x) { return elementwise("Relu", {x}) + log(exp(abs(x) * -1) + 1); }
 
 // QNN's Softmax works on the last axis only.
-Value softmax_of_last_axis(Value x) {
+Value softmax_of_last_axis(Value x, double beta) {
   const Value rows = reshape(x, port_shape(x.shape()));
-  const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", 1.0F}};
+  const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", static_cast<float>(beta)}};
   return reshape(x.builder().emit("Softmax", {rows}, rows.tensor(), params), x.shape());
 }
 
 Operators activation_operators() {
   return {
       {"Celu", lower_celu, "alpha must be positive."},
-      {"Clip", lower_clip},
       {"Elu", lower_elu},
       {"Erf", lower_erf},
       {"Gelu", lower_gelu},
       {"HardSigmoid", lower_hard_sigmoid},
       {"HardSwish", activation("HardSwish")},
       {"LeakyRelu", lower_leaky_relu},
-      {"LogSoftmax", softmax_like(log_softmax_of_last_axis)},
+      {"LogSoftmax", lower_log_softmax},
       {"Mish", lower_mish},
       {"PRelu", lower_prelu},
       {"Relu", lower_relu},
       {"Selu", lower_selu},
+      {"Shrink", lower_shrink, "Integers only by a whole bias."},
       {"Sigmoid", activation("Sigmoid")},
-      {"Softmax", softmax_like(softmax_of_last_axis)},
+      {"Softmax", lower_softmax},
       {"Softplus", lower_softplus},
       {"Softsign", lower_softsign},
+      {"SwiGLU", lower_swiglu},
       {"Swish", lower_swish},
       {"Tanh", activation("Tanh")},
       {"ThresholdedRelu", lower_thresholded_relu},
+      {"com.microsoft.BiasGelu", lower_gelu},
+      {"com.microsoft.BiasSplitGelu", lower_bias_split_gelu},
+      {"com.microsoft.FastGelu", lower_gelu},
+      {"com.microsoft.Gelu", lower_gelu},
+      {"com.microsoft.QuickGelu", lower_quick_gelu},
   };
 }
 

@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and conversions.
+#include <algorithm>
 #include <cmath>
 
 #include "lower/registry.h"
@@ -18,8 +19,48 @@ Value folded(const std::string& op_type, const std::vector<Value>& operands) {
   return result;
 }
 
-auto folding(const std::string& op_type) {
-  return [=](Lowering& op) { op.output(0, folded(op_type, op.inputs())); };
+void lower_sum(Lowering& op) { op.output(0, folded("ElementWiseAdd", op.inputs())); }
+
+// A constant beyond 32 bits, on the side where it can never be chosen, is as good as the last number that fits.
+Value bound_input(Lowering& op, size_t index, bool is_upper) {
+  if (!op.is_constant_input(index) || !is_wide_integer(op.input_type(index))) return op.input(index);
+  const Constant& bound = op.constant_input(index, "bound");
+  std::vector<double> numbers = bound.numbers();
+  for (double& number : numbers) {
+    number = is_upper ? std::min<double>(number, INT32_MAX) : std::max<double>(number, INT32_MIN);
+    if (number < INT32_MIN || number > INT32_MAX) return op.input(index);
+  }
+  return op.constant(Constant::of({ElementType::int32, bound.shape()}, numbers));
+}
+
+auto extremum(const std::string& op_type) {
+  return [=](Lowering& op) {
+    bool has_live_input = false;
+    for (size_t index = 0; op.has_input(index); ++index)
+      has_live_input = has_live_input || !op.is_constant_input(index);
+    std::vector<Value> operands;
+    for (size_t index = 0; op.has_input(index); ++index) {
+      operands.push_back(has_live_input ? bound_input(op, index, op_type == "ElementWiseMinimum") : op.input(index));
+    }
+    op.output(0, folded(op_type, operands));
+  };
+}
+
+void lower_clip(Lowering& op) {
+  Value x = op.input(0);
+  if (op.opset() < 11) return op.output(0, clip(x, op.real("min", -kLargestHalf), op.real("max", kLargestHalf)));
+  const auto bound_at = [&](size_t index) {
+    return op.has_input(index) ? std::optional(bound_input(op, index, index == 2)) : std::nullopt;
+  };
+  const std::optional<Value> low = bound_at(1), high = bound_at(2);
+  const auto known = [](const std::optional<Value>& bound, double absent) {
+    return !bound ? absent : bound->constant() ? bound->constant()->scalar() : std::nullopt;
+  };
+  const std::optional<double> from = known(low, -kLargestHalf), to = known(high, kLargestHalf);
+  if (is_float(x.type()) && from && to && *from < *to) return op.output(0, clip(x, *from, *to));
+  if (low) x = maximum(x, reshape(*low, {}));
+  if (high) x = minimum(x, reshape(*high, {}));
+  op.output(0, x);
 }
 
 void lower_mean(Lowering& op) {
@@ -55,14 +96,32 @@ Value whole_power(Value x, int64_t exponent) {
   return exponent % 2 == 0 ? half * half : half * half * x;
 }
 
+// By squaring, one bit of the exponent at a time. Beyond 31 only 0, 1 and -1 have powers that fit.
+Value integer_power(Value x, Value exponent) {
+  const Value size = abs(exponent);
+  Value bits = select(size > 31, modulo(size, 2) + 30, size), power = scalar(x, 1), square = x;
+  for (int bit = 0; bit < 5; ++bit) {
+    power = select(modulo(bits, 2) > 0, power * square, power);
+    square = square * square;
+    bits = bits / scalar(bits, 2);
+  }
+  return select(exponent < 0, select(abs(x) > 1, scalar(x, 0), power), power);
+}
+
 void lower_pow(Lowering& op) {
   const Value x = op.input(0), exponent = op.input(1);
   const double known = exponent.constant() ? exponent.constant()->scalar().value_or(0) : 0;
-  if (known >= 1 && known <= 8 && known == std::floor(known)) {
+  const auto is_whole = [](double number) { return number == std::floor(number) && std::abs(number) < INT32_MAX; };
+  if (known >= 1 && known <= 8 && is_whole(known)) {
     return op.output(0, reshape(whole_power(x, static_cast<int64_t>(known)), op.output_shape()));
   }
-  require(is_float(x.type()),
-          "it raises integers to a power other than a constant from 1 to 8, and HTP's Power takes only floats");
+  if (!is_float(x.type())) {
+    require(!is_float(exponent.type()) ||
+                (exponent.constant() && std::ranges::all_of(exponent.constant()->numbers(), is_whole)),
+            "it raises integers to a power that may have a fraction, and FP16 would not give them exactly");
+    return op.output(0, integer_power(x, convert(exponent, x.type())));
+  }
+  if (known == -0.5) return op.output(0, reshape(elementwise("ElementWiseRsqrt", {x}), op.output_shape()));
   if (known == 0.5) return op.output(0, reshape(sqrt(x), op.output_shape()));
   const Value y = convert(exponent, x.type());
   Value power = elementwise("ElementWisePower", {x, y});
@@ -75,8 +134,53 @@ void lower_pow(Lowering& op) {
 
 void lower_exp(Lowering& op) { op.output(0, exp(op.input(0))); }
 
-// HTP's Atan overflows above 2^15.
-void lower_atan(Lowering& op) { op.output(0, elementwise("ElementWiseAtan", {clip(op.input(0), -16384, 16384)})); }
+// For a and b that are not negative. Long division in base 2, in which every subtraction is exact.
+Value float_remainder(Value a, Value b, double least_b) {
+  std::vector<Value> multiples = {b};
+  for (int bit = std::ilogb(least_b); bit < std::ilogb(kLargestHalf); ++bit) {
+    const Value last = multiples.back();
+    const auto doubled = [](double number) { return number < kLargestHalf / 2 ? 2 * number : number; };
+    multiples.push_back(last.constant() ? tabulated(last, last.type(), doubled)
+                                        : select(last > kLargestHalf / 2, last, last + last));
+  }
+  std::for_each(multiples.rbegin(), multiples.rend(), [&](Value multiple) {
+    a = select(predicate("ElementWiseLess", {a, multiple}), a, a - multiple);
+  });
+  return a;
+}
+
+void lower_mod(Lowering& op) {
+  const Value a = op.input(0), b = op.input(1);
+  const bool truncates = op.flag("fmod");
+  if (!is_float(a.type())) return op.output(0, truncates ? a - a / b * b : modulo(a, b));
+
+  constexpr double kSmallestHalf = 0x1p-24;
+  const Value divisor = b.constant() ? tabulated(b, b.type(), [](double number) { return std::abs(number); }) : abs(b);
+  const double least = divisor.constant() && divisor.size() > 0 ? std::ranges::min(divisor.constant()->numbers()) : 0;
+  // A divisor that FP16 rounds would be off by that much for each time that it goes into the dividend.
+  for (const double number : divisor.constant() ? divisor.constant()->numbers() : std::vector<double>{}) {
+    require(static_cast<double>(static_cast<Half>(number)) == number,
+            "it divides by {}, which FP16 does not hold exactly", number);
+  }
+  const Value size = float_remainder(abs(a), divisor, std::max(kSmallestHalf, least));
+  const Value truncated = select(a < 0, size * -1, size);
+  op.output(0, truncates ? truncated : select(select(b < 0, truncated * -1, truncated) < 0, truncated + b, truncated));
+}
+
+// In a float32 tensor HTP cannot tell NaN from infinity, or either from a number beyond FP16.
+Value float16_input(Lowering& op) {
+  require(op.input_type(0) == ElementType::float16, "it tests {}, and HTP keeps NaN and infinity apart only in float16",
+          op.input_type(0));
+  return op.input(0);
+}
+
+void lower_is_nan(Lowering& op) { op.output(0, predicate("IsNan", {float16_input(op)})); }
+
+void lower_is_inf(Lowering& op) {
+  op.output(0, predicate("IsInf", {float16_input(op)},
+                         {{"detect_negative", op.flag("detect_negative", true)},
+                          {"detect_positive", op.flag("detect_positive", true)}}));
+}
 
 void lower_round(Lowering& op) { op.output(0, round(op.input(0))); }
 
@@ -101,37 +205,39 @@ Operators elementwise_operators() {
       {"Abs", directly("ElementWiseAbs")},
       {"Add", directly("ElementWiseAdd")},
       {"And", directly("ElementWiseAnd")},
-      {"Atan", lower_atan},
       {"Cast", lower_cast},
       {"CastLike", lower_cast},
       {"Ceil", directly("ElementWiseCeil")},
-      {"Cos", directly("ElementWiseCos")},
+      {"Clip", lower_clip},
       {"Div", lower_div},
       {"Equal", comparing("ElementWiseEqual")},
       {"Exp", lower_exp},
       {"Floor", directly("ElementWiseFloor")},
       {"Greater", comparing("ElementWiseGreater")},
       {"GreaterOrEqual", comparing("ElementWiseGreaterEqual")},
+      {"IsInf", lower_is_inf, "float16 only."},
+      {"IsNaN", lower_is_nan, "float16 only, or as the guard of a Softmax."},
       {"Less", comparing("ElementWiseLess")},
       {"LessOrEqual", comparing("ElementWiseLessEqual")},
       {"Log", directly("ElementWiseLog")},
-      {"Max", folding("ElementWiseMaximum")},
+      {"Max", extremum("ElementWiseMaximum")},
       {"Mean", lower_mean},
-      {"Min", folding("ElementWiseMinimum")},
+      {"Min", extremum("ElementWiseMinimum")},
+      {"Mod", lower_mod, "A constant float divisor must be exact in FP16."},
       {"Mul", directly("ElementWiseMultiply")},
       {"Neg", lower_neg},
       {"Not", directly("ElementWiseNot")},
       {"Or", directly("ElementWiseOr")},
-      {"Pow", lower_pow, "Integers only to a constant power from 1 to 8."},
+      {"Pow", lower_pow, "Integers only to whole powers."},
       {"Reciprocal", lower_reciprocal},
       {"Round", lower_round},
       {"Sign", lower_sign},
-      {"Sin", directly("ElementWiseSin")},
       {"Sqrt", directly("ElementWiseSquareRoot")},
       {"Sub", directly("ElementWiseSubtract")},
-      {"Sum", folding("ElementWiseAdd")},
+      {"Sum", lower_sum},
       {"Where", lower_where},
       {"Xor", directly("ElementWiseXor")},
+      {"com.microsoft.BiasAdd", lower_sum},
   };
 }
 

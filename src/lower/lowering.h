@@ -51,6 +51,7 @@ class Lowering {
   void ignore(std::initializer_list<std::string> names) { read_.insert(names); }
 
   int64_t output_count() const { return std::ssize(node_.outputs); }
+  bool has_output(size_t index) const { return node_.output(index) != kAbsent; }
   // Whether anything uses the output. A lowering need not give one that is not wanted.
   bool wants_output(size_t index) const;
   const Shape& output_shape(size_t index = 0) const;

@@ -23,8 +23,11 @@ const std::map<std::string, Operator>& all_operators() {
     std::map<std::string, Operator> operators;
     for (const Operators& family : {
              activation_operators(),
+             bitwise_operators(),
+             channel_normalization_operators(),
              control_operators(),
              convolution_operators(),
+             cumulative_operators(),
              elementwise_operators(),
              generator_operators(),
              indexing_operators(),
@@ -36,6 +39,7 @@ const std::map<std::string, Operator>& all_operators() {
              reduction_operators(),
              shape_operators(),
              transposed_convolution_operators(),
+             trigonometry_operators(),
          }) {
       for (const Operator& entry : family) {
         if (!operators.emplace(entry.name, entry).second) fail("{} has two lowerings", entry.name);

@@ -21,8 +21,11 @@ using Operators = std::vector<Operator>;
 
 // One list for each family, each in the file of that name.
 Operators activation_operators();
+Operators bitwise_operators();
+Operators channel_normalization_operators();
 Operators control_operators();
 Operators convolution_operators();
+Operators cumulative_operators();
 Operators elementwise_operators();
 Operators generator_operators();
 Operators indexing_operators();
@@ -34,6 +37,7 @@ Operators quantization_operators();
 Operators reduction_operators();
 Operators shape_operators();
 Operators transposed_convolution_operators();
+Operators trigonometry_operators();
 
 const std::map<std::string, Operator>& all_operators();
 

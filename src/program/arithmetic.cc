@@ -53,6 +53,12 @@ Value broadcasting(const std::string& op_type, std::vector<Value> operands, Elem
 
 Value scalar(Value like, double number) { return like.builder().constant(Constant::filled({like.type(), {}}, number)); }
 
+Value tabulated(Value x, ElementType type, const std::function<double(double)>& function) {
+  std::vector<double> numbers = x.constant().value().numbers();
+  std::ranges::transform(numbers, numbers.begin(), function);
+  return x.builder().constant(Constant::of({type, x.shape()}, numbers));
+}
+
 Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params) {
   return broadcasting(op_type, operands, operands.back().type(), params);
 }
@@ -77,6 +83,12 @@ Value operator/(Value a, Value b) {
   if (!is_float(a.type()) || (b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large))) {
     return elementwise("ElementWiseDivide", {a, b});
   }
+  if (b.constant()) {
+    const auto excess = [&](double number) { return std::max(1.0, std::abs(number) / kLargeDivisor); };
+    return a /
+           tabulated(b, b.type(), [&](double number) { return std::clamp(number, -kLargeDivisor, kLargeDivisor); }) *
+           tabulated(b, b.type(), [&](double number) { return 1 / excess(number); });
+  }
   const Value factor = select(abs(b) > kLargeDivisor, scalar(b, kShrink), scalar(b, 1));
   return elementwise("ElementWiseDivide", {a, b * factor}) * factor;
 }
@@ -87,6 +99,9 @@ Value operator/(double a, Value b) { return scalar(b, a) / b; }
 Value operator<(Value a, double b) { return predicate("ElementWiseLess", {a, scalar(a, b)}); }
 Value operator>(Value a, double b) { return predicate("ElementWiseGreater", {a, scalar(a, b)}); }
 
+Value modulo(Value a, Value b) { return elementwise("ElementWiseMod", {a, b}); }
+Value modulo(Value a, double b) { return modulo(a, scalar(a, b)); }
+
 Value abs(Value x) { return elementwise("ElementWiseAbs", {x}); }
 
 Value sqrt(Value x) { return elementwise("ElementWiseSquareRoot", {x}); }
@@ -95,6 +110,9 @@ Value log(Value x) { return elementwise("ElementWiseLog", {x}); }
 
 // Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
 Value exp(Value x) { return elementwise("ElementWiseExp", {clip(x, -20, 12)}); }
+
+// HTP's Atan overflows above 2^15.
+Value atan(Value x) { return elementwise("ElementWiseAtan", {clip(x, -16384, 16384)}); }
 
 // HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
 Value round(Value x) { return select(abs(x) < 1024, elementwise("ElementWiseRound", {x}), x); }

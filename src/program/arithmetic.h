@@ -1,12 +1,17 @@
 // Element-wise ops and reductions, at any rank. Operands broadcast as in NumPy.
 #pragma once
 
+#include <functional>
+
 #include "program/builder.h"
 
 namespace hexglass {
 
 // A one-element constant of `like`'s type.
 Value scalar(Value like, double number);
+
+// A constant of `type` that holds `function` of each element of the constant `x`.
+Value tabulated(Value x, ElementType type, const std::function<double(double)>& function);
 
 // An op that works element by element, such as "Relu" or "ElementWiseAdd". The result has the last operand's type.
 Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params = {});
@@ -26,10 +31,15 @@ Value operator/(double a, Value b);
 Value operator<(Value a, double b);
 Value operator>(Value a, double b);
 
+// Of integers. The result has the divisor's sign.
+Value modulo(Value a, Value b);
+Value modulo(Value a, double b);
+
 Value abs(Value x);
 Value sqrt(Value x);
 Value log(Value x);
 Value exp(Value x);
+Value atan(Value x);
 // Halves go to the even neighbour.
 Value round(Value x);
 Value maximum(Value a, Value b);

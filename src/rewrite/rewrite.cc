@@ -6,6 +6,7 @@ namespace hexglass {
 
 void rewrite(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
+  reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
   shield_windows(program, accepts);
   keep_weights_quantized(program, accepts);

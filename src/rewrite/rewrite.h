@@ -9,6 +9,7 @@ void rewrite(Program& program, const Accepts& accepts);
 
 // The passes, one to a file.
 void simplify_movement(Program& program, const Accepts& accepts);
+void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
 void keep_weights_quantized(Program& program, const Accepts& accepts);
 void shield_windows(Program& program, const Accepts& accepts);

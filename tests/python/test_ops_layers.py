@@ -1,11 +1,11 @@
-"""Convolutions, pools, matrix products, norms and reductions."""
+"""Convolutions, pools and matrix products."""
 
 import numpy as np
 import pytest
-from graphs import check_node, integers, model, normal
+from graphs import check_node, model, normal
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 
 @st.composite
@@ -79,34 +79,6 @@ def test_gemm(npu, flips, alpha, beta, bias, constants):
     a, b = normal(5, 3), normal(3, 5, seed=1)
     inputs = [a.T if flips[0] else a, b.T if flips[1] else b, None if bias is None else normal(*bias, seed=2)]
     check_node(npu, "Gemm", inputs, constants=constants, transA=flips[0], transB=flips[1], alpha=alpha, beta=beta)
-
-
-@given(
-    op_type=st.sampled_from(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"]),
-    shape=array_shapes(max_dims=6, max_side=3),
-    keepdims=st.integers(0, 1),
-    data=st.data(),
-)
-def test_reduction(npu, op_type, shape, keepdims, data):
-    axes = data.draw(st.none() | st.lists(st.integers(-len(shape), -1), min_size=1, unique=True).map(np.array))
-    check_node(npu, op_type, [normal(*shape), axes], constants=[1], keepdims=keepdims, atol=0.004)
-
-
-def test_an_integer_sum_is_exact(npu):
-    check_node(npu, "ReduceSum", [integers(3, 40, low=0, high=10**7, dtype=np.int32), np.array([1])], constants=[1])
-
-
-@given(shape=array_shapes(min_dims=2, max_dims=5, min_side=3, max_side=4), has_bias=st.booleans(), data=st.data())
-def test_layer_normalization(npu, shape, has_bias, data):
-    axis = data.draw(st.integers(1, len(shape) - 1))
-    inputs = [normal(*shape), normal(*shape[axis:], seed=1), normal(*shape[axis:], seed=2) if has_bias else None]
-    check_node(npu, "LayerNormalization", inputs, constants=data.draw(st.sampled_from([(), (1, 2)])), axis=axis)
-
-
-@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 5), (2, 3, 4, 5)])
-def test_batch_normalization(npu, shape):
-    statistics = [normal(3, seed=1), normal(3, seed=2), normal(3, seed=3), np.abs(normal(3)) + np.float32(0.5)]
-    check_node(npu, "BatchNormalization", [normal(*shape), *statistics], constants=[1, 2, 3, 4], epsilon=0.1)
 
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
