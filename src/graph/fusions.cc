@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "graph/unit.h"
+
 namespace hexglass {
 namespace {
 
@@ -104,11 +106,36 @@ Fusion guarded_softmax() {
           }};
 }
 
+// Cast(product of 8-bit integers) * constant, with one scale or one for each output channel
+Fusion scaled_integer_product(const std::string& op_type) {
+  const Pattern sums = op(op_type, {}), scale = any();
+  const Pattern scaled = op("Mul", {op("Cast", {sums}), scale});
+  return {scaled, [=](const Match& match) -> std::optional<Node> {
+            const GraphValue& scales = match.value(scale);
+            const std::optional<Shape>& shape = match.value(sums).shape;
+            if (!scales.constant || !is_float(scales.type) || !shape || shape->size() < 2) return std::nullopt;
+            const Shape laid_out = padded_to_rank(scales.constant->shape(), std::ssize(*shape));
+            const size_t channels = op_type == "ConvInteger" ? 1 : shape->size() - 1;
+            const int64_t count = scales.constant->size();
+            if (laid_out.size() != shape->size() || laid_out[channels] != count ||
+                (count != 1 && count != (*shape)[channels])) {
+              return std::nullopt;
+            }
+            Node fused = match.node(sums);
+            fused.op_type = "Scaled" + op_type;
+            fused.domain = kInternalDomain;
+            fused.inputs.resize(4, kAbsent);
+            fused.inputs.push_back(match.id(scale));
+            return fused;
+          }};
+}
+
 }  // namespace
 
 std::vector<Fusion> all_fusions() {
   std::vector<Fusion> fusions = norm_fusions();
-  fusions.insert(fusions.end(), {gelu_with_erf(), gelu_with_tanh(), hard_swish(), scaled_softmax(), guarded_softmax()});
+  fusions.insert(fusions.end(), {gelu_with_erf(), gelu_with_tanh(), hard_swish(), scaled_softmax(), guarded_softmax(),
+                                 scaled_integer_product("ConvInteger"), scaled_integer_product("MatMulInteger")});
   return fusions;
 }
 

@@ -1,6 +1,9 @@
 // Matrix products.
 #include "lower/matrix.h"
 
+#include <cmath>
+
+#include "lower/named_activation.h"
 #include "lower/registry.h"
 
 namespace hexglass {
@@ -47,27 +50,74 @@ Value batched_product(Value a, Value b) {
   return reshape(y, with_matrix(batch, rows, columns));
 }
 
+// HTP's own products round or requantise, so every term is held, and summed in int32.
+Value exact_product(Value a, Value b) {
+  constexpr int64_t kMostTerms = 1 << 22;
+  const Shape shape = with_matrix(broadcast(batch_of(a), batch_of(b)), a.dim(-2), b.dim(-1));
+  require(element_count(Shape{element_count(shape), a.dim(-1)}) <= kMostTerms,
+          "it multiplies the integer matrices {} and {}, and HTP does that exactly only up to {} multiplications",
+          a.shape(), b.shape(), kMostTerms);
+  Shape left = a.shape(), right = b.shape();
+  left.push_back(1);
+  right.insert(right.end() - 2, 1);
+  const Value terms = reshape(a, left) * reshape(b, right);
+  return reshape(reduce("ReduceSum", terms, {terms.rank() - 2}), shape);
+}
+
+Value matrix_product(Value a, Value b) {
+  if (a.dim(-1) > 0) return is_float(a.type()) ? batched_product(a, b) : exact_product(a, b);
+  const Shape shape = with_matrix(broadcast(batch_of(a), batch_of(b)), a.dim(-2), b.dim(-1));
+  return expand(scalar(a, 0), shape);
+}
+
 void lower_matmul(Lowering& op) { op.output(0, matmul(op.input(0), op.input(1))); }
 
-void lower_gemm(Lowering& op) {
+// A factor that shrinks goes first, so that the product cannot overflow where the result does not.
+Value scaled_product(Value a, Value b, double alpha) {
+  return std::abs(alpha) < 1 ? matmul(a * alpha, b) : matmul(a, b) * alpha;
+}
+
+Value gemm(Lowering& op) {
   const Value a = op.flag("transA") ? transpose(op.input(0), {1, 0}) : op.input(0);
   const Value b = op.flag("transB") ? transpose(op.input(1), {1, 0}) : op.input(1);
   const double alpha = op.real("alpha", 1), beta = op.real("beta", 1);
+  require(is_float(a.type()) || (alpha == std::trunc(alpha) && beta == std::trunc(beta)),
+          "it multiplies integers by the fraction in alpha ({}) or beta ({})", alpha, beta);
   std::optional<Value> bias;
   if (op.has_input(2) && beta != 0) bias = op.input(2) * beta;
-  if (alpha == 1) return op.output(0, matmul(a, b, bias));
-  // A factor that shrinks goes first, so that the product cannot overflow where the result does not.
-  const Value y = std::abs(alpha) < 1 ? matmul(a * alpha, b) : matmul(a, b) * alpha;
-  op.output(0, bias ? y + *bias : y);
+  if (alpha == 1) return matmul(a, b, bias);
+  return bias ? scaled_product(a, b, alpha) + *bias : scaled_product(a, b, alpha);
+}
+
+void lower_gemm(Lowering& op) { op.output(0, gemm(op)); }
+
+void lower_fused_gemm(Lowering& op) {
+  NamedActivation activation = NamedActivation::called(op.text("activation", ""));
+  if (activation.alpha) activation.alpha = op.real("activation_alpha", *activation.alpha);
+  if (activation.beta) activation.beta = op.real("activation_beta", *activation.beta);
+  op.output(0, activation(gemm(op)));
+}
+
+void lower_fused_matmul(Lowering& op) {
+  const auto operand = [&](size_t index, const std::string& letter) {
+    const bool has_rows_first = op.flag("transBatch" + letter), is_flipped = op.flag("trans" + letter);
+    Value x = op.input(index);
+    if (x.rank() < 2) return x;
+    if (has_rows_first) x = move_axis(x, 0, x.rank() - 2);
+    return is_flipped ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
+  };
+  const Value a = operand(0, "A"), b = operand(1, "B");
+  op.output(0, scaled_product(a, b, op.real("alpha", 1)));
 }
 
 }  // namespace
 
 Value matmul(Value a, Value b, const std::optional<Value>& bias) {
-  require(is_float(a.type()), "it multiplies matrices of integers, and HTP multiplies only floats");
   require(a.rank() > 0 && b.rank() > 0, "it multiplies a scalar as a matrix");
-  if (a.rank() > 1 && b.rank() == 2 && b.constant()) return fully_connected(a, b, bias);
-  if (a.rank() > 1 && b.rank() > 1) return bias ? batched_product(a, b) + *bias : batched_product(a, b);
+  require(a.dim(-1) == b.dim(b.rank() > 1 ? -2 : 0), "it cannot multiply {} by {}", a.shape(), b.shape());
+  if (a.rank() > 1 && b.rank() == 2 && b.constant() && is_float(b.type()) && b.size() > 0)
+    return fully_connected(a, b, bias);
+  if (a.rank() > 1 && b.rank() > 1) return bias ? matrix_product(a, b) + *bias : matrix_product(a, b);
 
   // A vector counts as one row on the left and one column on the right, and that axis is dropped again.
   const Value y = matmul(a.rank() == 1 ? reshape(a, {1, a.size()}) : a, b.rank() == 1 ? reshape(b, {b.size(), 1}) : b);
@@ -78,9 +128,12 @@ Value matmul(Value a, Value b, const std::optional<Value>& bias) {
 }
 
 Operators matrix_operators() {
+  constexpr const char* kIntegerLimit = "With integers, at most 2^22 multiplications.";
   return {
-      {"Gemm", lower_gemm, "Floats only."},
-      {"MatMul", lower_matmul, "Floats only."},
+      {"Gemm", lower_gemm, kIntegerLimit},
+      {"MatMul", lower_matmul, kIntegerLimit},
+      {"com.microsoft.FusedGemm", lower_fused_gemm, "The activations that RNN has."},
+      {"com.microsoft.FusedMatMul", lower_fused_matmul},
   };
 }
 

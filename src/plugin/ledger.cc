@@ -10,17 +10,12 @@ namespace {
 
 // ONNX defines these as functions and the CPU has no kernel for them, so a refused one comes back as its body.
 bool will_be_expanded(const Verdict& verdict) {
-  static const std::set<std::string> kFunctionOps = {"Bernoulli",
-                                                     "CastLike",
-                                                     "CenterCropPad",
-                                                     "GroupNormalization",
-                                                     "HardSwish",
-                                                     "Mish",
-                                                     "NegativeLogLikelihoodLoss",
-                                                     "SequenceMap",
-                                                     "SoftmaxCrossEntropyLoss",
-                                                     "SwiGLU",
-                                                     "Swish"};
+  static const std::set<std::string> kFunctionOps = {"Bernoulli",     "CastLike",
+                                                     "CenterCropPad", "GroupNormalization",
+                                                     "HardSwish",     "LinearAttention",
+                                                     "Mish",          "NegativeLogLikelihoodLoss",
+                                                     "SequenceMap",   "SoftmaxCrossEntropyLoss",
+                                                     "SwiGLU",        "Swish"};
   return verdict.refusal && verdict.domain.empty() && kFunctionOps.contains(verdict.op_type);
 }
 

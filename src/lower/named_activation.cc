@@ -1,0 +1,31 @@
+#include "lower/named_activation.h"
+
+#include <cctype>
+
+#include "base/error.h"
+#include "lower/activation.h"
+#include "program/arithmetic.h"
+
+namespace hexglass {
+
+NamedActivation NamedActivation::called(std::string name) {
+  static const std::map<std::string, NamedActivation> kActivations = {
+      {"affine", {[](Value x, double a, double b) { return x * a + b; }, 1, 0}},
+      {"elu", {[](Value x, double a, double) { return elu(x, a); }, 1}},
+      {"hardsigmoid", {[](Value x, double a, double b) { return clip(x * a + b, 0, 1); }, 0.2, 0.5}},
+      {"leakyrelu", {[](Value x, double a, double) { return select(x < 0, x * a, x); }, 0.01}},
+      {"relu", {[](Value x, double, double) { return elementwise("Relu", {x}); }}},
+      {"scaledtanh", {[](Value x, double a, double b) { return tanh(x * b) * a; }, 0, 0}},
+      {"sigmoid", {[](Value x, double, double) { return sigmoid(x); }}},
+      {"softplus", {[](Value x, double, double) { return softplus(x); }}},
+      {"softsign", {[](Value x, double, double) { return x / (abs(x) + 1); }}},
+      {"tanh", {[](Value x, double, double) { return tanh(x); }}},
+      {"thresholdedrelu", {[](Value x, double a, double) { return select(x > a, x, scalar(x, 0)); }, 1}},
+  };
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const auto found = kActivations.find(name);
+  require(found != kActivations.end(), "its activation '{}' is not implemented", name);
+  return found->second;
+}
+
+}  // namespace hexglass
