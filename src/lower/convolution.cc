@@ -23,18 +23,10 @@ bool pads_past_kernel(const Window& window) {
   return false;
 }
 
-void lower_conv(Lowering& op) { op.output(0, convolve(op, op.input(0), op.input(1), op.optional_input(2))); }
-
-}  // namespace
-
-Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>& bias) {
-  require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
-          x.shape());
-  op.ignore({"kernel_shape"});
-  Window window = read_window(op, x, {weights.shape().begin() + 2, weights.shape().end()});
-  const int64_t groups = op.integer("group", 1), filters = weights.dim(0);
-
+Value convolve_over(Window window, Value x, Value weights, const std::optional<Value>& bias, int64_t groups) {
+  const int64_t filters = weights.dim(0);
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
+  if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
   if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
   if (bias) inputs.push_back(*bias);
   Params params = {{"stride", unsigned_list(window.strides)},
@@ -45,9 +37,36 @@ Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>&
                             (element_count(window.strides) == 1 || element_count(window.dilations) == 1);
   if (!is_depthwise) params["group"] = unsigned_param(groups);
   const char* op_type = is_depthwise ? "DepthWiseConv2d" : window.rank() == 2 ? "Conv2d" : "Conv3d";
-  return from_image(op.emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank());
+  return from_image(x.builder().emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank());
 }
 
-Operators convolution_operators() { return {{"Conv", lower_conv, "1 to 3 spatial axes; no dilation with 3."}}; }
+void lower_conv(Lowering& op) { op.output(0, convolve(op, op.input(0), op.input(1), op.optional_input(2))); }
+
+void lower_causal_conv(Lowering& op) {
+  const Value x = op.input(0), weights = op.input(1);
+  const int64_t dilation = op.integer("dilation", 1), length = x.dim(2);
+  require(dilation > 0 && dilation <= INT32_MAX, "its dilation is {}", dilation);
+  const int64_t history = (weights.dim(2) - 1) * dilation;
+  const Value joined = op.has_input(3) ? concat({op.input(3), x}, 2) : pad(x, 2, history, 0, 0);
+  Window window = plain_window({history + length}, {length}, {weights.dim(2)});
+  window.dilations = {dilation};
+  const Value y = convolve_over(with_height(window), joined, weights, op.optional_input(2), x.dim(1));
+  op.output(0, op.text("activation", "none") == "none" ? y : y * elementwise("Sigmoid", {y}));
+  if (history > 0) op.output(1, slice(joined, 2, length, length + history));
+  if (history == 0) op.output(1, op.constant(Constant::filled({x.type(), {x.dim(0), x.dim(1), 0}}, 0)));
+}
+
+}  // namespace
+
+Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>& bias) {
+  require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
+          x.shape());
+  op.ignore({"kernel_shape"});
+  return convolve_over(read_window(op, x, spatial(weights.shape())), x, weights, bias, op.integer("group", 1));
+}
+
+Operators convolution_operators() {
+  return {{"CausalConvWithState", lower_causal_conv}, {"Conv", lower_conv, "1 to 3 spatial axes."}};
+}
 
 }  // namespace hexglass

@@ -1,6 +1,10 @@
 #include <algorithm>
 
+#include "lower/declared_shapes.h"
+#include "lower/indexing.h"
+#include "lower/ranking.h"
 #include "lower/registry.h"
+#include "lower/scatter.h"
 #include "lower/window.h"
 
 namespace hexglass {
@@ -57,11 +61,91 @@ Value pool(Value image, Window window, bool is_max) {
                               params);
 }
 
+// For each output position and each element of the kernel, the offset in one channel of the input; -1 in the padding.
+Shape window_offsets(const Window& window) {
+  const int64_t taps = element_count(window.kernel), count = element_count(Shape{element_count(window.output), taps});
+  require(count <= 1 << 24, "its windows cover {} elements of each channel, and Hexglass lists at most 2^24", count);
+  Shape offsets(count);
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = i / taps, tap = i % taps, stride = 1;
+    for (auto axis = std::ssize(window.kernel) - 1; axis >= 0 && offsets[i] >= 0; --axis) {
+      const int64_t at = position % window.output[axis] * window.strides[axis] - window.pads_before[axis] +
+                         tap % window.kernel[axis] * window.dilations[axis];
+      offsets[i] = at < 0 || at >= window.input[axis] ? -1 : offsets[i] + at * stride;
+      position /= window.output[axis];
+      tap /= window.kernel[axis];
+      stride *= window.input[axis];
+    }
+  }
+  return offsets;
+}
+
+// [images * channels, output positions, kernel]
+Value unfolded(Value planes, const Shape& offsets, const Window& window) {
+  return reshape(gather(planes, 1, offsets),
+                 {planes.dim(0), element_count(window.output), element_count(window.kernel)});
+}
+
+Value max_indices(Value x, const Window& window, bool is_column_major) {
+  const int64_t taps = element_count(window.kernel), area = element_count(window.input);
+  Shape offsets = window_offsets(window);
+  // Padding repeats a window's first element, which changes neither the maximum nor where it first occurs.
+  for (auto begin = offsets.begin(); begin != offsets.end(); begin += taps) {
+    const auto first = std::find_if(begin, begin + taps, [](int64_t offset) { return offset >= 0; });
+    require(first != begin + taps, "one of its windows lies wholly in the padding");
+    std::replace(begin, begin + taps, int64_t{-1}, int64_t{*first});
+  }
+  const Value best = arg_max(unfolded(as_rows(x, 2), offsets, window), 2);
+  Value table = x.builder().constant(Constant::of({ElementType::int32, {std::ssize(offsets)}}, offsets));
+  if (is_column_major) {
+    const Axes order = axis_range(0, std::ssize(window.input)), backwards(order.rbegin(), order.rend());
+    const Value numbers = reshape(positions(x.builder(), {area}, 0), permuted(window.input, backwards));
+    table = gather(reshape(transpose(numbers, backwards), {area}), 0, table);
+  }
+  const auto starts = [&](int64_t axis, int64_t size) {
+    return positions(x.builder(), best.shape(), axis) * static_cast<double>(size);
+  };
+  return gather(table, 0, best + starts(1, taps)) + starts(0, area);
+}
+
+void lower_max_unpool(Lowering& op) {
+  op.ignore({"kernel_shape", "pads", "strides"});
+  const Shape& shape = op.output_shape();
+  const Value x = op.has_input(2) ? provided_input_is(op, 2, shape, op.input(0)) : op.input(0);
+  const int64_t size = element_count(shape);
+  op.output(0, reshape(scatter_rows(expand(scalar(x, 0), {size, 1}), checked_indices(op.input(1), size), x), shape));
+}
+
+Value p_norm(Value x, const Axes& axes, int64_t p) {
+  require(p > 0, "its p is {}", p);
+  if (p == 1) return reduce("ReduceSum", abs(x), axes);
+  // Powers of numbers up to 1 cannot overflow, and those that underflow do not count.
+  const Value largest = maximum(reduce("ReduceMax", abs(x), axes), scalar(x, 1e-4));
+  const auto power = [](Value base, double exponent) {
+    return elementwise("ElementWisePower", {base, scalar(base, exponent)});
+  };
+  const auto exponent = static_cast<double>(p);
+  return largest * power(reduce("ReduceSum", power(abs(x) / largest, exponent), axes), 1 / exponent);
+}
+
+void lower_lp_pool(Lowering& op) {
+  const Value x = op.input(0), planes = as_rows(x, 2);
+  const Window window = read_pool_window(op, x);
+  Shape offsets = window_offsets(window);
+  std::ranges::replace(offsets, -1, planes.dim(1));
+  const Value windows = unfolded(pad(planes, 1, 0, 1, 0), offsets, window);
+  op.output(0, reshape(p_norm(windows, {2}, op.integer("p", 2)), op.output_shape()));
+}
+
+void lower_global_lp_pool(Lowering& op) {
+  op.output(0, reshape(p_norm(as_rows(op.input(0), 2), {1}, op.integer("p", 2)), op.output_shape()));
+}
+
 void lower_max_pool(Lowering& op) {
   const Value x = op.input(0);
-  // It concerns only the indices.
-  op.ignore({"storage_order"});
+  const bool is_column_major = op.flag("storage_order");
   const Window window = read_pool_window(op, x);
+  if (op.wants_output(1)) op.output(1, reshape(max_indices(x, window, is_column_major), op.output_shape()));
   // The only integers that ONNX pools have 8 bits, which FP16 holds exactly.
   const Value image = to_image(is_float(x.type()) ? x : convert(x, ElementType::float32));
   op.output(0, convert(from_image(pool(image, window, /*is_max=*/true), x.rank()), x.type()));
@@ -118,7 +202,10 @@ Operators pooling_operators() {
       {"AveragePool", lower_average_pool, "1 to 3 spatial axes."},
       {"GlobalAveragePool", global_pool("ReduceMean")},
       {"GlobalMaxPool", global_pool("ReduceMax")},
-      {"MaxPool", lower_max_pool, "1 to 3 spatial axes; without the indices."},
+      {"GlobalLpPool", lower_global_lp_pool},
+      {"LpPool", lower_lp_pool, "1 to 3 spatial axes."},
+      {"MaxPool", lower_max_pool, "1 to 3 spatial axes."},
+      {"MaxUnpool", lower_max_unpool},
   };
 }
 

@@ -12,8 +12,8 @@ Factors halved_down(const Factors& x, int64_t axis, int64_t extent) {
   if (extent == 1) return x;
   const int64_t half = extent / 2;
   const Factors pairs = slice(x, axis, 0, half) * slice(x, axis, half, 2 * half);
-  return halved_down(extent % 2 == 0 ? pairs : concat({pairs, slice(x, axis, extent - 1, extent)}, axis), axis,
-                     extent - half);
+  return halved_down(extent % 2 == 0 ? pairs : concat(std::vector{pairs, slice(x, axis, extent - 1, extent)}, axis),
+                     axis, extent - half);
 }
 
 }  // namespace

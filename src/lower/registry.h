@@ -21,15 +21,13 @@ using Operators = std::vector<Operator>;
 
 // One list for each family, each in the file of that name.
 Operators activation_operators();
+Operators attention_operators();
 Operators bitwise_operators();
 Operators channel_normalization_operators();
-Operators control_operators();
-Operators convolution_operators();
-Operators cumulative_operators();
-Operators attention_operators();
 Operators contrib_attention_operators();
 Operators control_operators();
 Operators convolution_operators();
+Operators cumulative_operators();
 Operators einsum_operators();
 Operators elementwise_operators();
 Operators generator_operators();
@@ -40,10 +38,15 @@ Operators normalization_operators();
 Operators padding_operators();
 Operators pooling_operators();
 Operators quantization_operators();
+Operators ranking_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
+Operators resize_operators();
 Operators rotary_operators();
+Operators sampling_operators();
+Operators scatter_operators();
 Operators shape_operators();
+Operators signal_operators();
 Operators transposed_convolution_operators();
 Operators trigonometry_operators();
 

@@ -16,8 +16,19 @@ void lower_to_output_shape(Lowering& op) {
 }
 
 void lower_reshape(Lowering& op) {
-  // A shape that arrives at run time could differ from the declared one.
-  if (op.has_input(1)) op.constant_input(1, "shape or axes");
+  if (!op.has_input(1) || op.is_constant_input(1)) return lower_to_output_shape(op);
+  const Value x = op.input(0), asked = op.input(1);
+  const Shape& shape = op.output_shape();
+  Shape copied = op.flag("allowzero") ? Shape() : x.shape();
+  copied.resize(shape.size());
+  const Value is_copied = matches(asked, Shape(shape.size(), 0)), is_inferred = matches(asked, Shape(shape.size(), -1));
+  const Value extents = select(is_copied, op.constant(Constant::of(asked.tensor(), copied)), asked);
+  op.output(0, reshape(provided(x, predicate("ElementWiseOr", {is_inferred, matches(extents, shape)})), shape));
+}
+
+void lower_squeeze(Lowering& op) {
+  // Axes that arrive at run time could contradict the declared shape.
+  if (op.has_input(1)) op.constant_input(1, "axes");
   lower_to_output_shape(op);
 }
 
@@ -135,22 +146,46 @@ void lower_slice(Lowering& op) {
   op.output(0, x);
 }
 
+// DepthToSpace and SpaceToDepth. HTP's own take no integers.
+auto block_shuffle(bool to_space) {
+  return [=](Lowering& op) {
+    const Value x = op.input(0);
+    const int64_t block = op.integer("blocksize", 1);
+    const bool is_depth_major = op.text("mode", "DCR") == "CRD";
+    const Shape& deep = to_space ? x.shape() : op.output_shape();
+    require(x.rank() == 4 && block > 0 && block <= deep.at(1), "its block of {} does not suit {}", block, x.shape());
+    if (is_float(x.type())) {
+      const Params params = {{"block_size", unsigned_list({block, block})}, {"mode", is_depth_major ? 1U : 0U}};
+      const TensorType result{x.type(), permuted(op.output_shape(), {0, 2, 3, 1})};
+      const char* op_type = to_space ? "DepthToSpace" : "SpaceToDepth";
+      return op.output(0, channels_first(op.emit(op_type, {channels_last(x)}, result, params)));
+    }
+    const Shape in_space = {deep[0], deep[1] / block / block, deep[2], block, deep[3], block};
+    const Axes to_depth = is_depth_major ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4};
+    const Value y = to_space ? transpose(reshape(x, permuted(in_space, to_depth)), inverse(to_depth))
+                             : transpose(reshape(x, in_space), to_depth);
+    op.output(0, reshape(y, op.output_shape()));
+  };
+}
+
 }  // namespace
 
 Operators shape_operators() {
   return {
       {"Concat", lower_concat},
+      {"DepthToSpace", block_shuffle(/*to_space=*/true)},
       {"Dropout", lower_dropout, "Not in training mode, and without the mask."},
       {"Expand", lower_expand},
       {"Flatten", lower_to_output_shape},
       {"Identity", lower_to_output_shape},
-      {"Reshape", lower_reshape, "The shape must be constant."},
+      {"Reshape", lower_reshape},
       {"Slice", lower_slice},
+      {"SpaceToDepth", block_shuffle(/*to_space=*/false)},
       {"Split", lower_split},
-      {"Squeeze", lower_reshape, "The axes must be constant."},
+      {"Squeeze", lower_squeeze, "The axes must be constant."},
       {"Tile", lower_tile},
       {"Transpose", lower_transpose},
-      {"Unsqueeze", lower_reshape, "The axes must be constant."},
+      {"Unsqueeze", lower_squeeze, "The axes must be constant."},
   };
 }
 

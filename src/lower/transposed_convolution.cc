@@ -12,26 +12,6 @@ int64_t uncropped_size(const Window& window, size_t axis) {
   return (window.input[axis] - 1) * window.strides[axis] + window.reach(axis);
 }
 
-// Puts zeros between the kernel's elements, since HTP's transposed convolutions have no dilation.
-Value dilated_kernel(Value kernel, Window& window) {
-  constexpr int64_t kMostTaps = 4096;
-  const int64_t taps = element_count(window.kernel);
-  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
-    const int64_t reach = window.reach(axis);
-    if (reach > window.kernel[axis]) {
-      require(element_count(window.kernel) / window.kernel[axis] * reach <= std::max(taps, kMostTaps),
-              "its dilated kernel covers more than {} elements", kMostTaps);
-      Shape shape = kernel.shape(), blocks = around_axis(shape, axis);
-      shape[axis] *= window.dilations[axis];
-      const Value rows = reshape(kernel, {blocks[0] * blocks[1], 1, blocks[2]});
-      kernel = slice(reshape(pad(rows, 1, 0, window.dilations[axis] - 1, 0), shape), axis, 0, reach);
-    }
-    window.kernel[axis] = reach;
-    window.dilations[axis] = 1;
-  }
-  return kernel;
-}
-
 // `weights` are [C, M / groups, kernel...]. The window's output and leading pads say which part is wanted.
 Value spread(Value x, Value weights, const std::optional<Value>& bias, Window window, int64_t groups) {
   require(window.rank() < 3, "it has 3 spatial axes");

@@ -77,6 +77,25 @@ Value pad_explicitly(Value image, Window& window, double fill) {
   return image;
 }
 
+Value dilated_kernel(Value kernel, Window& window) {
+  constexpr int64_t kMostTaps = 4096;
+  const int64_t taps = element_count(window.kernel);
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    const int64_t reach = window.reach(axis);
+    if (reach > window.kernel[axis]) {
+      require(element_count(window.kernel) / window.kernel[axis] * reach <= std::max(taps, kMostTaps),
+              "its dilated kernel covers more than {} elements", kMostTaps);
+      Shape shape = kernel.shape(), blocks = around_axis(shape, axis);
+      shape[axis] *= window.dilations[axis];
+      const Value rows = reshape(kernel, {blocks[0] * blocks[1], 1, blocks[2]});
+      kernel = slice(reshape(pad(rows, 1, 0, window.dilations[axis] - 1, 0), shape), axis, 0, reach);
+    }
+    window.kernel[axis] = reach;
+    window.dilations[axis] = 1;
+  }
+  return kernel;
+}
+
 TensorType image_result(Value image, const Window& window, int64_t channels) {
   Shape shape = window.output;
   shape.insert(shape.begin(), image.dim(0));

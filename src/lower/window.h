@@ -38,6 +38,10 @@ Value from_image(Value image, int64_t onnx_rank);
 // Adds the window's padding to the image, and takes it out of the window.
 Value pad_explicitly(Value image, Window& window, double fill);
 
+// Puts zeros between the elements of [kernel..., channels, filters], for those of HTP's convolutions that do not
+// dilate.
+Value dilated_kernel(Value kernel, Window& window);
+
 // The type of a window op's result over `image`.
 TensorType image_result(Value image, const Window& window, int64_t channels);
 

@@ -17,9 +17,9 @@ namespace {
 
 // Their results are elements of their first input, so they keep its encoding.
 bool keeps_encoding(const Op& op) {
-  static const std::set<std::string> kOps = {"Reshape",   "Transpose",    "StridedSlice", "Split",
-                                             "Tile",      "Gather",       "PoolMax2d",    "ReduceMax",
-                                             "ReduceMin", "DepthToSpace", "SpaceToDepth"};
+  static const std::set<std::string> kOps = {"Reshape",        "Transpose", "StridedSlice", "Split",
+                                             "Tile",           "Gather",    "PoolMax2d",    "ReduceMax",
+                                             "GatherElements", "ReduceMin", "DepthToSpace", "SpaceToDepth"};
   return kOps.contains(op.type);
 }
 
@@ -187,7 +187,7 @@ class Quantizer {
     if (op.type == "Quantize") return {requantized(activation(op.inputs[0]), output)};
     const bool reads_float =
         std::ranges::any_of(op.inputs, [&](TensorId id) { return is_float(source_.tensors[id].type); });
-    if (keeps_encoding(op) || (!reads_float && !is_float(output.type))) return move(op);
+    if (keeps_encoding(op) || op.type == "Argmax" || (!reads_float && !is_float(output.type))) return move(op);
     if (is_clamp(op)) return {clamp(op)};
     require(is_right_when_quantized(op), "HTP has no quantised {} that is right", op.type);
     require(wanted_.contains(op.outputs[0]),
@@ -215,9 +215,14 @@ class Quantizer {
     const auto [lowest, highest] = real_range(x.tensor());
     const double half_step = x.encoding().value().scale() / 2;
     if (lowest > low - half_step && highest < high + half_step) return x;
-    const Params bounds = {{"min_value", static_cast<float>(std::max(low, lowest))},
-                           {"max_value", static_cast<float>(std::min(high, highest))}};
-    return builder_.emit("ReluMinMax", {x}, x.tensor(), bounds);
+    // The compiler merges a ReluMinMax into a convolution before it, and can lose the bounds on the way.
+    const auto bounded = [&](const char* op_type, double bound) {
+      const Value limit =
+          requantized(builder_.constant(Constant::filled({ElementType::float32, {}}, bound)), x.tensor());
+      return builder_.emit(op_type, {x, limit}, x.tensor());
+    };
+    if (lowest <= low - half_step) x = bounded("ElementWiseMaximum", low);
+    return highest < high + half_step ? x : bounded("ElementWiseMinimum", high);
   }
 
   Value compute(const Op& op, const TensorType& wanted) {

@@ -53,3 +53,48 @@ def test_col2im(npu, rank, data):
     blocks = (image + pads[:rank] + pads[rank:] - dilations * (block - 1) - 1) // strides + 1
     inputs = [normal(2, 2 * block.prod(), blocks.prod()), image, block]
     check_node(npu, "Col2Im", inputs, constants=[1, 2], strides=strides, dilations=dilations, pads=pads)
+
+
+def pool_attributes(data, rank):
+    return {
+        "kernel_shape": data.draw(numbers(rank, 2, 3)),
+        "strides": data.draw(numbers(rank, 1, 2)),
+        "pads": data.draw(numbers(2 * rank, 0, 1)),
+        "dilations": data.draw(numbers(rank, 1, 2)),
+    }
+
+
+@given(rank=st.integers(1, 3), order=st.integers(0, 1), data=st.data())
+def test_max_pool_with_indices(npu, rank, order, data):
+    x = np.round(normal(2, 2, *[5, 6, 5][:rank]))
+    check_node(npu, "MaxPool", [x], outputs=2, storage_order=order, **pool_attributes(data, rank))
+
+
+def test_max_unpool(npu):
+    graph = model("""g (float[2, 3, 4, 6] x) => (float[2, 3, 4, 6] y) {
+        pooled, indices = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x)
+        y = MaxUnpool<kernel_shape=[2, 2], strides=[2, 2]>(pooled, indices) }""")
+    npu.assert_matches_cpu(graph, {"x": normal(2, 3, 4, 6)})
+
+
+@given(rank=st.integers(1, 3), p=st.integers(1, 3), scale=st.sampled_from([0.01, 1, 1000]), data=st.data())
+def test_lp_pools(npu, rank, p, scale, data):
+    x = normal(1, 2, *[5, 6, 5][:rank], scale=scale)
+    if data.draw(st.booleans()):
+        check_node(npu, "LpPool", [x], p=p, **pool_attributes(data, rank))
+    else:
+        check_node(npu, "GlobalLpPool", [x / 100], p=p)
+
+
+def test_dilated_conv_in_three_dimensions(npu):
+    check_node(
+        npu, "Conv", [normal(1, 2, 5, 6, 4), normal(3, 2, 2, 3, 2)], constants=[1], dilations=[3, 2, 1], atol=0.01
+    )
+
+
+@given(kernel=st.integers(2, 4), has_state=st.booleans(), activation=st.sampled_from(["none", "silu"]))
+def test_causal_conv(npu, kernel, has_state, activation):
+    inputs = [normal(2, 3, 5), normal(3, 1, kernel), normal(3), normal(2, 3, kernel - 1) if has_state else None]
+    check_node(
+        npu, "CausalConvWithState", inputs, constants=[1, 2], outputs=2, opset=27, activation=activation, atol=0.01
+    )
