@@ -23,12 +23,8 @@ Value two_to_the(Value exponent) {
     return tabulated(exponent, exponent.type(),
                      [](double bit) { return std::exp2(std::clamp<double>(bit, 0, kHighest)); });
   }
-  const Value bits =
-      reshape(minimum(maximum(exponent, scalar(exponent, 0)), scalar(exponent, kHighest)), {exponent.size()});
-  Builder& builder = exponent.builder();
-  return reshape(
-      builder.emit("Gather", {builder.constant(powers_of_two(kHighest + 1)), bits}, bits.tensor(), {{"axis", 0}}),
-      exponent.shape());
+  const Value bits = minimum(maximum(exponent, scalar(exponent, 0)), scalar(exponent, kHighest));
+  return gather(exponent.builder().constant(powers_of_two(kHighest + 1)), 0, bits);
 }
 
 Value floor_quotient(Value a, Value b) { return (a - modulo(a, b)) / b; }

@@ -42,11 +42,14 @@ void apply_contrib_masks(Lowering& op, Attention& attention, size_t mask_index, 
   const double filter = std::max(op.real("mask_filter_value", -10000), -kLargestHalf);
   attention.scale = op.real("scale", 0);
   if (op.has_input(mask_index)) {
-    attention.add_bias(select(unpadded_keys(attention, op.input(mask_index)), scalar(query, 0), scalar(query, filter)));
+    const Value bias = select(unpadded_keys(attention, op.input(mask_index)), scalar(query, 0), scalar(query, filter));
+    // In a row that is all padding, FP16 would lose another bias beside this one.
+    attention.add_bias(op.has_input(5) ? bias - reduce("ReduceMax", bias, {3}) : bias);
   }
   if (op.has_input(5)) attention.add_bias(op.input(5));
-  if (op.flag("unidirectional") && query.dim(2) > 1)
-    attention.show_window(positions_along(query.builder(), 2, query.dim(2), past), -1, 0);
+  if (!op.flag("unidirectional") || query.dim(2) == 1) return;
+  require(attention.key.dim(2) == past + query.dim(2), "it is unidirectional over keys that are not its queries'");
+  attention.show_window(positions_along(query.builder(), 2, query.dim(2), past), -1, 0);
 }
 
 void lower_contrib_attention(Lowering& op) {
@@ -133,9 +136,7 @@ int64_t cache_capacity(Lowering& op, int64_t past, int64_t fresh) {
 // Gives `x` unchanged, but makes the run fail unless all `indices` are below `limit`.
 Value checked_against(Value x, Value indices, int64_t limit) {
   const Value ones = x.builder().constant(Constant::filled({x.type(), {limit, 1}}, 1));
-  const Value picked = x.builder().emit("Gather", {ones, reshape(indices, {indices.size()})},
-                                        {x.type(), {indices.size(), 1}}, {{"axis", 0}});
-  return x * per_batch(picked);
+  return x * per_batch(gather(ones, 0, reshape(indices, {indices.size()})));
 }
 
 Attention grouped_operands(Lowering& op) {
@@ -186,7 +187,8 @@ void lower_group_query_attention(Lowering& op) {
 
   const int64_t window = op.integer("local_window_size", -1);
   require(window != 0, "its local window is empty");
-  attention.show_window(update.positions, window > 0 ? window - 1 : -1, op.flag("causal", true) && count > 1 ? 0 : -1);
+  attention.show_window(minimum(update.positions, last), window > 0 ? window - 1 : -1,
+                        op.flag("causal", true) && count > 1 ? 0 : -1);
   attention.show_only(predicate("ElementWiseLessEqual", {attention.key_positions(), last}));
   if (op.has_input(10)) {
     const Value bias = op.input(10);

@@ -176,10 +176,13 @@ Value float16_input(Lowering& op) {
 
 void lower_is_nan(Lowering& op) { op.output(0, predicate("IsNan", {float16_input(op)})); }
 
+// HTP's IsInf takes each of its two flags for the other, so the sign is tested apart.
 void lower_is_inf(Lowering& op) {
-  op.output(0, predicate("IsInf", {float16_input(op)},
-                         {{"detect_negative", op.flag("detect_negative", true)},
-                          {"detect_positive", op.flag("detect_positive", true)}}));
+  const Value x = float16_input(op);
+  Value found = predicate("IsInf", {x}, {{"detect_negative", true}, {"detect_positive", true}});
+  if (!op.flag("detect_negative", true)) found = predicate("ElementWiseAnd", {found, x > 0});
+  if (!op.flag("detect_positive", true)) found = predicate("ElementWiseAnd", {found, x < 0});
+  op.output(0, found);
 }
 
 void lower_round(Lowering& op) { op.output(0, round(op.input(0))); }

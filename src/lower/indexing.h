@@ -9,7 +9,7 @@ constexpr int64_t kBeyondAnyAxis = 1 << 30;
 
 // Indices into an axis of `extent` elements, counted from the front. HTP refuses or misreads negative ones.
 Value from_front(Value indices, int64_t extent);
-// The same, and the run fails if one is out of range. Of HTP's ops only Gather checks that itself.
+// The same, and the run fails if one is out of range. Only Gather has that check built in.
 Value checked_indices(Value indices, int64_t extent);
 
 // The last axis of `tuples` indexes the axes of `shape` from `batch_axes` on. Gives each tuple's position among all

@@ -7,8 +7,8 @@
 namespace hexglass {
 namespace {
 
-// HTP scatters with neither maximum nor minimum, so every update is held against every row.
-Value scatter_extremes(Value x, Value rows, Value updates, const std::string& op_type) {
+// Holds every update against every row. HTP scatters with neither maximum nor minimum, and adds integers as float32.
+Value scatter_by_comparison(Value x, Value rows, Value updates, const std::string& op_type) {
   constexpr int64_t kMostPairs = 1 << 22;
   const int64_t count = rows.size();
   require(element_count(Shape{count, x.size()}) <= kMostPairs,
@@ -17,8 +17,11 @@ Value scatter_extremes(Value x, Value rows, Value updates, const std::string& op
   const Shape grid = {count, x.dim(0), x.dim(1)};
   const Value hits = predicate("ElementWiseEqual", {reshape(rows, {count, 1, 1}), positions(x.builder(), grid, 1)});
   const Value old = reshape(x, {1, grid[1], grid[2]});
-  const Value candidates = select(hits, reshape(updates, {count, 1, grid[2]}), old);
-  return reshape(reduce(op_type, concat({old, candidates}, 0), {0}), x.shape());
+  const Value neutral = op_type == "ElementWiseAdd"        ? scalar(x, 0)
+                        : op_type == "ElementWiseMultiply" ? scalar(x, 1)
+                                                           : old;
+  const Value candidates = select(hits, reshape(updates, {count, 1, grid[2]}), neutral);
+  return reshape(elementwise(op_type, {old, fold_axis(op_type, candidates, 0)}), x.shape());
 }
 
 void lower_scatter_nd(Lowering& op) {
@@ -77,16 +80,22 @@ Value scatter_rows(Value x, Value rows, Value updates, const std::string& reduct
     return convert(numbers, x.type());
   }
   updates = reshape(updates, {rows.size(), x.dim(1)});
-  if (reduction == "max") return scatter_extremes(x, rows, updates, "ReduceMax");
-  if (reduction == "min") return scatter_extremes(x, rows, updates, "ReduceMin");
+  static const std::map<std::string, std::string> kOps = {{"add", "ElementWiseAdd"},
+                                                          {"mul", "ElementWiseMultiply"},
+                                                          {"max", "ElementWiseMaximum"},
+                                                          {"min", "ElementWiseMinimum"}};
   static const std::map<std::string, uint32_t> kCodes = {{"none", 0}, {"add", 1}, {"mul", 2}};
-  require(kCodes.contains(reduction), "its reduction '{}' is unknown", reduction);
+  if (!kCodes.contains(reduction) || (reduction != "none" && !is_float(x.type()))) {
+    require(kOps.contains(reduction), "its reduction '{}' is unknown", reduction);
+    return scatter_by_comparison(x, rows, updates, kOps.at(reduction));
+  }
   return x.builder().emit("ScatterNd", {x, reshape(rows, {rows.size(), 1}), updates}, x.tensor(),
                           {{"reduction", kCodes.at(reduction)}});
 }
 
 Operators scatter_operators() {
-  constexpr const char* kLimit = "With `max` or `min`, updates times elements is at most 2^22.";
+  constexpr const char* kLimit =
+      "With `max`, `min` or a reduction of integers, updates times elements is at most 2^22.";
   return {
       {"Scatter", lower_scatter_elements},
       {"ScatterElements", lower_scatter_elements, kLimit},

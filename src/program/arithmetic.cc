@@ -1,6 +1,7 @@
 #include "program/arithmetic.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
@@ -49,6 +50,18 @@ Value broadcasting(const std::string& op_type, std::vector<Value> operands, Elem
   return reshape(operands[0].builder().emit(op_type, operands, {type, broadcast_all(operands)}, params), shape);
 }
 
+// The compiler turns a division by a constant power of two into a shift, which rounds down and not towards zero. So
+// the remainder is taken off first.
+Value integer_quotient(Value a, Value b) {
+  const auto is_shift = [](int64_t divisor) {
+    return divisor > 1 && std::has_single_bit(static_cast<uint64_t>(divisor));
+  };
+  if (b.constant() && std::ranges::all_of(b.constant()->integers(), is_shift)) {
+    a = a - modulo(a, select(a < 0, tabulated(b, b.type(), std::negate()), b));
+  }
+  return elementwise("ElementWiseDivide", {a, b});
+}
+
 }  // namespace
 
 Value scalar(Value like, double number) { return like.builder().constant(Constant::filled({like.type(), {}}, number)); }
@@ -76,11 +89,12 @@ bool is_elementwise(const Op& op) {
 Value operator+(Value a, Value b) { return elementwise("ElementWiseAdd", {a, b}); }
 Value operator-(Value a, Value b) { return elementwise("ElementWiseSubtract", {a, b}); }
 Value operator*(Value a, Value b) { return elementwise("ElementWiseMultiply", {a, b}); }
-// HTP multiplies by the reciprocal, which it flushes to zero for a divisor above 2^14.
 Value operator/(Value a, Value b) {
+  if (!is_float(a.type())) return integer_quotient(a, b);
+  // HTP multiplies by the reciprocal, which it flushes to zero for a divisor above 2^14.
   constexpr double kLargeDivisor = 8192, kShrink = 0.125;
   const auto is_large = [](double number) { return std::abs(number) > kLargeDivisor; };
-  if (!is_float(a.type()) || (b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large))) {
+  if (b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large)) {
     return elementwise("ElementWiseDivide", {a, b});
   }
   if (b.constant()) {

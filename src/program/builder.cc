@@ -28,6 +28,12 @@ const Op* Value::made_by(std::string_view op_type) const {
   return op != nullptr && op->type == op_type ? op : nullptr;
 }
 
+std::vector<Value> Builder::inputs_of(const Op& op) {
+  std::vector<Value> inputs;
+  for (const TensorId id : op.inputs) inputs.push_back(value(id));
+  return inputs;
+}
+
 Value Builder::tensor(TensorType type) {
   program_.tensors.push_back({std::move(type), std::nullopt, origin_});
   return value(static_cast<TensorId>(program_.tensors.size()) - 1);

@@ -41,6 +41,7 @@ class Builder {
   void set_origin(std::vector<NodeId> nodes) { origin_.nodes = std::move(nodes); }
 
   Value value(TensorId id) { return {*this, id}; }
+  std::vector<Value> inputs_of(const Op& op);
   Value tensor(TensorType type);
   Value constant(Constant data, std::optional<Encoding> encoding = std::nullopt);
 

@@ -15,12 +15,6 @@
 namespace hexglass {
 namespace {
 
-std::vector<Value> operands_of(Builder& builder, const Op& op) {
-  std::vector<Value> operands;
-  for (const TensorId id : op.inputs) operands.push_back(builder.value(id));
-  return operands;
-}
-
 struct Product {
   Value positions;
   Value frequencies;
@@ -30,7 +24,7 @@ struct Product {
 std::optional<Product> as_product(Value x) {
   const Op* op = x.builder().producer(x.id());
   if (op == nullptr || op->inputs.size() != 2 || x.type() != ElementType::float32) return std::nullopt;
-  const std::vector<Value> operands = operands_of(x.builder(), *op);
+  const std::vector<Value> operands = x.builder().inputs_of(*op);
   const Value a = operands[0], b = operands[1];
   if (a.constant().has_value() == b.constant().has_value()) return std::nullopt;
   if (op->type == "ElementWiseDivide" && b.constant()) {
@@ -84,7 +78,7 @@ Value exact_angle(Value x) {
     return is_exact || source.positions.size() < x.size() ? angle_of_product(source.positions, source.frequencies) : x;
   }
   const Op op = *builder.producer(x.id());
-  std::vector<Value> operands = operands_of(builder, op);
+  std::vector<Value> operands = builder.inputs_of(op);
   // A sum of two run-time values is likely a residual stream, and following it would visit the whole model.
   const bool is_sum = operands.size() == 2 && op.type != "Concat" && !operands[0].constant() && !operands[1].constant();
   if (!kKeepTurns.contains(op.type) || is_sum) return x;

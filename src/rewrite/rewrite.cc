@@ -8,7 +8,8 @@ void rewrite(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
-  shield_windows(program, accepts);
+  check_indices(program, accepts);
+  prevent_merges(program, accepts);
   keep_weights_quantized(program, accepts);
   merge_duplicates(program, accepts);
   give_outputs_own_tensors(program);

@@ -43,6 +43,11 @@ void clear_stray_bit(std::span<float> numbers) {
   }
 }
 
+// HTP widens the lowest int32 to int64 without its sign.
+void restore_lowest_integer(std::span<int64_t> numbers) {
+  std::ranges::replace(numbers, -int64_t{INT32_MIN}, int64_t{INT32_MIN});
+}
+
 }  // namespace
 
 void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
@@ -57,9 +62,10 @@ void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<con
   }
   graph.execute(log, input_data, output_data);
   for (size_t i = 0; i < output_data.size(); ++i) {
-    if (!graph.outputs()[i].is_widened_half) continue;
     const size_t count = element_count(outputs[i].tensor.shape);
-    clear_stray_bit({static_cast<float*>(output_data[i]), count});
+    if (graph.outputs()[i].is_widened_half) clear_stray_bit({static_cast<float*>(output_data[i]), count});
+    if (outputs[i].tensor.type == ElementType::int64)
+      restore_lowest_integer({static_cast<int64_t*>(output_data[i]), count});
   }
 }
 

@@ -53,3 +53,10 @@ def normal(*shape, scale=1.0, seed=0, dtype=np.float32):
 
 def integers(*shape, low=-50, high=50, seed=0, dtype=np.int64):
     return np.asarray(np.random.default_rng([seed, *shape]).integers(low, high, shape)).astype(dtype)
+
+
+def with_shapes(model, *shapes):
+    """Declares the shapes of float outputs that ONNX Runtime does not infer."""
+    for output, shape in zip(model.graph.output, shapes, strict=True):
+        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
+    return model

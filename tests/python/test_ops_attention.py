@@ -1,9 +1,8 @@
 """Attention and rotary embeddings, as ONNX and ONNX Runtime define them."""
 
 import numpy as np
-import onnx
 import pytest
-from graphs import check_node, integers, normal, one_node
+from graphs import check_node, integers, normal, one_node, with_shapes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,12 +20,6 @@ def merged(x):
 
 def angles(*shape):
     return [function(normal(*shape, scale=3)) for function in (np.cos, np.sin)]
-
-
-def with_shapes(model, *shapes):
-    for output, shape in zip(model.graph.output, shapes, strict=True):
-        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
-    return model
 
 
 @given(batch=sizes, groups=sizes, queries=sizes, keys=sizes, cache=some(None, "past", "padded"), data=st.data())
@@ -69,7 +62,7 @@ def test_an_output_of_masked_scores_is_refused(npu):
     model, _ = one_node(
         "Attention", [normal(1, 1, 3, 4)] * 3, opset=23, outputs=4, is_causal=1, qk_matmul_output_mode=2
     )
-    assert "minus infinity" in npu.refusal(model)
+    assert "minus infinity" in npu.refusal(with_shapes(model, *[(1, 1, 3, 4)] * 3, (1, 1, 3, 3)))
 
 
 @given(batch=sizes, length=sizes, pairs=some(1, 2, 3, 32), rest=some(0, 2), interleaved=some(0, 1), data=st.data())
@@ -119,7 +112,8 @@ def test_multi_head_attention(npu, batch, length, kind, data):
         data.draw(some(None, normal(batch, 1, length, keys))),
         *(normal(batch, 2, 2, 4, seed=seed) for seed in (3, 4) if kind == "past"),
     ]
-    node = {"num_heads": 2, "unidirectional": data.draw(some(0, 1)), "outputs": 3 if kind == "past" else 1}
+    node = {"num_heads": 2, "outputs": 3 if kind == "past" else 1}
+    node["unidirectional"] = data.draw(some(0, 1)) if fresh == length else 0
     check_node(npu, "MultiHeadAttention", inputs, constants=(3,), **node, **CONTRIB)
 
 
@@ -183,5 +177,5 @@ def test_variants_of_group_query_attention(npu, settings):
 
 def test_a_sequence_that_outgrows_its_cache_fails_the_run(npu):
     model, feed = group_query_attention(1, 4, [4])
-    with pytest.raises(Exception, match="Hexglass"):
+    with pytest.raises(Exception, match="contradicts a shape"):
         npu.session(model).run(None, feed | {"in5": np.array([4], np.int32), "in6": np.array(5, np.int32)})

@@ -54,9 +54,9 @@ def test_global_pool(npu, op_type, size):
     check_node(npu, op_type, [normal(2, 3, *size)])
 
 
-def test_max_pool_with_indices_is_refused(npu):
-    graph = "g (float[1,1,4,4] x) => (float[1,1,3,3] y, int64[1,1,3,3] at) { y, at = MaxPool<kernel_shape=[2,2]>(x) }"
-    assert "its output 1 ('at') is used" in npu.refusal(model(graph))
+def test_an_output_that_is_not_computed_is_refused(npu):
+    graph = "g (float[4] x) => (float[4] y, bool[4] mask) { r = Relu(x)  y, mask = Dropout(r) }"
+    assert "its output 1 ('mask') is used" in npu.refusal(model(graph))
 
 
 @given(

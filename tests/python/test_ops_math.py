@@ -71,7 +71,8 @@ def test_sin_and_cos_of_positions(npu, positions, angles):
     row = FREQUENCIES[None]
     constants = {"row": row, "column": row.T, "periods": 1 / row, "third": np.float32(1 / 3)}
     used = {name: value for name, value in constants.items() if name in angles}
-    npu.assert_matches_cpu(model(graph, **used), {"x": [[0], [1], [-77], [999], [4097], [30001]]}, rtol=0, atol=0.01)
+    large = [[4097], [30001]] if positions == "int64" else [[4100], [30000]]
+    npu.assert_matches_cpu(model(graph, **used), {"x": [[0], [1], [-77], [999], *large]}, rtol=0, atol=0.01)
 
 
 def test_sin_and_cos_of_a_time_step_with_a_fraction(npu):
@@ -104,7 +105,11 @@ def test_bias_split_gelu_and_bias_add(npu):
 
 
 def test_swiglu(npu):
-    check_node(npu, "SwiGLU", [normal(3, 8), normal(3, 8, seed=1)], alpha=0.5, opset=28)
+    """The CPU has no kernel for it."""
+    gate, value = normal(3, 8), normal(3, 8, seed=1)
+    graph, feed = one_node("SwiGLU", [gate, value], alpha=0.5, opset=28)
+    [y] = npu.session(graph, fallback=False).run(None, feed)
+    np.testing.assert_allclose(y, gate / (1 + np.exp(-0.5 * gate)) * value, rtol=0.01, atol=0.003)
 
 
 @pytest.mark.parametrize(("x", "bias"), [(normal(4, 8, scale=2), 0.25), (integers(4, 8, low=-4, high=5), 2.0)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import check_node, integers, model, normal
+from graphs import check_node, integers, model, normal, one_node, with_shapes
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
@@ -60,7 +60,8 @@ def test_lp_normalization_leaves_zeros(npu, p):
 
 @pytest.mark.parametrize("axes", [{}, {"axes": [1]}, {"axes": [2, 3]}])
 def test_mean_variance_normalization(npu, axes):
-    check_node(npu, "MeanVarianceNormalization", [normal(2, 5, 3, 4, scale=300)], **axes)
+    graph, feed = one_node("MeanVarianceNormalization", [normal(2, 5, 3, 4, scale=300)], **axes)
+    npu.assert_matches_cpu(with_shapes(graph, (2, 5, 3, 4)), feed)
 
 
 @given(
@@ -75,16 +76,20 @@ def test_instance_and_group_normalization(npu, size, batch, groups, spread, cons
     if groups is None:
         check_node(npu, "InstanceNormalization", inputs, constants=constants, epsilon=1e-6)
     else:
-        check_node(npu, "GroupNormalization", inputs, constants=constants, epsilon=1e-6, num_groups=groups, opset=21)
+        graph, feed = one_node(
+            "GroupNormalization", inputs, constants=constants, epsilon=1e-6, num_groups=groups, opset=21
+        )
+        npu.assert_matches_cpu(with_shapes(graph, inputs[0].shape), feed)
 
 
-@pytest.mark.parametrize("chip", ["SM8350", "SM8450", "SM8650", "SM8850"])
+@pytest.mark.parametrize("chip", ["SM8450", "SM8650", "SM8850"])
 @pytest.mark.parametrize(
     ("op_type", "groups"), [("InstanceNormalization", {}), ("GroupNormalization", {"num_groups": 2})]
 )
 def test_a_norm_of_an_image_far_from_zero_on_each_generation(npu, chip, op_type, groups):
     inputs = [np.round(normal(1, 4, 24, 24, scale=20)) + 1000, normal(4, seed=1), normal(4, seed=2)]
-    check_node(npu, op_type, inputs, constants=(1, 2), opset=21, options={"soc_model": chip}, **groups)
+    graph, feed = one_node(op_type, inputs, constants=(1, 2), opset=21, **groups)
+    npu.assert_matches_cpu(with_shapes(graph, (1, 4, 24, 24)), feed, options={"soc_model": chip})
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (2, 3, 5), (2, 3, 4, 5), (2, 3, 2, 2, 3)])

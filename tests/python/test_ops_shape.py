@@ -54,9 +54,9 @@ def test_reshaping(npu):
     check_node(npu, "Dropout", [x])
 
 
-def test_a_shape_that_arrives_at_run_time_is_refused(npu):
-    graph = "g (float[6] x, int64[2] s) => (float[2,3] y) { y = Reshape(x, s) }"
-    assert "gets its shape or axes from 's' at run time" in npu.refusal(model(graph))
+def test_axes_that_arrive_at_run_time_are_refused(npu):
+    graph = "g (float[6] x, int64[1] s) => (float[1,6] y) { y = Unsqueeze(x, s) }"
+    assert "gets its axes from 's' at run time" in npu.refusal(model(graph))
 
 
 def test_an_index_out_of_range_is_an_error(npu):

@@ -49,6 +49,8 @@ def test_one_weight_in_a_conv_and_a_conv_transpose(npu):
 @given(rank=st.integers(1, 2), data=st.data())
 def test_col2im(npu, rank, data):
     block, strides, dilations = (np.array(data.draw(numbers(rank, 1, 2))) for _ in range(3))
+    # ONNX Runtime's CPU provider misplaces dilated blocks of one axis.
+    dilations = dilations if rank > 1 else np.array([1])
     image, pads = np.array([5, 4, 3][:rank]), np.array(data.draw(numbers(2 * rank, 0, 1)))
     blocks = (image + pads[:rank] + pads[rank:] - dilations * (block - 1) - 1) // strides + 1
     inputs = [normal(2, 2 * block.prod(), blocks.prod()), image, block]

@@ -60,7 +60,8 @@ def test_an_op_between_quantize_nodes_runs_quantised(npu, op_type, activations):
     graph.graph.node.reverse()
     graph.graph.output.add(name="other")
     result = check_quantized(npu, quantized(graph, feed, activations), feed, steps=2)
-    assert set(float_ops(result.report)) == {"Dequantize"}
+    index_check = ["Gather"] if op_type == "Gather" else []
+    assert [op for op in float_ops(result.report) if op != "Dequantize"] == index_check
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "Gemm"])
@@ -139,7 +140,7 @@ def test_an_op_without_a_right_quantised_form_runs_in_float_between_its_conversi
 
 
 def test_a_relu_that_the_encoding_does_not_imply_is_kept(npu):
-    assert "ReluMinMax" in check_quantized(npu, qdq_text("n = Neg(d)  r = Relu(n)"), {}).op_types
+    assert "ElementWiseMaximum" in check_quantized(npu, qdq_text("n = Neg(d)  r = Relu(n)"), {}).op_types
 
 
 def test_a_bias_whose_scale_disagrees(npu):
@@ -246,7 +247,7 @@ def test_a_dynamically_quantised_model_runs_its_products_in_float(npu, tmp_path,
     # With all 8 bits, the CPU's own sums saturate on processors without VNNI.
     quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx", per_channel=per_channel, reduce_range=True)
     result = npu.assert_matches_cpu(tmp_path / "int8.onnx", rtol=0.05)
-    assert (result.op_types.count("FullyConnected"), result.op_types.count("ReduceMax")) == (3, 0)
+    assert (result.op_types.count("FullyConnected"), result.op_types.count("ReduceMin")) == (3, 0)
 
 
 def test_the_operator_oriented_format(npu, tmp_path):

@@ -1,0 +1,79 @@
+// before: Concat(zeros, x) -> PoolAvg2d
+// after:  Concat(zeros, x) -> Multiply by 1 -> PoolAvg2d
+//
+// HTP's compiler merges some neighbours into an op that gives other values. An op between them stops it.
+#include <algorithm>
+
+#include "program/arithmetic.h"
+#include "rewrite/rewrite.h"
+
+namespace hexglass {
+namespace {
+
+Value shielded(Value x) {
+  const Value one = x.builder().constant(Constant::filled({x.type(), {}}, 1),
+                                         x.encoding() ? std::optional(Encoding::of(1, 0)) : std::nullopt);
+  return x.builder().emit("ElementWiseMultiply", {x, one}, x.tensor());
+}
+
+bool has_constant_border(Value x) {
+  Builder& builder = x.builder();
+  const Op* op = builder.producer(x.id());
+  if (op == nullptr) return false;
+  if (op->type == "Reshape" || op->type == "Transpose") return has_constant_border(builder.value(op->inputs[0]));
+  const auto is_constant = [&](TensorId piece) { return builder.value(piece).constant().has_value(); };
+  return op->type == "Pad" || (op->type == "Concat" && std::ranges::any_of(op->inputs, is_constant));
+}
+
+// The border would become padding of the next op. Window ops are wrong with some, and so are int32 slices and Concats.
+bool would_absorb_border(const Op& op, Value x) {
+  const bool cuts_or_joins = x.type() == ElementType::int32 && (op.type == "StridedSlice" || op.type == "Concat");
+  return (cuts_or_joins || op.params.contains("stride")) && has_constant_border(x);
+}
+
+// In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes differ only in the last axis,
+// even where that is not the axis over which the product sums.
+bool would_sum_over_wrong_axis(Value product, Value reshaped) {
+  Builder& builder = product.builder();
+  const Op* op = builder.producer(product.id());
+  while (op != nullptr && (is_elementwise(*op) && op->inputs.size() == 1)) op = builder.producer(op->inputs[0]);
+  if (op == nullptr || (op->type != "FullyConnected" && op->type != "MatMul")) return false;
+  const Value rows = builder.value(op->inputs[0]);
+  if (rows.made_by("Reshape") == nullptr) return false;
+  const Shape before = padded_to_rank(builder.value(rows.made_by("Reshape")->inputs[0]).shape(), kMaxRank + 1);
+  const Shape after = padded_to_rank(reshaped.shape(), kMaxRank + 1);
+  return before.back() != rows.dim(-1) && std::equal(before.begin(), before.end() - 1, after.begin(), after.end() - 1);
+}
+
+// Reshapes before both operands would move behind an integer op, even where they make it broadcast.
+bool would_lose_broadcast(const Op& op, Value x, Value previous) {
+  return is_elementwise(op) && !is_float(x.type()) && x.type() != ElementType::boolean &&
+         x.made_by("Reshape") != nullptr && previous.made_by("Reshape") != nullptr && x.shape() != previous.shape();
+}
+
+// The compiler has no int32 Concat for the form in which it would leave a slice of a reshaped tensor.
+bool would_not_compile(const Op& op, Value x) {
+  const Op* cut = x.made_by("StridedSlice");
+  return op.type == "Concat" && x.type() == ElementType::int32 && cut != nullptr &&
+         x.builder().value(cut->inputs[0]).made_by("Reshape") != nullptr;
+}
+
+}  // namespace
+
+void prevent_merges(Program& program, const Accepts& accepts) {
+  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+    const Value y = builder.value(op.outputs[0]);
+    std::vector<Value> inputs = builder.inputs_of(op);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) ||
+          (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
+          (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
+        inputs[i] = shielded(inputs[i]);
+      }
+    }
+    if (std::ranges::equal(inputs, op.inputs, {}, &Value::id)) return {};
+    return {builder.emit(op.type, inputs, y.tensor(), op.params)};
+  });
+}
+
+}  // namespace hexglass

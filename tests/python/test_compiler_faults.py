@@ -1,0 +1,46 @@
+"""Graphs that HTP's compiler gets wrong unless Hexglass guards them."""
+
+import numpy as np
+import pytest
+from graphs import check_node, integers, model, normal
+
+
+@pytest.mark.parametrize("between", ["Identity", "Relu"])
+@pytest.mark.parametrize(("before", "after"), [([1, 4, 3, 32], [1, 4, 3, 32]), ([4, 3, 8], [4, 3, 16])], ids=str)
+def test_a_product_between_reshapes_that_keep_the_leading_axes(npu, before, after, between):
+    graph = f"""g (float{before} x) => (float{after} y) {{
+        rows = Reshape(x, flat)  product = MatMul(rows, w)
+        z = {between}(product)  r = Reshape(z, shape)  y = Abs(r) }}"""
+    weights = normal(3 * before[-1], 3 * after[-1], scale=0.2)
+    npu.assert_matches_cpu(model(graph, flat=[4, -1], w=weights, shape=after), atol=0.005)
+
+
+@pytest.mark.parametrize("divisor", [2, 256, -4, [2, 4, 8, 16, 32], [2, 3, 4, 5, 6], 2**30], ids=str)
+def test_integer_division_by_a_power_of_two_rounds_towards_zero(npu, divisor):
+    check_node(npu, "Div", [np.int32([-77, -20, 5, -(2**31), 2**31 - 1]), np.int32(divisor)], constants=[1])
+
+
+@pytest.mark.parametrize("op_type", ["Mul", "Sub", "Max", "Less"])
+def test_an_outer_product_of_integers(npu, op_type):
+    graph = f"""g (int32[8, 2] a, int32[8, 2] b) => (y) {{
+        column = Unsqueeze(a, two)  row = Unsqueeze(b, one)  y = {op_type}(column, row) }}"""
+    npu.assert_matches_cpu(model(graph, one=[1], two=[2]), {"a": integers(8, 2), "b": integers(8, 2, seed=1)})
+
+
+@pytest.mark.parametrize("then", ["Slice(joined, one, minus_one)", "Pad(joined, pads)"])
+def test_integers_with_a_border_of_zeros(npu, then):
+    graph = f"""g (int32[2, 3, 4, 5] x) => (y) {{
+        a = Abs(x)  joined = Concat<axis=0>(a, zeros)  z = {then}  y = Add(z, z) }}"""
+    constants = {"one": [1], "minus_one": [-1], "pads": [0] * 7 + [2], "zeros": np.zeros((2, 3, 4, 5), np.int32)}
+    used = {name: value for name, value in constants.items() if name in graph}
+    npu.assert_matches_cpu(model(graph, **used), {"x": integers(2, 3, 4, 5)})
+
+
+@pytest.mark.parametrize("clamp", ["Relu(c)", "Clip(c, low, high)"])
+def test_a_clamp_after_a_quantised_convolution_whose_output_has_a_wider_range(npu, clamp):
+    graph = f"""g (uint8[1, 1, 2, 2] x) => (uint8[1, 1, 2, 2] y) {{
+        real = DequantizeLinear(x, scale, middle)  w = DequantizeLinear(stored, scale, middle)  c = Conv(real, w)
+        clamped = {clamp}  y = QuantizeLinear(clamped, scale, middle) }}"""
+    constants = {"scale": np.float32(0.1), "middle": np.uint8(128), "stored": np.full((1, 1, 1, 1), 138, np.uint8)}
+    bounds = {"low": np.float32(0), "high": np.float32(6)} if "Clip" in clamp else {}
+    npu.assert_matches_cpu(model(graph, **constants, **bounds), {"x": [[[[3, 120], [140, 250]]]]})
