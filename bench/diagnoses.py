@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from bench.models import flan_t5, minilm
+from bench.models import flan_t5, minilm, minilm_a16w8
 from hexglass.agreement import default_min_sqnr
 from hexglass.comparing.analysis import CURE_SECONDS, analyse
 from hexglass.comparing.result import Kind, Result
@@ -18,6 +19,7 @@ from hexglass.workload import Workload
 class Case:
     workload: Callable[[], Workload]
     is_as_expected: Callable[[Result], bool]
+    reference: Callable[[], Workload] | None = None
 
 
 def _blames_a_square_and_cures(result: Result) -> bool:
@@ -26,9 +28,24 @@ def _blames_a_square_and_cures(result: Result) -> bool:
     return result.kind is Kind.OVERFLOW and blamed == ["Pow"] and result.cure is not None
 
 
+def _blames_the_masks_scale(result: Result) -> bool:
+    return result.kind is Kind.ABSURD_SCALE and "5.2e+33" in result.verdict and result.at_fault != "npu"
+
+
+def _blames_nothing(result: Result) -> bool:
+    return result.ok and result.blamed is None
+
+
+_float_minilm = partial(minilm, tokens=24)
+_minilm_with_float_min_mask = partial(minilm_a16w8, tokens=24, mend_mask=False)
+
 CASES = {
     "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_a_square_and_cures),
-    "minilm": Case(lambda: minilm(tokens=24), lambda result: result.ok and result.blamed is None),
+    "minilm": Case(_float_minilm, _blames_nothing),
+    "minilm-mask": Case(_minilm_with_float_min_mask, _blames_the_masks_scale),
+    "minilm-mask-reference": Case(_minilm_with_float_min_mask, _blames_the_masks_scale, _float_minilm),
+    "minilm-a16w8": Case(partial(minilm_a16w8, tokens=24), _blames_nothing, _float_minilm),
+    "minilm-int8": Case(partial(minilm, tokens=24, file="model_quantized.onnx"), _blames_nothing, _float_minilm),
 }
 
 
@@ -41,10 +58,13 @@ def main(
         raise typer.BadParameter(f"no model {min(unknown)!r}; there are {', '.join(CASES)}")
     all_expected = True
     for name in models or CASES:
-        workload = CASES[name].workload()
+        case = CASES[name]
+        workload = case.workload()
+        float_model = case.reference().model if case.reference else None
         start = time.monotonic()
-        result = analyse(name, workload, {}, default_min_sqnr(workload.model), cure_seconds=cure_seconds)
-        is_expected = CASES[name].is_as_expected(result)
+        min_sqnr = default_min_sqnr(workload.model)
+        result = analyse(name, workload, {}, min_sqnr, float_model=float_model, cure_seconds=cure_seconds)
+        is_expected = case.is_as_expected(result)
         all_expected &= is_expected
         print(f"{name}: {'as expected' if is_expected else 'NOT AS EXPECTED'}, in {time.monotonic() - start:.0f} s")
         for line in (result.verdict, *result.notes):

@@ -1,8 +1,9 @@
 """One form of a model that both sides run unchanged, so that their nodes and values can be matched by name."""
 
+import copy
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,7 +35,10 @@ def prepared(model: Model) -> Iterator[Model]:
         proto = onnx.shape_inference.infer_shapes(saved.proto)
         for graph in all_graphs(proto.graph):
             _name_nodes(graph)
-        yield Model(proto, saved.folder)
+        ready = Model(proto, saved.folder)
+        if ready.is_quantised:
+            _complete_types(ready)
+        yield ready
 
 
 def _save_optimised(model: Model, path: Path) -> None:
@@ -54,7 +58,7 @@ def _save_optimised(model: Model, path: Path) -> None:
 
 def _restore_expanded_ops(graph: onnx.GraphProto, original: onnx.GraphProto) -> None:
     """An op with no CPU kernel, such as HardSwish, is saved as its definition, but reaches the plugin whole."""
-    available = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+    available = {"", *(value.name for value in graph.input), *(tensor.name for tensor in graph.initializer)}
     available.update(name for node in graph.node for name in node.output)
     producers = {name: node for node in graph.node for name in node.output}
     for node in original.node:
@@ -70,6 +74,19 @@ def _restore_expanded_ops(graph: onnx.GraphProto, original: onnx.GraphProto) -> 
             del graph.node[index]
         else:
             needed.update(values_read(graph.node[index]))
+
+
+def _complete_types(model: Model) -> None:
+    """ONNX's inference stops at ONNX Runtime's own operators, such as QLinearAdd and the 16-bit QuantizeLinear."""
+    graph, known = model.proto.graph, value_infos(model)
+    untyped = {name for node in graph.node for name in node.output if name and name not in known}
+    if not untyped:
+        return
+    for output in CpuSession(with_outputs(model, sorted(untyped))).session.get_outputs():
+        if output.name in untyped and output.type.startswith("tensor("):
+            element_type = onnx.TensorProto.DataType.Value(output.type.removeprefix("tensor(")[:-1].upper())
+            # A scalar cannot be told from a tensor of unknown rank.
+            graph.value_info.append(onnx.helper.make_tensor_value_info(output.name, element_type, output.shape or None))
 
 
 def _name_nodes(graph: onnx.GraphProto) -> None:
@@ -102,6 +119,16 @@ def value_infos(model: Model) -> dict[str, onnx.ValueInfoProto]:
     """The main graph's values whose types are known."""
     graph = model.proto.graph
     return {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
+
+
+def constant_values(model: Model, names: Collection[str]) -> Sample:
+    """Those of `names` that are initialisers."""
+    # Reading external data puts it into the tensor, and the model must stay small.
+    return {
+        tensor.name: onnx.numpy_helper.to_array(copy.deepcopy(tensor), str(model.folder or ""))
+        for tensor in model.proto.graph.initializer
+        if tensor.name in names
+    }
 
 
 def with_outputs(model: Model, value_names: Iterable[str]) -> Model:

@@ -1,6 +1,7 @@
 """`hexglass compare`: which node makes the result wrong, and what cures it?"""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated
 
@@ -12,8 +13,10 @@ from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_jso
 from hexglass.cli.progress import progress
 from hexglass.comparing.analysis import CURE_SECONDS, analyse
 from hexglass.comparing.measuring import decibels
-from hexglass.comparing.result import Cure, NodeRow, Result
+from hexglass.comparing.result import Cure, NodeRow, Result, describe_steps, max_steps
 from hexglass.errors import HexglassError
+from hexglass.hub import local_path
+from hexglass.models import load_model
 from hexglass.pages import write_compare_page
 from hexglass.wording import counted, describe_executor, describe_target
 
@@ -22,6 +25,10 @@ _ROWS_BEFORE_BLAMED = 3
 
 CureSeconds = Annotated[
     float, typer.Option("--cure-seconds", metavar="N", help="How long to search for a cure, and for a smaller one.")
+]
+FloatModel = Annotated[
+    str | None,
+    typer.Option("--reference", metavar="FLOAT.onnx", help="For a quantised model: the float one it was made from."),
 ]
 AllNodes = Annotated[bool, typer.Option("--all", help="List every node, not only the suspects.")]
 
@@ -33,6 +40,7 @@ def compare(
     inputs: flags.Inputs = None,
     options: flags.Options = None,
     min_sqnr: flags.MinSqnr = None,
+    reference: FloatModel = None,
     cure_seconds: CureSeconds = CURE_SECONDS,
     all_nodes: AllNodes = False,
     html: flags.Html = None,
@@ -45,14 +53,23 @@ def compare(
         provider_options = flags.provider_options(soc, options)
         workload = flags.load_workload(model, dims, inputs)
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
-        result = analyse(model, workload, provider_options, threshold, cure_seconds=cure_seconds, step=progress)
+        float_model = None if reference is None else load_model(local_path(reference))
+        result = analyse(
+            model,
+            workload,
+            provider_options,
+            threshold,
+            float_model=float_model,
+            cure_seconds=cure_seconds,
+            step=progress,
+        )
         if html:
             write_compare_page(result, html)
     if as_json:
         print_json(_document(result))
     else:
         _print_summary(result, random=not inputs)
-        _print_nodes(result.nodes if all_nodes else _suspects(result), len(result.nodes))
+        _print_nodes(result.nodes if all_nodes else _suspects(result), result)
         for note in result.notes:
             print_line(note)
         print_verdict(result.verdict, result.ok)
@@ -63,10 +80,16 @@ def compare(
 
 def _document(result: Result) -> dict[str, object]:
     document = {"ok": result.ok, **asdict(result)}
-    document["outputs"] = [{**asdict(output), "agrees": output.agrees} for output in result.outputs]
+    document["outputs"] = _judged(result.outputs)
+    if result.reference:
+        document["reference"] = {"cpu": _judged(result.reference.cpu), "npu": _judged(result.reference.npu)}
     if result.cure:
         document["cure"] = {"option": result.cure.option, **asdict(result.cure)}
     return document
+
+
+def _judged(outputs: list[Comparison]) -> list[dict[str, object]]:
+    return [{**asdict(output), "agrees": output.agrees} for output in outputs]
 
 
 def _print_summary(result: Result, random: bool) -> None:
@@ -75,6 +98,7 @@ def _print_summary(result: Result, random: bool) -> None:
         f"{on_npu} on the NPU in {counted(result.partitions, 'partition')}, {len(result.nodes) - on_npu} on the CPU"
     )
     worst = "; each figure is its worst" if result.samples > 1 else ""
+    against_reference = zip(result.reference.cpu, result.reference.npu, strict=True) if result.reference else ()
     print_rows(
         [
             ("Model", result.model),
@@ -83,6 +107,10 @@ def _print_summary(result: Result, random: bool) -> None:
             ("Runs on", describe_executor(result.backend)),
             ("Nodes", placement),
             *(("Output", f"{output.name} {output.tensor}: {_described(output)}") for output in result.outputs),
+            *(
+                ("Reference", f"{cpu.name}: {_described(cpu)} on the CPU, {_described(npu)} on the NPU")
+                for cpu, npu in against_reference
+            ),
         ]
     )
 
@@ -97,15 +125,27 @@ def _suspects(result: Result) -> list[NodeRow]:
     return [*rows[:blamed][:_ROWS_BEFORE_BLAMED], *rows[blamed:]][:_ROWS_SHOWN]
 
 
-def _print_nodes(rows: list[NodeRow], total: int) -> None:
+def _print_nodes(rows: list[NodeRow], result: Result) -> None:
+    columns: dict[str, Callable[[NodeRow], str]] = {
+        "Depth": lambda node: str(node.depth),
+        "Node": lambda node: node.name,
+        "Op": lambda node: node.op_type,
+        "Accumulated dB": lambda node: _figure(node.accumulated),
+        "Own dB": lambda node: _figure(node.own),
+    }
+    if result.has_steps:
+        columns["Accumulated steps"] = lambda node: _steps(node.accumulated)
+        columns["Own steps"] = lambda node: _steps(node.own)
+    if result.reference:
+        columns["Reference dB"] = lambda node: _figure(node.reference)
+    columns["Finding"] = _finding
     print_line()
-    heading = ("Depth", "Node", "Op", "Accumulated dB", "Own dB", "Finding")
-    print_rows([heading, *map(_node_row, rows)], header=True)
-    if len(rows) < total:
-        print_line(f"{len(rows)} of {total} nodes; --all lists every one.")
+    print_rows([list(columns), *([cell(node) for cell in columns.values()] for node in rows)], header=True)
+    if len(rows) < len(result.nodes):
+        print_line(f"{len(rows)} of {len(result.nodes)} nodes; --all lists every one.")
 
 
-def _node_row(node: NodeRow) -> tuple[str, ...]:
+def _finding(node: NodeRow) -> str:
     findings = ["on the CPU"] if node.placement == "cpu" else []
     if node.fusion:
         findings.append(f"fused into {node.fusion}")
@@ -113,7 +153,7 @@ def _node_row(node: NodeRow) -> tuple[str, ...]:
         findings.append(node.kind)
     if node.reaches_outputs is not None:
         findings.append("spoils the outputs" if node.reaches_outputs else "alone, leaves the outputs right")
-    return (str(node.depth), node.name, node.op_type, _figure(node.accumulated), _figure(node.own), "; ".join(findings))
+    return "; ".join(findings)
 
 
 def _figure(error: Comparison | None) -> str:
@@ -124,10 +164,17 @@ def _figure(error: Comparison | None) -> str:
     return f"{error.sqnr_db:.1f}" if error.sqnr_db is not None else "wrong" if error.fault else "-"
 
 
+def _steps(error: Comparison | None) -> str:
+    steps = max_steps(error)
+    return "-" if steps is None else describe_steps(steps)
+
+
 def _described(output: Comparison) -> str:
+    steps = max_steps(output)
+    off = f", up to {counted(int(steps), 'step')} off" if steps else ""
     if output.exact or output.sqnr_db is None:
-        return output.fault or ("exact" if output.exact else "agrees")
-    return f"SQNR {output.sqnr_db:.1f} dB"
+        return (output.fault or ("exact" if output.exact else "agrees")) + off
+    return f"SQNR {output.sqnr_db:.1f} dB{off}"
 
 
 def _print_cure(cure: Cure) -> None:

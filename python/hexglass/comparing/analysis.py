@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 
-from hexglass.agreement import compare_outputs
+from hexglass.agreement import Comparison, compare_outputs
 from hexglass.comparing.blame import Blame, find_blame, harm_db
 from hexglass.comparing.cure import CureSearch
 from hexglass.comparing.measuring import Measurement, Runs, Step, Survey
-from hexglass.comparing.result import Histogram, NodeRow, Result
+from hexglass.comparing.quantiser.audit import Audit, audit_quantiser
+from hexglass.comparing.quantiser.reference import Reference
+from hexglass.comparing.result import Histogram, NodeRow, ReferenceOutputs, Result, StepComparison, max_steps
+from hexglass.comparing.steps import Yardstick
 from hexglass.comparing.units import find_units
-from hexglass.errors import NpuError
+from hexglass.comparing.verdicts import reach_verdict
+from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, compile_for_npu
+from hexglass.models import Model
 from hexglass.prepared import BATCH_BYTES, prepared
 from hexglass.report import Report, nodes_on
 from hexglass.sessions import OptionValue
@@ -26,29 +32,44 @@ def analyse(
     options: Mapping[str, OptionValue],
     min_sqnr: float,
     *,
+    float_model: Model | None = None,
     cure_seconds: float = CURE_SECONDS,
     max_bytes: int = BATCH_BYTES,
     step: Step = nullcontext,
 ) -> Result:
+    """`float_model` is the one from which a quantised model was made."""
+    if float_model and (float_model.is_quantised or not workload.model.is_quantised):
+        raise HexglassError("--reference takes the float model from which MODEL was quantised")
     runs, report = _run_both_sides(workload, options, min_sqnr, step)
-    outputs = compare_outputs(runs.npu, runs.cpu, min_sqnr)
     # The user's report is to describe the user's model, not the last one tried.
     options = {key: value for key, value in options.items() if key != "report_path"}
+    audit, reference, against_reference = Audit(), None, None
     with ExitStack() as stack:
         with step("Preparing the model"):
             model = stack.enter_context(prepared(workload.model))
+        if model.is_quantised or float_model:
+            with step("Checking the quantiser's scales"):
+                if float_model:
+                    reference = Reference(float_model, model, runs.samples, min_sqnr)
+                    against_reference = ReferenceOutputs(reference.judge(runs.cpu), reference.judge(runs.npu))
+                audit = audit_quantiser(model, reference, runs, max_bytes)
         survey = Survey(model, find_units(model, report), runs, options)
         survey.run(max_bytes, step)
 
-    verdict, notes = f"Agrees with the CPU (SQNR of at least {min_sqnr:g} dB).", list(_survey_notes(survey))
+    outputs = [_with_steps(output, runs, survey.yardstick) for output in compare_outputs(runs.npu, runs.cpu, min_sqnr)]
+    notes = [*_survey_notes(survey), *audit.notes]
     blame, cure = None, None
     if not all(output.agrees for output in outputs):
         blame = find_blame(survey.measurements, outputs, min_sqnr)
-        verdict = _verdict(blame)
-        search = CureSearch(workload.model, runs, options, report, step)
-        search.run(survey.measurements, blame, cure_seconds)
-        cure = search.best
-        notes += _search_notes(search, cure_seconds)
+        if not audit.is_spoilt:
+            search = CureSearch(workload.model, runs, options, report, step)
+            search.run(survey.measurements, blame, cure_seconds)
+            cure = search.best
+            notes += _search_notes(search, cure_seconds)
+    rows = {row.name: row for m in survey.measurements for row in _rows(m, min_sqnr)}
+    _add_findings(rows, audit, min_sqnr, has_reference=reference is not None)
+    op_types = {name: row.op_type for name, row in rows.items()}
+    verdict = reach_verdict(outputs, blame, audit, against_reference, op_types, min_sqnr)
     return Result(
         model=title,
         backend=report["backend"],
@@ -57,13 +78,15 @@ def analyse(
         min_sqnr_db=min_sqnr,
         partitions=len(report["partitions"]),
         outputs=outputs,
-        verdict=verdict,
-        kind=blame.fault.kind if blame else None,
-        blamed=blame.measurement.unit.name if blame else None,
+        verdict=verdict.line,
+        kind=verdict.kind,
+        blamed=verdict.blamed,
         cure=cure,
-        notes=notes,
-        nodes=sorted((row for m in survey.measurements for row in _rows(m, min_sqnr)), key=lambda row: row.depth),
-        histograms=_suspects_histograms(survey.measurements, blame),
+        notes=[*notes, *verdict.notes],
+        nodes=sorted(rows.values(), key=lambda row: row.depth),
+        histograms=_suspects_histograms(survey.measurements, blame, audit),
+        at_fault=verdict.at_fault,
+        reference=against_reference,
     )
 
 
@@ -82,12 +105,14 @@ def _run_both_sides(
         return Runs(workload.samples, expected, list(map(npu.run, workload.samples)), min_sqnr), npu.report
 
 
-def _verdict(blame: Blame | None) -> str:
-    if blame is None:
-        return "FAILED: the outputs are wrong only while no inner value is tapped, so no one node can be blamed."
-    unit = blame.measurement.unit
-    what = f"the end of a fused {unit.fusion}" if unit.fusion else unit.nodes[-1].op_type
-    return f"FAILED: {blame.fault.kind} at {unit.name!r} ({what}): {blame.fault.evidence}."
+def _with_steps(output: Comparison, runs: Runs, yardstick: Yardstick) -> Comparison:
+    """Whether it agrees stays as for every other command."""
+    name = output.name
+    if name not in yardstick.encodings:
+        return output
+    errors = (yardstick.compare(name, npu[name], cpu[name], 0) for npu, cpu in zip(runs.npu, runs.cpu, strict=True))
+    steps = [count for count in map(max_steps, errors) if count is not None]
+    return StepComparison(**vars(output), max_steps=max(steps)) if len(steps) == len(runs.npu) else output
 
 
 def _survey_notes(survey: Survey) -> Iterator[str]:
@@ -118,22 +143,36 @@ def _search_notes(search: CureSearch, seconds: float) -> Iterator[str]:
 def _rows(measurement: Measurement, min_sqnr: float) -> Iterator[NodeRow]:
     unit = measurement.unit
     placement = unit.reported[0]["placement"] if unit.reported else "cpu"
-    for node, depth in zip(unit.nodes[:-1], unit.depths, strict=False):
-        yield NodeRow(node.name, node.op_type, depth, placement, unit.fusion, None, None)
-    yield NodeRow(
-        unit.name,
-        unit.nodes[-1].op_type,
-        unit.depths[-1],
-        placement,
-        unit.fusion,
-        measurement.accumulated,
-        measurement.own,
-        measurement.fault.kind if measurement.fault else None,
-        None if measurement.harm_db is None else measurement.harm_db < min_sqnr,
-    )
+    for node, depth in zip(unit.nodes, unit.depths, strict=True):
+        row = NodeRow(node.name, node.op_type, depth, placement, unit.fusion, None, None)
+        if node.name == unit.name:
+            row = replace(
+                row,
+                accumulated=measurement.accumulated,
+                own=measurement.own,
+                kind=measurement.fault.kind if measurement.fault else None,
+                reaches_outputs=None if measurement.harm_db is None else measurement.harm_db < min_sqnr,
+            )
+        yield row
 
 
-def _suspects_histograms(measurements: Sequence[Measurement], blame: Blame | None) -> list[Histogram]:
+def _add_findings(rows: dict[str, NodeRow], audit: Audit, min_sqnr: float, *, has_reference: bool) -> None:
+    """The side that the verdict names has the last word on a node's fault."""
+    for found in sorted(audit.findings, key=lambda found: found is audit.blamed):
+        row = rows[found.node]
+        if has_reference and not found.is_weight:
+            row = replace(row, reference=found.accumulated)
+        if found.fault and (audit.is_spoilt or row.kind is None):
+            reaches_outputs = None if found.harm_db is None else found.harm_db < min_sqnr
+            row = replace(row, kind=found.fault.kind, reaches_outputs=reaches_outputs)
+        rows[found.node] = row
+
+
+def _suspects_histograms(measurements: Sequence[Measurement], blame: Blame | None, audit: Audit) -> list[Histogram]:
     blamed = [blame.measurement] if blame else []
     others = sorted((m for m in measurements if m.fault and m not in blamed), key=harm_db)
-    return [m.histogram for m in (*blamed, *others) if m.histogram][:_HISTOGRAMS]
+    npus = [m.histogram for m in (*blamed, *others)]
+    faulty = sorted((found for found in audit.findings if found.fault), key=lambda found: found is not audit.blamed)
+    quantisers = [found.histogram for found in faulty]
+    ordered = [*npus, *quantisers] if blame and not audit.is_spoilt else [*quantisers, *npus]
+    return list(filter(None, ordered))[:_HISTOGRAMS]

@@ -10,7 +10,7 @@ from hexglass.comparing.measuring import Measurement, decibels
 from hexglass.comparing.result import Kind
 
 # A fault that alone leaves the outputs this far above the threshold uses a tenth of the error that is allowed.
-_NEGLIGIBLE_DB = 20.0
+NEGLIGIBLE_DB = 20.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def harm_db(measurement: Measurement) -> float:
 
 
 def harmful(measurements: Sequence[Measurement], min_sqnr: float) -> list[Measurement]:
-    return [measurement for measurement in measurements if harm_db(measurement) < min_sqnr + _NEGLIGIBLE_DB]
+    return [measurement for measurement in measurements if harm_db(measurement) < min_sqnr + NEGLIGIBLE_DB]
 
 
 def is_wrong_in_place(measurement: Measurement) -> bool:

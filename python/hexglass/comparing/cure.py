@@ -13,7 +13,7 @@ from hexglass.errors import HexglassError
 from hexglass.execution import compile_for_npu, session_options
 from hexglass.models import Model
 from hexglass.report import Report, nodes_on
-from hexglass.sessions import OptionValue
+from hexglass.sessions import OptionValue, option_text
 
 # What one more trip to the NPU and back is taken to cost, in nodes on the CPU.
 _PARTITION_COST = 3
@@ -38,7 +38,8 @@ class CureSearch:
         """Why the last candidate that could not be run could not."""
         self._model, self._runs, self._options, self._step = model, runs, options, step
         self._names = list(dict.fromkeys(node["name"] for node in report["nodes"]))
-        self._requested = {node["name"] for node in report["nodes"] if node["cause"] == "requested"}
+        given = {name.strip() for name in option_text("cpu_nodes", options.get("cpu_nodes") or "").split(";")}
+        self._requested = {name for name in self._names if name.strip() in given}
         self._on_npu = frozenset(node["name"] for node in nodes_on(report, "npu"))
         self._outcomes: dict[frozenset[str], bool] = {frozenset(): False, self._on_npu: False}
         self._small_partitions: list[list[str]] = []

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from hexglass.agreement import compare
 from hexglass.comparing.cuts import own_name, side_by_side
 from hexglass.comparing.result import Kind
+from hexglass.comparing.steps import Judge
 from hexglass.comparing.units import Unit
+from hexglass.encodings import scale_names
 from hexglass.errors import HexglassError
 from hexglass.execution import CpuSession
 from hexglass.models import Model
+from hexglass.prepared import constant_values
 from hexglass.signature import Array, Sample
 
 SOUND_SQNR = 40.0
@@ -63,25 +64,27 @@ _LIMITS = (
 )
 
 
-def diagnose(model: Model, unit: Unit, cpu_values: Sample) -> Fault:
+def diagnose(model: Model, unit: Unit, cpu_values: Sample, judge: Judge) -> Fault:
     """`cpu_values` holds the unit's outputs, and its inputs that are not constant."""
     feed = {name: cpu_values[name] for name in unit.inputs if name in cpu_values}
-    feed |= _constants(model, set(unit.inputs) - feed.keys())
+    feed |= constant_values(model, set(unit.inputs) - feed.keys())
     written = [name for node in unit.nodes for name in node.output if name]
     alone = CpuSession(side_by_side(model, [unit], feed, written))
     exact = alone.run(feed)
     # The CPU keeps float32 between float16 nodes, so a value that is infinite when tapped can still serve the next one.
     infinite = [name for name, array in feed.items() if array.dtype == np.float16 and np.isinf(array).any()]
-    if infinite and not all(compare(n, exact[own_name(n)], cpu_values[n], SOUND_SQNR).agrees for n in unit.outputs):
+    if infinite and not all(judge(n, exact[own_name(n)], cpu_values[n], SOUND_SQNR).agrees for n in unit.outputs):
         return Fault(Kind.OVERFLOW, f"its input {infinite[0]!r} outgrows float16, which the CPU hides by using float32")
+    # The NPU takes scales as they are, not in FP16.
+    scales = {name: feed[name] for name in scale_names(unit.nodes) if name in feed}
     for limit in _LIMITS:
         # Steps inside a fusion count too, but a tiny step that is harmless there must not pass for underflow.
         judged = written if limit.kind is Kind.OVERFLOW else unit.outputs
         try:
-            limited = alone.run({name: limit.impose(array) for name, array in feed.items()})
+            limited = alone.run({name: limit.impose(array) for name, array in feed.items()} | scales)
             harms = any(
-                not compare(name, limit.impose(limited[name]), exact[name], SOUND_SQNR).agrees
-                for name in map(own_name, judged)
+                not judge(name, limit.impose(limited[own_name(name)]), exact[own_name(name)], SOUND_SQNR).agrees
+                for name in judged
             )
         except HexglassError:  # Such as an index that the limit puts out of range.
             harms = True
@@ -94,14 +97,3 @@ def diagnose(model: Model, unit: Unit, cpu_values: Sample) -> Fault:
 def _largest_changed(arrays: Iterable[Array], limit: _Limit) -> float:
     changed = (array[limit.impose(array) != array] for array in arrays if array.dtype.kind in "if")
     return max(float(np.nanmax(np.abs(values.astype(np.float64)), initial=0)) for values in changed)
-
-
-def _constants(model: Model, names: set[str]) -> Sample:
-    constants = {}
-    for tensor in model.proto.graph.initializer:
-        if tensor.name in names:
-            # Reading external data puts it into the proto, which must stay small.
-            copy = onnx.TensorProto()
-            copy.CopyFrom(tensor)
-            constants[tensor.name] = onnx.numpy_helper.to_array(copy, str(model.folder))
-    return constants

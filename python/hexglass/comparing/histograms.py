@@ -8,7 +8,9 @@ from hexglass.signature import Array
 _BINS = 48
 
 
-def histogram(node: str, value: str, cpu: Array, npu: Array) -> Histogram | None:
+def histogram(
+    node: str, value: str, cpu: Array, npu: Array, labels: tuple[str, str] = Histogram.sides
+) -> Histogram | None:
     """None if there is no finite number to count."""
     if cpu.dtype.kind not in "biuf":
         return None
@@ -20,4 +22,4 @@ def histogram(node: str, value: str, cpu: Array, npu: Array) -> Histogram | None
     typical = float(np.median(np.abs(both[both != 0]))) if both.any() else 1.0
     edges = np.histogram_bin_edges(np.arcsinh(both / typical), _BINS)
     cpu_counts, npu_counts = (np.histogram(np.arcsinh(side / typical), edges)[0].tolist() for side in sides)
-    return Histogram(node, value, (np.sinh(edges) * typical).tolist(), cpu_counts, npu_counts)
+    return Histogram(node, value, (np.sinh(edges) * typical).tolist(), cpu_counts, npu_counts, labels)

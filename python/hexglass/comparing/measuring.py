@@ -11,7 +11,8 @@ from hexglass.agreement import Comparison, compare
 from hexglass.comparing.cuts import own_name, side_by_side, with_unit_replaced
 from hexglass.comparing.faults import SOUND_SQNR, Fault, diagnose, wrapped_to_int32
 from hexglass.comparing.histograms import histogram
-from hexglass.comparing.result import Histogram
+from hexglass.comparing.result import Histogram, describe_steps, max_steps
+from hexglass.comparing.steps import Yardstick
 from hexglass.comparing.units import Unit
 from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, NpuSession, compile_for_npu
@@ -65,6 +66,7 @@ class Survey:
         self.twin_gap: Comparison | None = None
         """The furthest that a tapped model's outputs were from the untapped one's, if they differed."""
         self._model, self._runs, self._options = model, runs, options
+        self.yardstick = Yardstick(model)
         self._known = value_infos(model)
         self._constants = {tensor.name for tensor in model.proto.graph.initializer}
         self._injections = 0
@@ -115,8 +117,10 @@ class Survey:
         options = unoptimised_options(model)
         # The original model's session has given the warnings already.
         options.log_severity_level = LOG_ONLY_FATAL
+        # Taps and cuts put more conversions at the model's edge. Those that were there are among the requested.
+        placement: dict[str, OptionValue] = {"cpu_nodes": requested or None, "offload_graph_io_quantization": False}
         try:
-            npu = compile_for_npu(model, {**self._options, "cpu_nodes": requested or None}, options)
+            npu = compile_for_npu(model, {**self._options, **placement}, options)
         except NpuError as error:
             raise HexglassError(f"the model compiles, but not with its inner values tapped: {error}") from error
         if npu.report is None or not nodes_on(npu.report, "npu"):
@@ -126,19 +130,22 @@ class Survey:
         return npu
 
     def _measure_accumulated(self, batch: Sequence[Measurement], cpu: CpuSession) -> None:
-        taps = [(m, name) for m in batch for name in m.unit.outputs if self._is_tappable(name)]
-        twin = self._compile(with_outputs(self._model, (name for _, name in taps)), (m.unit for m in self.measurements))
+        taps = [name for m in batch for name in m.unit.outputs if self._is_tappable(name)]
+        twin = self._compile(with_outputs(self._model, taps), (m.unit for m in self.measurements))
         for sample, untapped in zip(self._runs.samples, self._runs.npu, strict=True):
             expected, actual = cpu.run(sample), twin.run(sample)
             for name in untapped:
                 gap = compare(name, actual[name], untapped[name], self._runs.min_sqnr)
                 if not gap.exact and _is_worse(gap, self.twin_gap):
                     self.twin_gap = gap
-            for measurement, name in taps:
-                error = compare(name, actual[name], expected[name], self._runs.min_sqnr)
-                if _is_worse(error, measurement.accumulated):
-                    measurement.accumulated = error
-                    measurement.histogram = histogram(measurement.unit.name, name, expected[name], actual[name])
+            for measurement in batch:
+                judge = self.yardstick.judge_of(measurement.unit, expected)
+                for name in filter(self._is_tappable, measurement.unit.outputs):
+                    error = judge(name, actual[name], expected[name], self._runs.min_sqnr)
+                    if _is_worse(error, measurement.accumulated):
+                        measurement.accumulated = error
+                        on_cpu, on_npu = (self.yardstick.real(name, side[name]) for side in (expected, actual))
+                        measurement.histogram = histogram(measurement.unit.name, name, on_cpu, on_npu)
 
     def _measure_own(self, batch: Sequence[Measurement], cpu: CpuSession) -> None:
         if not batch:
@@ -164,11 +171,15 @@ class Survey:
     def _judge(
         self, measurement: Measurement, alone: Sample, expected: Sample, sample: Sample, outputs: Sample
     ) -> None:
-        error = min((compare(name, alone[name], expected[name], SOUND_SQNR) for name in alone), key=decibels)
+        judge = self.yardstick.judge_of(measurement.unit, expected)
+        error = min((judge(name, alone[name], expected[name], SOUND_SQNR) for name in alone), key=_rank)
         if _is_worse(error, measurement.own):
             measurement.own = error
             if not error.agrees:
-                measurement.fault = diagnose(self._model, measurement.unit, expected)
+                fault = diagnose(self._model, measurement.unit, expected, judge)
+                if steps := max_steps(error):
+                    fault = Fault(fault.kind, f"{fault.evidence}; it is up to {describe_steps(steps)} steps off")
+                measurement.fault = fault
         if error.agrees or not (self._is_unexplained or self._injections < _INJECTIONS):
             return
         self._injections += 1
@@ -184,5 +195,9 @@ class Survey:
         return min(decibels(compare(name, actual[name], expected[name], self._runs.min_sqnr)) for name in expected)
 
 
+def _rank(error: Comparison) -> tuple[bool, float]:
+    return error.agrees, decibels(error)
+
+
 def _is_worse(error: Comparison, than: Comparison | None) -> bool:
-    return than is None or decibels(error) < decibels(than)
+    return than is None or _rank(error) < _rank(than)

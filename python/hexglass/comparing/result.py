@@ -14,6 +14,26 @@ class Kind(StrEnum):
     INTEGER_OVERFLOW = "integer overflow"
     WRONG_OP = "an op that is wrong in itself"
     DRIFT = "gradual drift"
+    ABSURD_SCALE = "absurd scale"
+    SATURATED_SCALE = "saturated scale"
+    COARSE_SCALE = "coarse scale"
+
+
+Culprit = Literal["npu", "quantiser", "both"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepComparison(Comparison):
+    max_steps: float
+    """The largest error, in quantisation steps."""
+
+
+def max_steps(comparison: Comparison | None) -> float | None:
+    return comparison.max_steps if isinstance(comparison, StepComparison) else None
+
+
+def describe_steps(steps: float) -> str:
+    return f"{steps:,.0f}" if steps >= 10 else f"{steps:.2g}"
 
 
 @dataclass(frozen=True)
@@ -26,7 +46,7 @@ class NodeRow:
     """The length of the longest path from an input."""
     placement: Literal["npu", "cpu"]
     fusion: str | None
-    """The op that it is fused into. A fusion is judged as one, so only its last node has errors."""
+    """The op that it is fused into. A fusion is judged as one, so only one of its nodes has errors."""
     accumulated: Comparison | None
     """In a run of the whole model."""
     own: Comparison | None
@@ -35,6 +55,8 @@ class NodeRow:
     """Its own fault, if it has one."""
     reaches_outputs: bool | None = None
     """Whether that fault alone makes the model's outputs disagree. None if that was not tried."""
+    reference: Comparison | None = None
+    """The value that it rounds, on the CPU, against the float model's."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +69,16 @@ class Histogram:
     """One more than there are bins. Evenly spaced in asinh(x / c) for some c, so draw the bins equally wide."""
     cpu: list[int]
     npu: list[int]
+    sides: tuple[str, str] = ("CPU", "NPU")
+    """What `cpu` and `npu` count."""
+
+
+@dataclass(frozen=True)
+class ReferenceOutputs:
+    """A quantised model's outputs against those of the float model that it was made from."""
+
+    cpu: list[Comparison]
+    npu: list[Comparison]
 
 
 @dataclass(frozen=True)
@@ -85,7 +117,13 @@ class Result:
     """In order of depth."""
     histograms: list[Histogram]
     """For the suspect nodes, the blamed one first."""
+    at_fault: Culprit | None = None
+    reference: ReferenceOutputs | None = None
+
+    @property
+    def has_steps(self) -> bool:
+        return any(max_steps(node.accumulated) is not None for node in self.nodes)
 
     @property
     def ok(self) -> bool:
-        return all(output.agrees for output in self.outputs)
+        return self.at_fault is None and all(output.agrees for output in self.outputs)

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import onnx
 
+from hexglass.encodings import DEQUANTISE, QUANTISE, QUANTISE_DYNAMICALLY
 from hexglass.models import Model
 from hexglass.prepared import values_read
 from hexglass.report import Node, Report
+
+_CONVERSIONS = (QUANTISE, DEQUANTISE, QUANTISE_DYNAMICALLY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +25,20 @@ class Unit:
     """What the original model's report says of these nodes, then of the nodes in their subgraphs."""
 
     @property
+    def is_quantised(self) -> bool:
+        return any(node.op_type in _CONVERSIONS for node in self.nodes)
+
+    @property
+    def lead(self) -> onnx.NodeProto:
+        """The node that stands for all: the last, or among conversions the one that computes."""
+        if not (self.is_quantised and self.fusion):
+            return self.nodes[-1]
+        computing = [node for node in self.nodes if node.op_type not in _CONVERSIONS] or self.nodes
+        return next((node for node in computing if node.op_type.startswith(self.fusion)), computing[-1])
+
+    @property
     def name(self) -> str:
-        return self.nodes[-1].name
+        return self.lead.name
 
     @property
     def fusion(self) -> str | None:
@@ -56,7 +71,8 @@ def find_units(model: Model, report: Report) -> list[Unit]:
             readers[name].add(key)
 
     depths = _depths(nodes)
-    in_scope = {value.name for value in (*model.proto.graph.input, *model.proto.graph.initializer)}
+    in_scope = {value.name for value in model.proto.graph.input}
+    in_scope.update(tensor.name for tensor in model.proto.graph.initializer)
     in_scope.update(name for node in nodes for name in node.output)
     hosted: dict[str, list[Node]] = defaultdict(list)
     for inner in report["nodes"]:

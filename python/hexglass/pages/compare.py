@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hexglass.agreement import Comparison
-from hexglass.comparing.result import NodeRow, Result
+from hexglass.comparing.result import NodeRow, Result, describe_steps, max_steps
 from hexglass.pages.page import Figure, Row, write_page
 from hexglass.pages.plot import Plot, Point
 
@@ -16,10 +16,11 @@ _BEST_SHOWN_DB = 100
 
 def write_compare_page(result: Result, path: Path) -> None:
     accumulated = _points((node, node.accumulated) for node in result.nodes)
+    has_steps = result.has_steps
     write_page(
         "compare.html",
         path,
-        [_row(node, result.blamed) for node in result.nodes],
+        [_row(node, result, has_steps) for node in result.nodes],
         model=result.model,
         ok=result.ok,
         verdict=result.verdict,
@@ -28,9 +29,11 @@ def write_compare_page(result: Result, path: Path) -> None:
         result=result,
         cure_flag=f"--option {shlex.quote(result.cure.option)}" if result.cure else "",
         describe_error=_describe_error,
+        steps=_steps,
         plot=_plot(result),
         accumulated=accumulated,
         own=_points((node, node.own) for node in result.nodes),
+        from_reference=_points((node, node.reference) for node in result.nodes),
         blamed=next((node for node in result.nodes if node.name == result.blamed), None),
     )
 
@@ -67,7 +70,16 @@ def _points(errors: Iterable[tuple[NodeRow, Comparison | None]]) -> list[Point]:
     ]
 
 
-def _row(node: NodeRow, blamed: str | None) -> Row:
+def _sqnr(error: Comparison | None) -> Figure:
+    return Figure(_describe_error(error), _decibels(error)) if error else Figure("")
+
+
+def _steps(error: Comparison | None) -> Figure:
+    steps = max_steps(error)
+    return Figure("" if steps is None else describe_steps(steps), steps)
+
+
+def _row(node: NodeRow, result: Result, has_steps: bool) -> Row:
     errors = (node.accumulated, node.own)
     largest = node.accumulated.max_abs_error if node.accumulated else None
     reach = {True: ", spoils the outputs", False: ", harmless alone", None: ""}[node.reaches_outputs]
@@ -76,8 +88,10 @@ def _row(node: NodeRow, blamed: str | None) -> Row:
         node.op_type,
         Figure(str(node.depth), node.depth),
         node.placement.upper() + (f", in {node.fusion}" if node.fusion else ""),
-        *(Figure(_describe_error(error), _decibels(error)) if error else Figure("") for error in errors),
+        *map(_sqnr, errors),
+        *map(_steps, errors if has_steps else ()),
+        *map(_sqnr, [node.reference] if result.reference else ()),
         Figure("" if largest is None else f"{largest:.3g}", largest),
         f"{node.kind}{reach}" if node.kind else "",
     )
-    return Row(cells, "blamed" if node.name == blamed else "suspect" if node.kind else "")
+    return Row(cells, "blamed" if node.name == result.blamed else "suspect" if node.kind else "")
