@@ -32,6 +32,7 @@ using Half = _Float16;
 #endif
 
 constexpr double kLargestHalf = 65504;
+constexpr double kSmallestHalf = 0x1p-24;
 
 std::string_view format_as(ElementType type);
 

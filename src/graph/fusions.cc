@@ -54,6 +54,12 @@ double real_attribute(const Node& node, const std::string& name, double fallback
 }
 
 // x * HardSigmoid(x), or x * clip(x + 3, 0, 6) / 6
+Fusion mish() {
+  const Pattern x = any();
+  return {op("Mul", {x, op("Tanh", {op("Softplus", {x})})}),
+          [=](const Match& match) { return Node{.op_type = "Mish", .opset = 18, .inputs = {match.id(x)}}; }};
+}
+
 Fusion hard_swish() {
   const Pattern x = any(), gate = op("HardSigmoid", {x});
   const Pattern clipped = op("Clip", {op("Add", {x, scalar(3)}), scalar(0), scalar(6)});
@@ -134,8 +140,9 @@ Fusion scaled_integer_product(const std::string& op_type) {
 
 std::vector<Fusion> all_fusions() {
   std::vector<Fusion> fusions = norm_fusions();
-  fusions.insert(fusions.end(), {gelu_with_erf(), gelu_with_tanh(), hard_swish(), scaled_softmax(), guarded_softmax(),
-                                 scaled_integer_product("ConvInteger"), scaled_integer_product("MatMulInteger")});
+  fusions.insert(fusions.end(),
+                 {gelu_with_erf(), gelu_with_tanh(), hard_swish(), mish(), scaled_softmax(), guarded_softmax(),
+                  scaled_integer_product("ConvInteger"), scaled_integer_product("MatMulInteger")});
   return fusions;
 }
 

@@ -79,6 +79,26 @@ auto comparing(const std::string& op_type) {
   };
 }
 
+// An infinity, such as that of a mask, is the end of FP16's range by the time it is compared.
+void lower_equal(Lowering& op) {
+  for (const size_t index : {0, 1}) {
+    const std::optional<Constant> other = op.input(1 - index).constant();
+    const double number = other ? other->scalar().value_or(0) : 0;
+    if (!std::isinf(number) || op.input_type(index) != ElementType::float32) continue;
+    const Value x = op.input(index);
+    const char* test = number < 0 ? "ElementWiseLessEqual" : "ElementWiseGreaterEqual";
+    return op.output(0,
+                     reshape(predicate(test, {x, scalar(x, std::copysign(kLargestHalf, number))}), op.output_shape()));
+  }
+  comparing("ElementWiseEqual")(op);
+}
+
+void lower_binarizer(Lowering& op) {
+  const Value x = op.input(0);
+  require(is_float(x.type()), "it compares integers with a float");
+  op.output(0, select(x > op.real("threshold", 0), scalar(x, 1), scalar(x, 0)));
+}
+
 void lower_neg(Lowering& op) {
   const Value x = op.input(0);
   op.output(0, is_float(x.type()) ? elementwise("ElementWiseNeg", {x}) : 0 - x);
@@ -132,6 +152,8 @@ void lower_pow(Lowering& op) {
   op.output(0, power);
 }
 
+void lower_log(Lowering& op) { op.output(0, log(op.input(0))); }
+
 void lower_exp(Lowering& op) { op.output(0, exp(op.input(0))); }
 
 // For a and b that are not negative. Long division in base 2, in which every subtraction is exact.
@@ -154,7 +176,6 @@ void lower_mod(Lowering& op) {
   const bool truncates = op.flag("fmod");
   if (!is_float(a.type())) return op.output(0, truncates ? a - a / b * b : modulo(a, b));
 
-  constexpr double kSmallestHalf = 0x1p-24;
   const Value divisor = b.constant() ? tabulated(b, b.type(), [](double number) { return std::abs(number); }) : abs(b);
   const double least = divisor.constant() && divisor.size() > 0 ? std::ranges::min(divisor.constant()->numbers()) : 0;
   // A divisor that FP16 rounds would be off by that much for each time that it goes into the dividend.
@@ -213,7 +234,7 @@ Operators elementwise_operators() {
       {"Ceil", directly("ElementWiseCeil")},
       {"Clip", lower_clip},
       {"Div", lower_div},
-      {"Equal", comparing("ElementWiseEqual")},
+      {"Equal", lower_equal},
       {"Exp", lower_exp},
       {"Floor", directly("ElementWiseFloor")},
       {"Greater", comparing("ElementWiseGreater")},
@@ -222,7 +243,7 @@ Operators elementwise_operators() {
       {"IsNaN", lower_is_nan, "float16 only, or as the guard of a Softmax."},
       {"Less", comparing("ElementWiseLess")},
       {"LessOrEqual", comparing("ElementWiseLessEqual")},
-      {"Log", directly("ElementWiseLog")},
+      {"Log", lower_log},
       {"Max", extremum("ElementWiseMaximum")},
       {"Mean", lower_mean},
       {"Min", extremum("ElementWiseMinimum")},
@@ -240,6 +261,7 @@ Operators elementwise_operators() {
       {"Sum", lower_sum},
       {"Where", lower_where},
       {"Xor", directly("ElementWiseXor")},
+      {"ai.onnx.ml.Binarizer", lower_binarizer, "Floats only."},
       {"com.microsoft.BiasAdd", lower_sum},
   };
 }

@@ -89,13 +89,20 @@ void lower_one_hot(Lowering& op) {
   op.output(0, select(is_hot, slice(values, 0, 1, 2), slice(values, 0, 0, 1)));
 }
 
+void refuse_random(Lowering&) { refuse("it draws random numbers, and HTP gives the same ones in every run"); }
+
 }  // namespace
 
 Operators generator_operators() {
+  constexpr const char* kNever = "Always on the CPU: HTP gives the same numbers in every run.";
   return {
       {"ConstantOfShape", lower_constant_of_shape},
       {"EyeLike", lower_eye_like},
       {"OneHot", lower_one_hot},
+      {"RandomNormal", refuse_random, kNever},
+      {"RandomNormalLike", refuse_random, kNever},
+      {"RandomUniform", refuse_random, kNever},
+      {"RandomUniformLike", refuse_random, kNever},
       {"Range", lower_range, "Float bounds must be constant."},
       {"Shape", lower_shape},
       {"Size", lower_size},

@@ -61,7 +61,9 @@ class Lowering {
   // `value` is of output_type() or of the stored type.
   void output(size_t index, Value value);
 
-  Value constant(Constant data) { return builder_.constant(std::move(data)); }
+  Value constant(Constant data, std::optional<Encoding> encoding = std::nullopt) {
+    return builder_.constant(std::move(data), std::move(encoding));
+  }
   Value emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params = {}) {
     return builder_.emit(std::move(op_type), inputs, std::move(output), std::move(params));
   }

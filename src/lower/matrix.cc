@@ -110,6 +110,18 @@ void lower_fused_matmul(Lowering& op) {
   op.output(0, scaled_product(a, b, op.real("alpha", 1)));
 }
 
+// By the adjugate, of entries scaled to at most 1 so that the determinant cannot overflow.
+void lower_inverse(Lowering& op) {
+  const Value x = op.input(0);
+  require(x.rank() >= 2 && x.dim(-1) == 2 && x.dim(-2) == 2,
+          "it inverts {}, and FP16 is too coarse for more than 2 by 2", x.shape());
+  const Value rows = reshape(x, {x.size() / 4, 4}), largest = reduce("ReduceMax", abs(rows), {1}),
+              unit = rows / largest;
+  const auto entry = [&](int64_t index) { return slice(unit, 1, index, index + 1); };
+  const Value adjugate = concat({entry(3), entry(1) * -1, entry(2) * -1, entry(0)}, 1);
+  op.output(0, reshape(adjugate / (entry(0) * entry(3) - entry(1) * entry(2)) / largest, x.shape()));
+}
+
 }  // namespace
 
 Value matmul(Value a, Value b, const std::optional<Value>& bias) {
@@ -134,6 +146,7 @@ Operators matrix_operators() {
       {"MatMul", lower_matmul, kIntegerLimit},
       {"com.microsoft.FusedGemm", lower_fused_gemm, "The activations that RNN has."},
       {"com.microsoft.FusedMatMul", lower_fused_matmul},
+      {"com.microsoft.Inverse", lower_inverse, "2 by 2 only."},
   };
 }
 

@@ -16,7 +16,8 @@ NamedActivation NamedActivation::called(std::string name) {
       {"leakyrelu", {[](Value x, double a, double) { return select(x < 0, x * a, x); }, 0.01}},
       {"relu", {[](Value x, double, double) { return elementwise("Relu", {x}); }}},
       {"scaledtanh", {[](Value x, double a, double b) { return tanh(x * b) * a; }, 0, 0}},
-      {"sigmoid", {[](Value x, double, double) { return sigmoid(x); }}},
+      // HTP's Sigmoid is off by up to 0.004, which a gate would pile up from step to step.
+      {"sigmoid", {[](Value x, double, double) { return tanh(x * 0.5) * 0.5 + 0.5; }}},
       {"softplus", {[](Value x, double, double) { return softplus(x); }}},
       {"softsign", {[](Value x, double, double) { return x / (abs(x) + 1); }}},
       {"tanh", {[](Value x, double, double) { return tanh(x); }}},

@@ -42,13 +42,24 @@ Value pool_by_slices(Value image, const Window& window, bool is_max) {
 
 // An average counts the padding.
 Value pool(Value image, Window window, bool is_max) {
+  if (window.rank() == 3) {
+    // Each plane, and then along the depth.
+    const int64_t batch = image.dim(0), depth = image.dim(1), channels = image.dim(4);
+    const Value planes =
+        pool(reshape(image, {batch * depth, image.dim(2), image.dim(3), channels}), window.part(1, 3), is_max);
+    const int64_t area = planes.dim(1) * planes.dim(2);
+    const Window downwards = window.part(0, 1).followed_by(plain_window({area}, {area}, {1}));
+    return reshape(pool(reshape(planes, {batch, depth, area, channels}), downwards, is_max),
+                   image_result(image, window, channels).shape);
+  }
   // Windows that ceil_mode adds get more padding, so that HTP always rounds down.
   for (size_t axis = 0; axis < window.rank(); ++axis)
     window.pads_after[axis] += std::max<int64_t>(window.overhang(axis), 0);
   // With strides of 2, some oblong kernels crash the backend.
-  const bool is_native = window.rank() == 2 && all_equal(window.dilations, 1) &&
-                         (window.kernel[0] == window.kernel[1] || !all_equal(window.strides, 2));
-  if (!is_native || !has_usual_padding(window, is_max))
+  const bool is_native =
+      all_equal(window.dilations, 1) && (window.kernel[0] == window.kernel[1] || !all_equal(window.strides, 2));
+  // An average over one padded channel comes out as zero.
+  if (!is_native || !has_usual_padding(window, is_max) || (!is_max && image.dim(-1) == 1))
     image = pad_explicitly(image, window, is_max ? -kLargestHalf : 0);
   if (!is_native) return pool_by_slices(image, window, is_max);
 

@@ -4,8 +4,10 @@
 
 #include "base/weights.h"
 #include "lower/convolution.h"
+#include "lower/indexing.h"
 #include "lower/matrix.h"
 #include "lower/registry.h"
+#include "program/storage.h"
 
 namespace hexglass {
 namespace {
@@ -123,6 +125,46 @@ void lower_dynamic_quantize(Lowering& op) {
 }
 
 // Weights [N, blocks, bytes of a block] in 4 or 8 bits, with scales and zero points [N, blocks].
+void lower_gather_block_quantized(Lowering& op) {
+  Constant table = op.constant_input(0, "table");
+  const int64_t rank = std::ssize(table.shape()), bits = op.integer("bits", 4);
+  const int64_t axis = op.axis("gather_axis", 0, rank), blocked = op.axis("quantize_axis", 1, rank);
+  const Constant& scales = op.constant_input(2, "scales");
+  const bool is_bytes = op.input_type(0) == ElementType::uint8, is_packed = is_bytes && bits == 4;
+  require(bits == 4 || bits == 8, "its table has {} bits, and only 4 and 8 are implemented", bits);
+  // Bytes hold two values along the last axis, and its end is padded to a whole byte.
+  const auto widened_rows = [&](const Constant& packed, int64_t columns) {
+    Shape shape = packed.shape();
+    const int64_t padded = 2 * std::exchange(shape.back(), columns);
+    return unpacked(packed, {2 * packed.size() / padded, padded}, /*is_signed=*/false)
+        .leading_columns(columns)
+        .reshaped(shape);
+  };
+  if (is_packed) table = widened_rows(table, 2 * table.shape().back());
+  Constant zero_points = Constant::filled({table.type(), {}}, !is_bytes ? 0 : bits == 4 ? 8 : 128);
+  if (op.has_input(3)) zero_points = op.constant_input(3, "zero points");
+  if (op.has_input(3) && is_packed) zero_points = widened_rows(zero_points, scales.shape().back());
+  const auto weights = QuantizedWeights::from_onnx(table, scales, zero_points, blocked, op.integer("block_size", 128));
+
+  // Only the rows that are picked are made real, so the table stays at a byte to a value.
+  Shape blocks = table.shape();
+  const int64_t size = weights.block[blocked];
+  require(axis < blocked && blocks[blocked] % size == 0,
+          "its blocks lie along or before the axis that it indexes, or are uneven");
+  const Value indices = from_front(op.input(1), blocks[axis]);
+  const auto picked = [&](const Constant& from, int64_t inner) {
+    Shape shape = around_axis(from.shape(), axis);
+    const Value stored = op.constant(from.reshaped(shape), plain_storage(from.type(), {}).encoding);
+    const Value rows = gather(stored, 1, reshape(indices, {indices.size()}));
+    const int64_t after = element_count(blocks, blocked + 1, rank);
+    return reshape(convert(is_float(rows.type()) ? rows : widened(rows), op.output_type()),
+                   {rows.size() / inner / after, inner, after});
+  };
+  const Value steps = picked(table, size);
+  const Value zeros = op.has_input(3) ? picked(zero_points, 1) : scalar(steps, zero_points.numbers()[0]);
+  op.output(0, reshape((steps - zeros) * picked(scales, 1), op.output_shape()));
+}
+
 void lower_matmul_nbits(Lowering& op) {
   op.ignore({"accuracy_level"});
   const int64_t depth = op.integer("K", 0), columns = op.integer("N", 0), bits = op.integer("bits", 4),
@@ -195,6 +237,8 @@ Operators quantization_operators() {
       {"QLinearMatMul", lower_qlinear_matmul},
       {"QuantizeLinear", lower_quantize, kSixteenBits},
       {"com.microsoft.DequantizeLinear", lower_dequantize, "4-bit input must be constant."},
+      {"com.microsoft.GatherBlockQuantized", lower_gather_block_quantized,
+       "A constant table of 4 or 8 bits, with whole blocks along a later axis."},
       {"com.microsoft.MatMulNBits", lower_matmul_nbits, "Constant weights of 4 or 8 bits; no g_idx."},
       {"com.microsoft.QGemm", lower_qgemm, "alpha must be 1."},
       {"com.microsoft.QLinearAdd", qlinear_binary("ElementWiseAdd")},

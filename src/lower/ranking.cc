@@ -41,16 +41,6 @@ Value largest_values(Value rows, int64_t count) {
                                   {{"k", unsigned_param(count)}, {"largest", true}})[0];
 }
 
-// The positions of the `count` elements of the highest class in each row, and within a class the earliest first.
-// Classes are below `classes`. Each key holds its own position, and no two are equal.
-Value best_positions(Value class_of_each, int64_t classes, int64_t count) {
-  const int64_t extent = class_of_each.dim(1);
-  require(classes * extent <= 1 << 24, "its axis of {} elements is too long for HTP to order exactly", extent);
-  const auto size = static_cast<double>(extent);
-  const Value from_end = size - 1 - positions(class_of_each.builder(), {extent}, 0);
-  return size - 1 - modulo(largest_values(class_of_each * size + from_end, count), size);
-}
-
 // Compares each element with every other of its row.
 Value top_by_comparison(Value rows, int64_t count) {
   const int64_t extent = rows.dim(1);
@@ -89,6 +79,15 @@ void lower_top_k(Lowering& op) {
 }
 
 }  // namespace
+
+// Each key holds its own position, and no two are equal.
+Value best_positions(Value class_of_each, int64_t classes, int64_t count) {
+  const int64_t extent = class_of_each.dim(1);
+  require(classes * extent <= 1 << 24, "its axis of {} elements is too long for HTP to order exactly", extent);
+  const auto size = static_cast<double>(extent);
+  const Value from_end = size - 1 - positions(class_of_each.builder(), {extent}, 0);
+  return size - 1 - modulo(largest_values(class_of_each * size + from_end, count), size);
+}
 
 Value arg_max(Value x, int64_t axis) {
   // HTP's own compares integers as float32, and takes any of equal values from an axis that it has to cut up.

@@ -32,6 +32,7 @@ const std::map<std::string, Operator>& all_operators() {
              cumulative_operators(),
              einsum_operators(),
              elementwise_operators(),
+             filtering_operators(),
              generator_operators(),
              indexing_operators(),
              integer_product_operators(),

@@ -30,6 +30,7 @@ Operators convolution_operators();
 Operators cumulative_operators();
 Operators einsum_operators();
 Operators elementwise_operators();
+Operators filtering_operators();
 Operators generator_operators();
 Operators indexing_operators();
 Operators integer_product_operators();

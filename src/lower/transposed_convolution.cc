@@ -12,9 +12,34 @@ int64_t uncropped_size(const Window& window, size_t axis) {
   return (window.input[axis] - 1) * window.strides[axis] + window.reach(axis);
 }
 
+// Weights of [taps, 1, kernel...] that put channel i at the kernel's element i.
+Value placing_weights(Value like, Shape kernel) {
+  constexpr int64_t kMostTaps = 1024;
+  const int64_t taps = element_count(kernel);
+  require(taps <= kMostTaps, "its blocks have {} elements, and the limit is {}", taps, kMostTaps);
+  std::vector<double> identity(taps * taps);
+  for (int64_t tap = 0; tap < taps; ++tap) identity[tap * taps + tap] = 1;
+  kernel.insert(kernel.begin(), {taps, 1});
+  return like.builder().constant(Constant::of({like.type(), kernel}, identity));
+}
+
 // `weights` are [C, M / groups, kernel...]. The window's output and leading pads say which part is wanted.
 Value spread(Value x, Value weights, const std::optional<Value>& bias, Window window, int64_t groups) {
-  require(window.rank() < 3, "it has 3 spatial axes");
+  if (window.rank() == 3) {
+    // Each plane gives one plane for every tap in depth, and those are then added up in their places.
+    const int64_t batch = x.dim(0), depth = x.dim(2), taps = window.kernel[0], filters = weights.dim(1) * groups;
+    const int64_t area = window.output[1] * window.output[2];
+    const Value planes =
+        spread(reshape(move_axis(x, 2, 1), {batch * depth, x.dim(1), x.dim(3), x.dim(4)}),
+               reshape(weights, {weights.dim(0), weights.dim(1) * taps, weights.dim(3), weights.dim(4)}), std::nullopt,
+               window.part(1, 3), groups);
+    const Value stacks = reshape(move_axis(reshape(planes, {batch, depth, filters * taps, area}), 1, 2),
+                                 {batch * filters, taps, depth, area});
+    const Window downwards = window.part(0, 1).followed_by(plain_window({area}, {area}, {1}));
+    const Value y = reshape(spread(stacks, placing_weights(x, {taps, 1}), std::nullopt, downwards, 1),
+                            {batch, filters, window.output[0], window.output[1], window.output[2]});
+    return bias ? y + reshape(*bias, {filters, 1, 1, 1}) : y;
+  }
   const Window wanted = window = with_height(window);
   const int64_t rank = std::ssize(window.kernel);
   Shape shape = window.kernel;
@@ -72,7 +97,6 @@ void lower_conv_transpose(Lowering& op) {
 
 // Each channel is an image of its own, and each element of a block is a channel that lands on its place in the block.
 void lower_col2im(Lowering& op) {
-  constexpr int64_t kLargestBlock = 1024;
   const Value columns = op.input(0);
   const Shape image = op.constant_input(1, "image shape").integers();
   Window window = read_steps_and_pads(op, image, image, op.constant_input(2, "block shape").integers());
@@ -81,16 +105,10 @@ void lower_col2im(Lowering& op) {
     require(padded >= window.reach(axis), "its blocks are larger than its image");
     window.input[axis] = (padded - window.reach(axis)) / window.strides[axis] + 1;
   }
-  const int64_t taps = element_count(window.kernel);
-  require(taps <= kLargestBlock, "its blocks have {} elements, and the limit is {}", taps, kLargestBlock);
   require(is_float(columns.type()), "it adds up integers, and HTP's convolutions take only floats");
-
-  std::vector<double> identity(taps * taps);
-  for (int64_t tap = 0; tap < taps; ++tap) identity[tap * taps + tap] = 1;
-  Shape weights = window.kernel, blocks = window.input;
-  weights.insert(weights.begin(), {taps, 1});
-  blocks.insert(blocks.begin(), {columns.dim(0) * columns.dim(1) / taps, taps});
-  const Value places = op.constant(Constant::of({columns.type(), weights}, identity));
+  const Value places = placing_weights(columns, window.kernel);
+  Shape blocks = window.input;
+  blocks.insert(blocks.begin(), {columns.dim(0) * columns.dim(1) / places.dim(0), places.dim(0)});
   op.output(0, reshape(spread(reshape(columns, blocks), places, std::nullopt, window, 1), op.output_shape()));
 }
 

@@ -1,9 +1,28 @@
 #include "lower/window.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace hexglass {
+namespace {
+
+constexpr std::array kLists = {&Window::input,     &Window::output,      &Window::kernel,    &Window::strides,
+                               &Window::dilations, &Window::pads_before, &Window::pads_after};
+
+}  // namespace
+
+Window Window::part(int64_t begin, int64_t end) const {
+  Window result;
+  for (const auto list : kLists) (result.*list).assign((this->*list).begin() + begin, (this->*list).begin() + end);
+  return result;
+}
+
+Window Window::followed_by(const Window& other) const {
+  Window result = *this;
+  for (const auto list : kLists) std::ranges::copy(other.*list, std::back_inserter(result.*list));
+  return result;
+}
 
 Shape spatial(const Shape& shape) {
   require(shape.size() > 2, "it works on the shape {}, which has no spatial axes", shape);
@@ -37,13 +56,8 @@ Window read_steps_and_pads(Lowering& op, const Shape& input, const Shape& output
   return window;
 }
 
-Window with_height(Window window) {
-  if (window.rank() > 1) return window;
-  for (Shape* list : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations}) {
-    list->insert(list->begin(), 1);
-  }
-  for (Shape* list : {&window.pads_before, &window.pads_after}) list->insert(list->begin(), 0);
-  return window;
+Window with_height(const Window& window) {
+  return window.rank() > 1 ? window : plain_window({1}, {1}, {1}).followed_by(window);
 }
 
 Window read_window(Lowering& op, Value x, const Shape& kernel) {

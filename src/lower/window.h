@@ -9,6 +9,10 @@ namespace hexglass {
 struct Window {
   Shape input, output, kernel, strides, dilations, pads_before, pads_after;
 
+  // The axes from `begin` up to `end`.
+  Window part(int64_t begin, int64_t end) const;
+  Window followed_by(const Window& other) const;
+
   size_t rank() const { return kernel.size(); }
   // How many input elements the window covers along an axis, gaps included.
   int64_t reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
@@ -27,7 +31,7 @@ Window plain_window(const Shape& input, const Shape& output, const Shape& kernel
 // Reads strides, dilations and pads, and leaves a 1-D window as it is.
 Window read_steps_and_pads(Lowering& op, const Shape& input, const Shape& output, const Shape& kernel);
 // Adds the height of 1 to a 1-D window.
-Window with_height(Window window);
+Window with_height(const Window& window);
 // The window of a convolution or pool over `x`, with auto_pad.
 Window read_window(Lowering& op, Value x, const Shape& kernel);
 

@@ -36,6 +36,7 @@ Shape broadcast_all(const std::vector<Value>& operands) {
 
 Value broadcasting(const std::string& op_type, std::vector<Value> operands, ElementType type, const Params& params) {
   const Shape shape = broadcast_all(operands);
+  if (element_count(shape) == 0) return operands[0].builder().constant(Constant::filled({type, shape}, 0));
   if (std::ssize(shape) > kMaxRank) {
     std::vector<Shape> shapes;
     for (const Value& operand : operands) shapes.push_back(padded_to_rank(operand.shape(), std::ssize(shape)));
@@ -120,7 +121,8 @@ Value abs(Value x) { return elementwise("ElementWiseAbs", {x}); }
 
 Value sqrt(Value x) { return elementwise("ElementWiseSquareRoot", {x}); }
 
-Value log(Value x) { return elementwise("ElementWiseLog", {x}); }
+// HTP makes -7.6 of zero, which is more than it makes of any small number.
+Value log(Value x) { return elementwise("ElementWiseLog", {maximum(x, scalar(x, kSmallestHalf))}); }
 
 // Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
 Value exp(Value x) { return elementwise("ElementWiseExp", {clip(x, -20, 12)}); }

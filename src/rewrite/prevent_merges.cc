@@ -51,11 +51,11 @@ bool would_lose_broadcast(const Op& op, Value x, Value previous) {
          x.made_by("Reshape") != nullptr && previous.made_by("Reshape") != nullptr && x.shape() != previous.shape();
 }
 
-// The compiler has no int32 Concat for the form in which it would leave a slice of a reshaped tensor.
+// The compiler leaves a reshaped list outside on-chip memory, where it has no int32 Concat.
 bool would_not_compile(const Op& op, Value x) {
-  const Op* cut = x.made_by("StridedSlice");
-  return op.type == "Concat" && x.type() == ElementType::int32 && cut != nullptr &&
-         x.builder().value(cut->inputs[0]).made_by("Reshape") != nullptr;
+  const Op* reshaping = x.made_by("Reshape");
+  return op.type == "Concat" && x.type() == ElementType::int32 && reshaping != nullptr &&
+         x.builder().value(reshaping->inputs[0]).rank() == 1;
 }
 
 }  // namespace

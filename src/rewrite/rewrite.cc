@@ -8,6 +8,7 @@ void rewrite(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
+  sum_constants_in_halves(program, accepts);
   check_indices(program, accepts);
   prevent_merges(program, accepts);
   keep_weights_quantized(program, accepts);

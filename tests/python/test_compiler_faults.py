@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import check_node, integers, model, normal
+from graphs import check_node, integers, model, normal, one_node, with_shapes
 
 
 @pytest.mark.parametrize("between", ["Identity", "Relu"])
@@ -44,3 +44,33 @@ def test_a_clamp_after_a_quantised_convolution_whose_output_has_a_wider_range(np
     constants = {"scale": np.float32(0.1), "middle": np.uint8(128), "stored": np.full((1, 1, 1, 1), 138, np.uint8)}
     bounds = {"low": np.float32(0), "high": np.float32(6)} if "Clip" in clamp else {}
     npu.assert_matches_cpu(model(graph, **constants, **bounds), {"x": [[[[3, 120], [140, 250]]]]})
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1)])
+def test_a_padded_average_of_one_channel(npu, kernel, stride):
+    check_node(
+        npu,
+        "AveragePool",
+        [normal(1, 1, 5, 5)],
+        kernel_shape=[kernel] * 2,
+        strides=[stride] * 2,
+        pads=[kernel // 2] * 4,
+    )
+
+
+def test_a_mask_of_minus_infinity_is_still_equal_to_that(npu):
+    graph = """g (bool[2, 2] sees, float[2, 2] x) => (bool[2, 1] blind) {
+        mask = Where(sees, zero, lowest)  s = Add(x, mask)  top = ReduceMax(s, one)  blind = Equal(top, lowest) }"""
+    constants = {"zero": np.float32(0), "lowest": np.float32(-np.inf), "one": [1]}
+    npu.assert_matches_cpu(model(graph, **constants), {"sees": [[True, False], [False, False]], "x": normal(2, 2)})
+
+
+def test_a_long_sum_of_constants_in_the_body_of_a_function(npu):
+    inputs = [np.abs(normal(6000, 2)), integers(6000, low=0, high=2), np.float32([0.3, 0.9])]
+    graph, feed = one_node("NegativeLogLikelihoodLoss", inputs, constants=[1, 2])
+    npu.assert_matches_cpu(with_shapes(graph, ()), feed)
+
+
+def test_the_logarithm_of_zero_is_the_lowest(npu):
+    [y] = npu.session(model("g (float[2] x) => (float[2] y) { y = Log(x) }")).run(None, {"x": np.float32([0, 1e-6])})
+    np.testing.assert_allclose(y, np.log([2**-24, 1e-6]), rtol=0.01)

@@ -160,3 +160,9 @@ def test_only_the_ends_of_a_convolutional_block_transpose(npu, size):
     weights = {"w": normal(4, 4, *kernel, scale=0.3), "gate": normal(4, 4, *ones), "mix": normal(4, 8, *ones)}
     op_types = npu.assert_matches_cpu(model(graph, slope=normal(4, *ones), **weights)).op_types
     assert [position for position, op_type in enumerate(op_types) if op_type == "Transpose"] == [0, len(op_types) - 1]
+
+
+def test_mish_spelled_out(npu):
+    graph = model("g (float[2000] x) => (float[2000] y) { s = Softplus(x)  t = Tanh(s)  y = Mul(t, x) }")
+    result = npu.assert_matches_cpu(graph, {"x": np.linspace(-10, 10, 2000)})
+    assert {node["fusion"]["op_type"] for node in result.report["nodes"]} == {"Mish"}

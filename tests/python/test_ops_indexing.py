@@ -5,6 +5,7 @@ import pytest
 from graphs import check_node, integers, model, normal, one_node
 from hypothesis import given
 from hypothesis import strategies as st
+from qdq import typed
 
 shapes = st.lists(st.integers(1, 4), min_size=1, max_size=5)
 types = st.sampled_from([np.float32, np.int64, np.int32, np.uint8, np.bool_])
@@ -141,3 +142,37 @@ def test_a_shape_from_run_time_is_held_against_the_declared_one(npu):
     npu.assert_matches_cpu(graph, {"x": normal(2, 3, 4), "shape": np.array([0, -1])})
     with pytest.raises(Exception, match="contradicts a shape"):
         npu.session(graph).run(None, {"x": normal(2, 3, 4), "shape": np.array([-1, 4])})
+
+
+def test_non_zero_and_compress_with_declared_sizes(npu):
+    graph = model("""g (float[2, 3] x, bool[3] keep) => (int64[2, 3] at, float[2, 2] kept) {
+        at = NonZero(x)  kept = Compress<axis=1>(x, keep) }""")
+    feed = {"x": np.float32([[0, 0.5, 0], [-3, 0, 7]]), "keep": np.array([True, False, True])}
+    npu.assert_matches_cpu(graph, feed)
+    with pytest.raises(Exception, match="contradicts a shape"):
+        npu.session(graph).run(None, feed | {"x": np.ones((2, 3), "f")})
+
+
+@given(seed=st.integers(0, 1000), is_centred=st.integers(0, 1), most=st.integers(1, 9))
+def test_non_max_suppression(npu, seed, is_centred, most):
+    scores = np.random.default_rng(seed).permutation(32).reshape(2, 2, 8).astype("f") / 32
+    inputs = [
+        integers(2, 8, 4, low=1, high=9, seed=seed, dtype="f"),
+        scores,
+        [most],
+        np.float32([0.31]),
+        np.float32([0.1]),
+    ]
+    graph, feed = one_node("NonMaxSuppression", inputs, constants=[2, 3, 4], center_point_box=is_centred)
+    npu.assert_matches_cpu(typed(graph, feed), feed)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_gather_from_a_block_quantised_table(npu, bits, has_zero_points):
+    table = integers(10, 48 * bits // 8, low=0, high=256, dtype=np.uint8)
+    zero_points = integers(10, 3 if bits == 8 else 2, low=0, high=256, dtype=np.uint8) if has_zero_points else None
+    inputs = [table, np.array([[9, -2], [0, 3]]), normal(10, 3, scale=0.1), zero_points]
+    check_node(
+        npu, "GatherBlockQuantized", inputs, constants=[0, 2, 3], domain="com.microsoft", bits=bits, block_size=16
+    )

@@ -130,3 +130,8 @@ def test_products_with_quantised_weights(npu, dtype, columns, is_constant):
     check_node(npu, "DynamicQuantizeMatMul", [x.astype("f") / 64 - 2, weights, scales, zero, bias], **node)
     inputs = [x, weights, np.float32(1 / 64), scales, np.uint8(128), zero, bias]
     check_node(npu, "MatMulIntegerToFloat", inputs, **node)
+
+
+def test_inverse(npu):
+    matrices = np.float32([[[4, 7], [2, 6]], [[300, -20], [50, 400]], [[0, 0.01], [0.02, 0]]])
+    check_node(npu, "Inverse", [matrices], domain="com.microsoft")

@@ -11,7 +11,7 @@ def numbers(count, low, high):
     return st.lists(st.integers(low, high), min_size=count, max_size=count)
 
 
-@given(rank=st.integers(1, 2), groups=st.sampled_from([1, 2, 4]), has_bias=st.booleans(), data=st.data())
+@given(rank=st.integers(1, 3), groups=st.sampled_from([1, 2, 4]), has_bias=st.booleans(), data=st.data())
 def test_conv_transpose(npu, rank, groups, has_bias, data):
     kernel, strides = data.draw(numbers(rank, 1, 3)), data.draw(numbers(rank, 1, 3))
     attributes = {
@@ -46,11 +46,11 @@ def test_one_weight_in_a_conv_and_a_conv_transpose(npu):
     npu.assert_matches_cpu(model(graph, w=normal(3, 3, 3, 3, scale=0.3)))
 
 
-@given(rank=st.integers(1, 2), data=st.data())
+@given(rank=st.integers(1, 3), data=st.data())
 def test_col2im(npu, rank, data):
     block, strides, dilations = (np.array(data.draw(numbers(rank, 1, 2))) for _ in range(3))
-    # ONNX Runtime's CPU provider misplaces dilated blocks of one axis.
-    dilations = dilations if rank > 1 else np.array([1])
+    # ONNX Runtime's CPU provider misplaces dilated blocks unless they have two axes.
+    dilations = dilations if rank == 2 else np.ones(rank, int)
     image, pads = np.array([5, 4, 3][:rank]), np.array(data.draw(numbers(2 * rank, 0, 1)))
     blocks = (image + pads[:rank] + pads[rank:] - dilations * (block - 1) - 1) // strides + 1
     inputs = [normal(2, 2 * block.prod(), blocks.prod()), image, block]
