@@ -12,7 +12,7 @@ from bench.models import MODELS
 
 _COLUMNS = (
     *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", "Estimated cycles", "Unpriced ops"),
-    *("Creation, CPU s", "Peak MiB", "SQNR dB"),
+    *("Creation, CPU s", "Peak MiB", "Cosine", "SQNR dB"),
 )
 
 
@@ -35,12 +35,13 @@ def _print_model(model: str, results: dict[str, Figures]) -> None:
             _shown(figures.unpriced_ops, "d"),
             f"{figures.creation_cpu_seconds:.2f}",
             f"{figures.peak_mib:.0f}",
+            _shown(figures.cosine, ".4f"),
             _shown(figures.sqnr_db, ".1f") + ("" if figures.agrees else " (wrong)"),
         )
     ours, theirs = results[HEXGLASS], results[INCUMBENT]
     cycles = ours.cycles / theirs.cycles if ours.cycles and theirs.cycles else None
     seconds, memory = ours.creation_cpu_seconds / theirs.creation_cpu_seconds, ours.peak_mib / theirs.peak_mib
-    _print_row(model, "ratio", "", "", _shown(cycles, ".2f"), "", f"{seconds:.2f}", f"{memory:.2f}", "")
+    _print_row(model, "ratio", "", "", _shown(cycles, ".2f"), "", f"{seconds:.2f}", f"{memory:.2f}", "", "")
 
 
 def main(

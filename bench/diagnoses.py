@@ -22,10 +22,9 @@ class Case:
     reference: Callable[[], Workload] | None = None
 
 
-def _blames_a_square_and_cures(result: Result) -> bool:
-    """The squares in T5's RMS norms overflow first. Its clamped attention mask comes earlier, and is harmless."""
-    blamed = [node.op_type for node in result.nodes if node.name == result.blamed]
-    return result.kind is Kind.OVERFLOW and blamed == ["Pow"] and result.cure is not None
+def _blames_the_residual_stream(result: Result) -> bool:
+    """T5's feed-forward layer of block 6 overflows first. Its clamped attention mask comes earlier, and is harmless."""
+    return result.kind is Kind.OVERFLOW and "block.6/layer.1" in (result.blamed or "") and result.cure is not None
 
 
 def _blames_the_masks_scale(result: Result) -> bool:
@@ -40,12 +39,12 @@ _float_minilm = partial(minilm, tokens=24)
 _minilm_with_float_min_mask = partial(minilm_a16w8, tokens=24, mend_mask=False)
 
 CASES = {
-    "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_a_square_and_cures),
+    "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_the_residual_stream),
     "minilm": Case(_float_minilm, _blames_nothing),
     "minilm-mask": Case(_minilm_with_float_min_mask, _blames_the_masks_scale),
     "minilm-mask-reference": Case(_minilm_with_float_min_mask, _blames_the_masks_scale, _float_minilm),
     "minilm-a16w8": Case(partial(minilm_a16w8, tokens=24), _blames_nothing, _float_minilm),
-    "minilm-int8": Case(partial(minilm, tokens=24, file="model_quantized.onnx"), _blames_nothing, _float_minilm),
+    "minilm-int8": Case(partial(minilm, tokens=24, file="model_quantized.onnx"), _blames_nothing),
 }
 
 

@@ -30,6 +30,7 @@ class Figures:
     peak_mib: float
     sqnr_db: float | None
     """Of the worst float output."""
+    cosine: float | None
     agrees: bool
 
 
@@ -64,6 +65,7 @@ def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, f
         creation_cpu_seconds=min(timing["creation_cpu_seconds"] for timing in timings),
         peak_mib=min(timing["peak_mib"] for timing in timings),
         sqnr_db=min((output.sqnr_db for output in comparisons if output.sqnr_db is not None), default=None),
+        cosine=min((output.cosine for output in comparisons if output.cosine is not None), default=None),
         agrees=all(output.agrees for output in comparisons),
     )
 

@@ -36,6 +36,26 @@ bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
   });
 }
 
+// Whether the nodes make short lists out of short lists of int64 from other nodes, as the arithmetic after a Shape
+// does.
+bool only_computes_sizes(const Graph& graph, const std::vector<NodeId>& nodes) {
+  constexpr int64_t kLongestShape = 8;
+  const auto is_short = [&](ValueId id) {
+    return id == kAbsent ||
+           (graph.values[id].is_static() && element_count(graph.values[id].shape.value()) <= kLongestShape);
+  };
+  const auto holds_sizes = [&](ValueId id) {
+    if (id == kAbsent) return true;
+    const GraphValue& value = graph.values[id];
+    return value.constant || std::ranges::binary_search(nodes, value.producer) ||
+           (value.producer != kAbsent && value.type == ElementType::int64 && is_short(id));
+  };
+  return std::ranges::all_of(nodes, [&](NodeId node) {
+    return std::ranges::all_of(graph.nodes[node].inputs, holds_sizes) &&
+           std::ranges::all_of(graph.nodes[node].outputs, is_short);
+  });
+}
+
 }  // namespace
 
 std::set<std::string> escaping_values(const Graph& graph, const std::vector<NodeId>& nodes) {
@@ -114,8 +134,13 @@ std::optional<Refusal> Placement::why_not_worthwhile(const Candidates& piece) co
       return only_moves_data(op) || op.type == "Quantize" || op.type == "Dequantize";
     });
   };
-  if (allows_cpu_fallback_ && std::ranges::all_of(piece, moves_data) && borders_other_nodes(graph_, nodes_of(piece))) {
+  const std::vector<NodeId> nodes = nodes_of(piece);
+  if (!allows_cpu_fallback_ || !borders_other_nodes(graph_, nodes)) return std::nullopt;
+  if (std::ranges::all_of(piece, moves_data)) {
     return Refusal{Cause::island, "it only moves data to or from a node that is on the CPU"};
+  }
+  if (only_computes_sizes(graph_, nodes)) {
+    return Refusal{Cause::island, "it only works out a few sizes for nodes that are on the CPU"};
   }
   return std::nullopt;
 }

@@ -66,6 +66,13 @@ def test_an_island_that_only_moves_data_stays_with_its_neighbours(npu):
     assert causes(npu.report)["t"] == "island"
 
 
+def test_arithmetic_on_a_size_that_depends_on_data_stays_on_the_cpu(npu):
+    graph = """g (float[8] x) => (int64[2] y) {
+        r = Relu(x)  at = NonZero(r)  size = Shape(at)  y = Mul(size, size) }"""
+    result = npu.assert_matches_cpu(model(graph), on_cpu=["at", "size", "y"])
+    assert result.report["nodes"][-1]["cause"] == "island"
+
+
 def test_chains_that_cross_through_the_cpu_make_no_cycle(npu):
     graph = """g (float[2,2] x, float[2,2] v) => (float[2,2] y, float[2,2] z) {
         a = Tanh(x)  b = Sigmoid(v)  c = Det(a)  d = Det(b)  y = Add(a, d)  z = Add(b, c) }"""
