@@ -1,6 +1,7 @@
 """Judges quantised values by the numbers that they stand for, and counts their errors in quantisation steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,18 +45,18 @@ class Yardstick:
         if not is_quantised or (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
             return compare(name, actual, expected, min_sqnr)
         ours, cpu = (self.real(name, side).astype(np.float64) for side in (actual, expected))
-        figures = vars(compare(name, ours, cpu, min_sqnr)) | {"tensor": describe_tensor(expected.dtype, expected.shape)}
+        plain = replace(compare(name, ours, cpu, min_sqnr), tensor=describe_tensor(expected.dtype, expected.shape))
         with np.errstate(all="ignore"):
             if step is not None:
                 steps = np.abs(ours - cpu) / step
             elif name in self.encodings:
                 steps = np.rint(np.abs((ours - cpu) / self.encodings[name].steps(cpu.ndim)))
             else:
-                return Comparison(**figures)
+                return plain
         largest = float(np.max(steps, initial=0))
         if not np.isfinite(largest):
-            return Comparison(**figures)
-        return StepComparison(**figures | ({"fault": None} if largest <= 1 else {}), max_steps=largest)
+            return plain
+        return StepComparison(**vars(replace(plain, fault=None) if largest <= 1 else plain), max_steps=largest)
 
     def _dynamic_steps(self, unit: Unit, cpu_values: Sample) -> Sample:
         """A dynamically quantised op rounds its input, so its step is what one step there does to its results."""
