@@ -1,5 +1,8 @@
 PYTHON ?= python3
 ORT_OLDEST := 1.24.4
+DIST := dist
+# The tests take an unoptimised build, which is quicker to make.
+ARM64_TYPE := Release
 
 BIN := $(CURDIR)/.venv/bin
 VENV := .venv/installed
@@ -13,7 +16,7 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build plugin quick docs demo test lint format bench wheel venv compiler git chromium clang-tools
+.PHONY: build plugin quick docs demo test lint format bench wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -36,10 +39,15 @@ docs: build/quick/build.ninja
 demo: plugin
 	$(BIN)/python examples/sentence_similarity.py
 
-test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest | git chromium
+test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest build/arm64-packages | git chromium
 	$(BIN)/cmake --build build/address
 	$(BIN)/cmake --build build/thread
 	$(BIN)/ctest --test-dir build/release --output-on-failure
+	rm -rf build/arm64-wheel
+	$(MAKE) arm64-wheel DIST=build/arm64-wheel ARM64_TYPE=None
+	$(BIN)/cmake build/arm64 -DHEXGLASS_TESTS=ON
+	$(BIN)/cmake --build build/arm64 --target unit_tests
+	$(BIN)/ctest --test-dir build/arm64 --output-on-failure --tests-regex unit_tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: build/address/build.ninja | git clang-tools
@@ -58,7 +66,12 @@ bench: plugin
 	$(BIN)/python -m bench $(MODELS)
 
 wheel: $(VENV) | compiler
-	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+	$(BIN)/pip wheel --no-deps --wheel-dir $(DIST) .
+
+arm64-wheel: $(VENV) | cross-compiler
+	_PYTHON_HOST_PLATFORM=linux-aarch64 $(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir $(DIST) . \
+	  -C build-dir=build/arm64 -C cmake.build-type=$(ARM64_TYPE) -C cmake.define.HEXGLASS_TESTS=OFF \
+	  -C cmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/arm64.cmake
 
 venv: $(VENV)
 
@@ -80,6 +93,13 @@ build/quick/build.ninja: | $(VENV) compiler
 
 build/ort-oldest: | $(VENV)
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==$(ORT_OLDEST)
+
+build/arm64-packages: | $(VENV)
+	$(BIN)/pip install --quiet --no-deps --target $@ --only-binary :all: --platform manylinux_2_28_aarch64 \
+	  --platform manylinux_2_34_aarch64 onnxruntime onnxruntime-qnn
+
+cross-compiler:
+	$(call need,(command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64),g++-aarch64-linux-gnu qemu-user)
 
 compiler:
 	$(call need,command -v $(CXX),g++)

@@ -37,16 +37,16 @@ class Figures:
 def measure(workload: Workload, repeats: int) -> dict[str, Figures]:
     with tempfile.TemporaryDirectory(prefix="hexglass-bench-") as scratch:
         folder = Path(scratch)
-        _save(workload, folder)
+        save_workload(workload, folder)
         timings: dict[str, list[dict[str, Any]]] = {HEXGLASS: [], INCUMBENT: []}
         # They take turns, so that a change in the machine's load falls on both.
         for _ in range(repeats):
             for provider, runs in timings.items():
-                runs.append(_run_worker("time", provider, folder))
+                runs.append(run_worker("time", provider, folder))
         return {provider: _figures(provider, runs, workload, folder) for provider, runs in timings.items()}
 
 
-def _save(workload: Workload, folder: Path) -> None:
+def save_workload(workload: Workload, folder: Path) -> None:
     proto = onnx.ModelProto()
     proto.CopyFrom(workload.model.proto)
     onnx.load_external_data_for_model(proto, str(workload.model.folder))
@@ -55,7 +55,7 @@ def _save(workload: Workload, folder: Path) -> None:
 
 
 def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, folder: Path) -> Figures:
-    inspected = _run_worker("inspect", provider, folder)
+    inspected = run_worker("inspect", provider, folder)
     expected = CpuSession(workload.model).run(workload.samples[0])
     with np.load(folder / "outputs.npz") as outputs:
         actual = dict(zip(expected, outputs.values(), strict=True))
@@ -70,7 +70,7 @@ def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, f
     )
 
 
-def _run_worker(kind: str, provider: str, folder: Path) -> dict[str, Any]:
+def run_worker(kind: str, provider: str, folder: Path) -> dict[str, Any]:
     with progress(f"{provider}: {kind}"):
         command = [sys.executable, str(Path(__file__).with_name("worker.py")), kind, provider, str(folder)]
         worker = subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -1,4 +1,4 @@
-"""One measurement, in a process of its own: worker.py time|inspect PROVIDER_MODULE FOLDER
+"""One measurement, in a process of its own: worker.py KIND PROVIDER_MODULE FOLDER
 
 FOLDER holds model.onnx and inputs.npz, and receives result.json. Nothing is imported that a provider does not need,
 since it would count as that provider's memory.
@@ -10,6 +10,7 @@ import json
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,25 +22,33 @@ _ESTIMATED_CHIP = "77"
 
 
 def create_session(
-    provider: str, folder: Path, options: ort.SessionOptions, provider_options: dict[str, str]
+    provider: str, model: Path, options: ort.SessionOptions, provider_options: dict[str, str]
 ) -> ort.InferenceSession:
     module = importlib.import_module(provider)
     ort.register_execution_provider_library(module.get_ep_name(), module.get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == module.get_ep_name()]
     options.intra_op_num_threads = 1
     options.add_provider_for_devices(devices, {"backend_path": module.get_qnn_htp_path(), **provider_options})
-    return ort.InferenceSession(folder / "model.onnx", options, enable_fallback=0)
+    return ort.InferenceSession(model, options, enable_fallback=0)
 
 
-def time_creation(provider: str, folder: Path) -> dict[str, float | None]:
+def time_creation(provider: str, model: Path, **provider_options: str) -> dict[str, float | None]:
     importlib.import_module(provider)
     start = time.process_time()
-    session = create_session(provider, folder, ort.SessionOptions(), {"soc_model": _TIMED_CHIP})
+    session = create_session(provider, model, ort.SessionOptions(), {"soc_model": _TIMED_CHIP, **provider_options})
     seconds = time.process_time() - start
     del session
     # getrusage would give the parent's peak if that is higher, because it survives exec.
     (peak_kib,) = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
     return {"creation_cpu_seconds": seconds, "peak_mib": int(peak_kib) / 1024}
+
+
+def precompile(provider: str, folder: Path) -> dict[str, float | None]:
+    options = ort.SessionOptions()
+    options.add_session_config_entry("ep.context_enable", "1")
+    options.add_session_config_entry("ep.context_file_path", str(folder / f"{provider}.onnx"))
+    create_session(provider, folder / "model.onnx", options, {"soc_model": _TIMED_CHIP})
+    return {}
 
 
 def inspect(provider: str, folder: Path) -> dict[str, float | None]:
@@ -48,13 +57,15 @@ def inspect(provider: str, folder: Path) -> dict[str, float | None]:
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if provider == "hexglass":
         path = folder / "report.json"
-        session = create_session(provider, folder, options, {"soc_model": _ESTIMATED_CHIP, "report_path": str(path)})
+        session = create_session(
+            provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, "report_path": str(path)}
+        )
         estimates = [partition["estimate"] for partition in json.loads(path.read_bytes())["partitions"]]
         cycles, unpriced = ([estimate[key] for estimate in estimates] for key in ("cycles", "unpriced_ops"))
     else:
         path = folder / "profile.csv"
         profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
-        session = create_session(provider, folder, options, {"soc_model": _ESTIMATED_CHIP, **profiling})
+        session = create_session(provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, **profiling})
         cycles, unpriced = _profile_values(path, "exec cycles)"), _profile_values(path, "no Costs associated)")
 
     with np.load(folder / "inputs.npz") as inputs:
@@ -77,7 +88,15 @@ def _profile_values(path: Path, identifier_end: str) -> list[int]:
         return [int(row["Time"]) for row in csv.DictReader(file) if row["Event Identifier"].endswith(identifier_end)]
 
 
+KINDS: dict[str, Callable[[str, Path], dict[str, float | None]]] = {
+    "time": lambda provider, folder: time_creation(provider, folder / "model.onnx"),
+    "cached": lambda provider, folder: time_creation(provider, folder / "model.onnx", cache_dir=str(folder / "cache")),
+    "precompile": precompile,
+    "precompiled": lambda provider, folder: time_creation(provider, folder / f"{provider}.onnx"),
+    "inspect": inspect,
+}
+
 if __name__ == "__main__":
     kind, provider_module, folder_name = sys.argv[1:]
-    result = {"time": time_creation, "inspect": inspect}[kind](provider_module, Path(folder_name))
+    result = KINDS[kind](provider_module, Path(folder_name))
     Path(folder_name, "result.json").write_text(json.dumps(result))

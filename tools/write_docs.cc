@@ -4,7 +4,7 @@
 
 #include "base/os.h"
 #include "lower/registry.h"
-#include "plugin/options.h"
+#include "plugin/option_table.h"
 
 namespace hexglass {
 namespace {

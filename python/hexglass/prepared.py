@@ -66,7 +66,8 @@ def _restore_expanded_ops(graph: onnx.GraphProto, original: onnx.GraphProto) -> 
         if last is None or last.op_type == node.op_type or not onnx.defs.has(node.op_type, node.domain):
             continue
         schema = onnx.defs.get_schema(node.op_type, node.domain)
-        if (schema.has_function or schema.has_context_dependent_function) and available.issuperset(node.input):
+        is_function = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+        if is_function and available.issuperset(node.input):
             last.CopyFrom(node)
     needed = {output.name for output in graph.output}
     for index in reversed(range(len(graph.node))):

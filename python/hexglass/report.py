@@ -53,12 +53,49 @@ class Endpoint(TypedDict):
     bytes: int
 
 
+class Estimate(TypedDict):
+    cycles: int
+    microseconds: int
+    unpriced_ops: int
+    ddr_read_bytes: int
+    ddr_written_bytes: int
+
+
 class Partition(TypedDict):
     index: int
     nodes: list[str]
     inputs: list[Endpoint]
     outputs: list[Endpoint]
     ops: list[Op]
+    estimate: Estimate | None
+
+
+class StoredTensor(Endpoint):
+    scale: float | None
+    zero_point: int | None
+
+
+class StoredGraph(TypedDict):
+    name: str
+    inputs: list[StoredTensor]
+    outputs: list[StoredTensor]
+    vtcm_mb: int
+    spill_fill_bytes: int
+
+
+class Chip(TypedDict):
+    soc_model: int
+    name: str
+    htp_arch: int
+
+
+class Binary(TypedDict):
+    file: str | None
+    bytes: int
+    build_id: str
+    chip: str
+    graphs: list[StoredGraph]
+    loads_on: list[Chip]
 
 
 class Report(TypedDict):
@@ -67,6 +104,7 @@ class Report(TypedDict):
     target: Target
     nodes: list[Node]
     partitions: list[Partition]
+    binaries: list[Binary]
 
 
 def read_report(path: Path) -> Report:

@@ -6,16 +6,11 @@
 #include <span>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/digest.h"
 #include "base/shape.h"
 
 namespace hexglass {
-
-// Bytes, and whatever keeps them alive.
-struct Bytes {
-  std::span<const std::byte> view;
-  std::shared_ptr<const void> owner;
-};
 
 struct QuantizedWeights;
 

@@ -21,6 +21,8 @@ enum class ElementType : int {
   float64 = 11,
   uint32 = 12,
   uint64 = 13,
+  // Only inside a program; see rewrite/narrow_floats.cc.
+  bfloat16 = 16,
   uint4 = 21,
   int4 = 22,
 };

@@ -20,6 +20,12 @@ class Unsupported : public Error {
   using Error::Error;
 };
 
+// A precompiled model that cannot be loaded. Applications tell this from other failures, and compile anew.
+class InvalidModel : public Error {
+ public:
+  using Error::Error;
+};
+
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fmt::format(format, std::forward<Args>(args)...));

@@ -1,8 +1,10 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
 
-#include "base/os.h"
 #include "base/stopwatch.h"
 #include "compiler/blame.h"
 #include "compiler/diagnosis.h"
@@ -60,9 +62,17 @@ class GraphCompiler {
     do {
       partitions = placement_.partitions();
       plan_.partitions.clear();
-      for (const Candidates& members : partitions) compile_partition(members);
+      std::vector<Program> programs;
+      for (const Candidates& members : partitions) programs.push_back(rewritten(placement_.program_of(members)));
+      compile_new(programs);
+      for (size_t i = 0; i < partitions.size(); ++i) add_partition(partitions[i], std::move(programs[i]));
     } while (plan_.partitions.size() < partitions.size());
     for (size_t i = 0; i < partitions.size(); ++i) plan_.partitions[i].twin = compile_twin(partitions[i]);
+    // Several partitions are exported in one context, for which they are compiled again.
+    const bool keeps_programs = settings_.keeps_programs || (settings_.exports && partitions.size() > 1);
+    for (Partition& partition : plan_.partitions) {
+      partition.program = keeps_programs ? std::make_shared<Program>(self_contained(*partition.program)) : nullptr;
+    }
     plan_.scale_warning = absurd_scale_warning(graph_);
     plan_.verdicts = placement_.verdicts(partitions);
     return std::move(plan_);
@@ -72,30 +82,42 @@ class GraphCompiler {
   Program rewritten(Program program) {
     const Stopwatch stopwatch;
     const qnn::Validator validator(log_, *backend_);
-    rewrite(program, [&](const Program& draft, const Op& op) { return !validator.objection(draft, op); });
+    rewrite(
+        program, [&](const Program& draft, const Op& op) { return !validator.objection(draft, op); },
+        settings_.rewrites);
     plan_.timings.rewrite_seconds += stopwatch.seconds();
     return program;
   }
 
-  Compilation compile(const Program& program) {
-    const Stopwatch stopwatch;
-    Compilation result;
-    if (program.outputs.empty()) return result;
-    try {
-      result.graph = std::make_shared<qnn::CompiledGraph>(log_, backend_, program, settings_.graph);
-    } catch (const qnn::CallFailed& failure) {
-      result.failure = failure;
-    }
-    os::return_free_memory();
-    result.seconds = stopwatch.seconds();
-    plan_.timings.compile_seconds += result.seconds;
-    return result;
+  size_t threads_for(size_t programs) const {
+    // Each compile needs memory of its own, which only many partitions repay.
+    constexpr size_t kFewestForThreads = 5, kMostThreads = 8;
+    if (settings_.threads > 0) return settings_.threads;
+    return programs < kFewestForThreads ? 1 : std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
   }
 
-  const Compilation& compile_once(const Program& program) {
-    const Digest digest = digest_of(program);
-    if (!memo_.contains(digest)) memo_[digest] = compile(program);
-    return memo_[digest];
+  // Puts the programs that are not in the memo there.
+  void compile_new(std::span<const Program> programs) {
+    const Stopwatch stopwatch;
+    std::map<Digest, const Program*> missing;
+    for (const Program& program : programs) {
+      if (const Digest digest = digest_of(program); !memo_.contains(digest)) missing.emplace(digest, &program);
+    }
+    const std::vector<std::pair<Digest, const Program*>> jobs(missing.begin(), missing.end());
+    std::vector<Compilation> results(jobs.size());
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t job = next++; job < jobs.size(); job = next++) {
+        results[job] = compile_program(log_, backend_, settings_, *jobs[job].second);
+      }
+    };
+    std::vector<std::future<void>> helpers;
+    while (helpers.size() + 1 < std::min(threads_for(jobs.size()), jobs.size()))
+      helpers.push_back(std::async(std::launch::async, work));
+    work();
+    for (std::future<void>& helper : helpers) helper.get();
+    for (size_t job = 0; job < jobs.size(); ++job) memo_.emplace(jobs[job].first, std::move(results[job]));
+    plan_.timings.compile_seconds += stopwatch.seconds();
   }
 
   std::vector<TwinStage> compile_twin(const Candidates& members) {
@@ -109,7 +131,9 @@ class GraphCompiler {
 
   void compile_stage(const Candidates& stage, const std::set<std::string>& taps, std::vector<TwinStage>& twin) {
     Program program = twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_));
-    const Compilation result = compile_once(rewritten(std::move(program)));
+    program = rewritten(std::move(program));
+    compile_new({&program, 1});
+    const Compilation result = memo_.at(digest_of(program));
     if (!result.failure) return twin.push_back({nodes_of(stage), result.graph});
     if (stage.size() == 1) {
       throw result.failure->explained(
@@ -121,18 +145,24 @@ class GraphCompiler {
     compile_stage(part_of(stage, stage.size() / 2, stage.size()), taps, twin);
   }
 
-  void compile_partition(const Candidates& members) {
-    const Program program = rewritten(placement_.program_of(members));
-    const Compilation& result = compile_once(program);
+  void add_partition(const Candidates& members, Program program) {
+    const Compilation& result = memo_.at(digest_of(program));
     if (result.failure) return recover(members, *result.failure);
 
-    Partition partition{.nodes = nodes_of(members), .graph = result.graph, .compile_seconds = result.seconds};
+    Partition partition{.nodes = nodes_of(members),
+                        .graph = result.graph,
+                        .estimate = result.estimate,
+                        .binary = result.binary,
+                        .compile_seconds = result.seconds,
+                        .is_from_cache = result.is_from_cache};
     partition.empty_outputs = empty_outputs_of(graph_, partition.nodes);
     partition.node_names = names_of(graph_, partition.nodes);
+    const qnn::Names names(program);
     for (const Op& op : program.ops) {
-      partition.ops.push_back(
-          {op.type, describe(program, op), names_of(graph_, op.origin.nodes), op.inputs, op.outputs});
+      partition.ops.push_back({names.op(partition.ops.size()), op.type, describe(program, op),
+                               names_of(graph_, op.origin.nodes), op.inputs, op.outputs});
     }
+    partition.program = std::make_shared<Program>(std::move(program));
     plan_.partitions.push_back(std::move(partition));
   }
 
@@ -143,9 +173,10 @@ class GraphCompiler {
     };
     const Trial trial = [&](size_t begin, size_t end) -> std::optional<qnn::CallFailed> {
       const Program program = rewritten(placement_.program_of(part_of(members, begin, end)));
-      std::optional<qnn::CallFailed> result = compile(program).failure;
-      if (result) log_step(end - begin, *result);
-      return result;
+      const Compilation result = compile_program(log_, backend_, settings_, program, /*is_trial=*/true);
+      plan_.timings.compile_seconds += result.seconds;
+      if (result.failure) log_step(end - begin, *result.failure);
+      return result.failure;
     };
     log_step(members.size(), failure);
     const Stopwatch stopwatch;

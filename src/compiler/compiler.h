@@ -1,17 +1,10 @@
 #pragma once
 
+#include "compiler/compilation.h"
 #include "compiler/plan.h"
-#include "compiler/settings.h"
 #include "graph/graph.h"
 
 namespace hexglass {
-
-// The outcome of compiling one program: a graph or a failure.
-struct Compilation {
-  std::shared_ptr<qnn::CompiledGraph> graph;
-  std::optional<qnn::CallFailed> failure;
-  double seconds = 0;
-};
 
 // Compilations by the digest of their program. The host asks about a graph more than once.
 using CompilationMemo = std::map<Digest, Compilation>;

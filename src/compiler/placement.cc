@@ -11,10 +11,27 @@
 namespace hexglass {
 namespace {
 
-std::vector<std::string> value_names(const Graph& graph, const std::vector<ValueId>& values) {
-  std::vector<std::string> names;
-  for (const ValueId id : values) names.push_back(id == kAbsent ? "" : graph.values[id].name);
-  return names;
+std::optional<Refusal> refusal_by_option(const Graph& graph, const Node& node, const CompilerSettings& settings) {
+  if (settings.cpu_op_types.contains(node.op_type)) {
+    return Refusal{Cause::requested, "the option op_affinity gives its op type to the CPU"};
+  }
+  if (settings.offloads_io_quantization && converts_at_graph_edge(graph, node)) {
+    return Refusal{
+        Cause::requested,
+        "the option offload_graph_io_quantization leaves the model's first Quantize and last Dequantize to the CPU"};
+  }
+  if (settings.is_export_closed) {
+    return Refusal{Cause::unsupported,
+                   "ONNX Runtime expanded it from a function only after the precompiled graphs were made",
+                   "Inline that function first, with onnx.inliner."};
+  }
+  const auto is_empty = [&](ValueId id) {
+    return id != kAbsent && graph.values[id].is_used() && graph.values[id].is_empty();
+  };
+  if (settings.exports && std::ranges::any_of(node.outputs, is_empty)) {
+    return Refusal{Cause::unsupported, "it gives an empty tensor, which a precompiled graph cannot"};
+  }
+  return std::nullopt;
 }
 
 // Whether the unit is, or holds, nodes that were fused into another op. One op with its Quantize and Dequantize nodes
@@ -81,13 +98,9 @@ Placement::Placement(const Graph& graph, const CompilerSettings& settings, const
   const std::set<std::string_view> requested(settings.cpu_nodes.begin(), settings.cpu_nodes.end());
   std::vector<bool> available(graph.nodes.size());
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
-    if (requested.contains(trimmed(graph.nodes[node].name))) {
-      refusals_[node] = Refusal{Cause::requested, "the option cpu_nodes names it"};
-    } else if (settings.offloads_io_quantization && converts_at_graph_edge(graph, graph.nodes[node])) {
-      refusals_[node] = Refusal{
-          Cause::requested,
-          "the option offload_graph_io_quantization leaves the model's first Quantize and last Dequantize to the CPU"};
-    }
+    refusals_[node] = requested.contains(trimmed(graph.nodes[node].name))
+                          ? Refusal{Cause::requested, "the option cpu_nodes names it"}
+                          : refusal_by_option(graph, graph.nodes[node], settings);
     available[node] = graph.nodes[node].provider.empty() && !refusals_[node];
   }
   for (const Unit& unit : match_units(graph, available)) consider(unit, validator, 0);
@@ -186,9 +199,8 @@ Program Placement::program_of(const Candidates& members) const {
 std::vector<Verdict> Placement::verdicts(const std::vector<Candidates>& partitions) const {
   std::vector<Verdict> all;
   for (size_t id = 0; id < graph_.nodes.size(); ++id) {
-    const Node& node = graph_.nodes[id];
-    all.push_back({node.name, node.op_type, node.domain, graph_.parent, value_names(graph_, node.inputs),
-                   value_names(graph_, node.outputs), std::nullopt, refusals_[id]});
+    all.push_back(verdict_for(graph_, graph_.nodes[id]));
+    all.back().refusal = refusals_[id];
   }
   for (size_t index = 0; index < partitions.size(); ++index) {
     for (const Candidate* member : partitions[index]) {

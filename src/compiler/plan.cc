@@ -5,6 +5,15 @@
 
 namespace hexglass {
 
+Verdict verdict_for(const Graph& graph, const Node& node) {
+  const auto names = [&](const std::vector<ValueId>& values) {
+    std::vector<std::string> result;
+    for (const ValueId id : values) result.push_back(id == kAbsent ? "" : graph.values[id].name);
+    return result;
+  };
+  return {node.name, node.op_type, node.domain, graph.parent, names(node.inputs), names(node.outputs)};
+}
+
 std::vector<qnn::Endpoint> Partition::inputs() const { return graph ? graph->inputs() : std::vector<qnn::Endpoint>(); }
 
 std::vector<qnn::Endpoint> Partition::outputs() const {
@@ -25,6 +34,7 @@ void Plan::append(Plan other) {
   }
   std::ranges::move(other.partitions, std::back_inserter(partitions));
   std::ranges::move(other.failures, std::back_inserter(failures));
+  std::ranges::move(other.binaries, std::back_inserter(binaries));
   if (!scale_warning) scale_warning = other.scale_warning;
   timings.lower_seconds += other.timings.lower_seconds;
   timings.rewrite_seconds += other.timings.rewrite_seconds;

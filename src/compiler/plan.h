@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/graph.h"
 #include "qnn/compiled_graph.h"
 
 namespace hexglass {
@@ -49,8 +50,11 @@ struct Verdict {
   std::optional<FusedInto> fusion;
 };
 
+// With neither a partition nor a refusal yet.
+Verdict verdict_for(const Graph& graph, const Node& node);
+
 struct OpRecord {
-  std::string type, text;
+  std::string name, type, text;
   std::vector<std::string> origin;
   std::vector<TensorId> inputs, outputs;
 };
@@ -63,14 +67,21 @@ struct TwinStage {
 };
 
 struct Partition {
+  // ONNX Runtime's, once it has accepted the partition.
+  std::string name;
   std::vector<NodeId> nodes;
   std::vector<std::string> node_names;
   std::vector<OpRecord> ops;
   // Null if all outputs are empty.
   std::shared_ptr<qnn::CompiledGraph> graph;
+  std::optional<qnn::Estimate> estimate;
+  // These two are there only as CompilerSettings asks.
+  Bytes binary;
+  std::shared_ptr<const Program> program;
   // HTP has no empty tensors, and these need nothing but their shape.
   std::vector<qnn::Endpoint> empty_outputs;
   double compile_seconds = 0;
+  bool is_from_cache = false;
   // Empty unless values inside the partition are tapped.
   std::vector<TwinStage> twin;
 
@@ -92,12 +103,21 @@ struct Timings {
   double lower_seconds = 0, rewrite_seconds = 0, compile_seconds = 0;
 };
 
+// A context binary of a precompiled model, without its bytes.
+struct BinaryRecord {
+  // Empty if it is inside the model.
+  std::string file;
+  uint64_t size = 0;
+  qnn::Binary content;
+};
+
 struct Plan {
   // For the nodes that no other provider has, in topological order.
   std::vector<Verdict> verdicts;
   std::vector<Partition> partitions;
   std::vector<CompileFailure> failures;
   std::optional<std::string> scale_warning;
+  std::vector<BinaryRecord> binaries;
   Timings timings;
 
   // Adds the plan of another graph of the same model.

@@ -58,7 +58,9 @@ Json estimate_json(const std::optional<qnn::Estimate>& estimate) {
           {"cycles_low", estimate->cycles_low},
           {"cycles_high", estimate->cycles_high},
           {"microseconds", estimate->microseconds},
-          {"unpriced_ops", estimate->unpriced_ops}};
+          {"unpriced_ops", estimate->unpriced_ops},
+          {"ddr_read_bytes", estimate->ddr_read_bytes},
+          {"ddr_written_bytes", estimate->ddr_written_bytes}};
 }
 
 Json partition_json(size_t index, const Partition& partition) {
@@ -73,7 +75,46 @@ Json partition_json(size_t index, const Partition& partition) {
           {"outputs", endpoints_json(partition.outputs())},
           {"ops", ops},
           {"compile_seconds", partition.compile_seconds},
-          {"estimate", partition.graph ? estimate_json(partition.graph->estimate()) : Json()}};
+          {"from_cache", partition.is_from_cache},
+          {"estimate", estimate_json(partition.estimate)}};
+}
+
+Json stored_tensors_json(const std::vector<qnn::StoredTensor>& tensors) {
+  Json list = Json::array();
+  for (const qnn::StoredTensor& tensor : tensors) {
+    const std::optional<qnn::api::ScaleOffset>& encoding = tensor.encoding;
+    list.push_back({{"name", tensor.name},
+                    {"type", tensor.type_name()},
+                    {"shape", tensor.dimensions},
+                    {"bytes", tensor.element_count() * tensor.element_size()},
+                    {"scale", encoding ? Json(encoding->scale) : Json()},
+                    {"zero_point", encoding ? Json(-encoding->offset) : Json()}});
+  }
+  return list;
+}
+
+Json binary_json(const BinaryRecord& record) {
+  const qnn::Binary& binary = record.content;
+  Json graphs = Json::array(), chips = Json::array();
+  for (const qnn::StoredGraph& graph : binary.graphs) {
+    graphs.push_back({{"name", graph.name},
+                      {"inputs", stored_tensors_json(graph.inputs)},
+                      {"outputs", stored_tensors_json(graph.outputs)},
+                      {"vtcm_mb", graph.vtcm_mb},
+                      {"spill_fill_bytes", graph.spill_fill_bytes}});
+  }
+  for (const qnn::Chip& chip : qnn::all_chips()) {
+    if (!binary.obstacle_for(chip))
+      chips.push_back({{"soc_model", chip.soc_model}, {"name", chip.label()}, {"htp_arch", chip.arch}});
+  }
+  return {{"file", record.file.empty() ? Json() : Json(record.file)},
+          {"bytes", record.size},
+          {"build_id", binary.build_id},
+          {"soc_model", binary.soc_model},
+          {"chip", binary.chip_label()},
+          {"htp_arch", binary.arch},
+          {"graphs", graphs},
+          {"loads_on", chips}};
 }
 
 }  // namespace
@@ -84,23 +125,28 @@ std::string report_json(const Plan& plan, const qnn::Backend& backend, int vtcm_
   Json nodes = Json::array(), partitions = Json::array();
   for (const Verdict& verdict : plan.verdicts) nodes.push_back(node_json(verdict));
   for (const Partition& partition : plan.partitions) partitions.push_back(partition_json(partitions.size(), partition));
-  const Json report = {
-      {"format", "hexglass-report"},
-      {"version", kReportVersion},
-      {"hexglass_version", HEXGLASS_VERSION},
-      {"backend",
-       {{"path", backend.library().path().string()},
-        {"build_id", backend.build_id()},
-        {"api_version", fmt::format("{}.{}.{}", api.major, api.minor, api.patch)},
-        {"simulator", qnn::kIsSimulator}}},
-      {"target",
-       {{"soc_model", chip.soc_model}, {"name", chip.label()}, {"htp_arch", chip.arch}, {"vtcm_mb", vtcm_mb}}},
-      {"nodes", nodes},
-      {"partitions", partitions},
-      {"timings",
-       {{"lower_seconds", plan.timings.lower_seconds},
-        {"rewrite_seconds", plan.timings.rewrite_seconds},
-        {"compile_seconds", plan.timings.compile_seconds}}}};
+  Json binaries = Json::array();
+  for (const BinaryRecord& record : plan.binaries) binaries.push_back(binary_json(record));
+  const Json report = {{"format", "hexglass-report"},
+                       {"version", kReportVersion},
+                       {"hexglass_version", HEXGLASS_VERSION},
+                       {"backend",
+                        {{"path", backend.library().path().string()},
+                         {"build_id", backend.build_id()},
+                         {"api_version", fmt::format("{}.{}.{}", api.major, api.minor, api.patch)},
+                         {"simulator", qnn::kIsSimulator}}},
+                       {"target",
+                        {{"soc_model", chip.soc_model},
+                         {"name", chip.label()},
+                         {"htp_arch", chip.arch},
+                         {"vtcm_mb", vtcm_mb != 0 ? vtcm_mb : chip.vtcm_mb}}},
+                       {"nodes", nodes},
+                       {"partitions", partitions},
+                       {"binaries", binaries},
+                       {"timings",
+                        {{"lower_seconds", plan.timings.lower_seconds},
+                         {"rewrite_seconds", plan.timings.rewrite_seconds},
+                         {"compile_seconds", plan.timings.compile_seconds}}}};
   // Names in a model need not be valid UTF-8.
   return report.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

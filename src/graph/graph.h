@@ -56,9 +56,9 @@ struct Node {
   std::map<std::string, Attribute> attributes;
   // The execution provider that already has this node, if any.
   std::string provider;
-  // For an If whose branches were imported: the nodes of both, then an If that has the condition as its first input,
-  // followed by each output's two candidates.
-  std::vector<Node> both_branches;
+  // What is lowered in the node's place, if anything. For an If whose branches were imported: the nodes of both, then
+  // an If that has the condition as its first input, followed by each output's two candidates.
+  std::vector<Node> steps;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   ValueId output(size_t index) const { return index < outputs.size() ? outputs[index] : kAbsent; }

@@ -54,7 +54,7 @@ void adopt_constant_makers(const Graph& graph, Unit& unit, std::vector<bool>& av
 
 Unit single_unit(const Graph& graph, NodeId node) {
   const Node& source = graph.nodes[node];
-  return {{node}, node, source.op_type, source.both_branches.empty() ? std::vector{source} : source.both_branches};
+  return {{node}, node, source.op_type, source.steps.empty() ? std::vector{source} : source.steps};
 }
 
 std::vector<Unit> match_units(const Graph& graph, std::vector<bool> available) {

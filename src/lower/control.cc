@@ -3,7 +3,7 @@
 namespace hexglass {
 namespace {
 
-// See Node::both_branches.
+// See Node::steps.
 void lower_if(Lowering& op) {
   require(op.has_input(1), "HTP would have to run both of its branches, and the CPU starts only the one that is taken");
   const Value condition = reshape(op.input(0), {});

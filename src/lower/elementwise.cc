@@ -79,20 +79,6 @@ auto comparing(const std::string& op_type) {
   };
 }
 
-// An infinity, such as that of a mask, is the end of FP16's range by the time it is compared.
-void lower_equal(Lowering& op) {
-  for (const size_t index : {0, 1}) {
-    const std::optional<Constant> other = op.input(1 - index).constant();
-    const double number = other ? other->scalar().value_or(0) : 0;
-    if (!std::isinf(number) || op.input_type(index) != ElementType::float32) continue;
-    const Value x = op.input(index);
-    const char* test = number < 0 ? "ElementWiseLessEqual" : "ElementWiseGreaterEqual";
-    return op.output(0,
-                     reshape(predicate(test, {x, scalar(x, std::copysign(kLargestHalf, number))}), op.output_shape()));
-  }
-  comparing("ElementWiseEqual")(op);
-}
-
 void lower_binarizer(Lowering& op) {
   const Value x = op.input(0);
   require(is_float(x.type()), "it compares integers with a float");
@@ -234,7 +220,7 @@ Operators elementwise_operators() {
       {"Ceil", directly("ElementWiseCeil")},
       {"Clip", lower_clip},
       {"Div", lower_div},
-      {"Equal", lower_equal},
+      {"Equal", comparing("ElementWiseEqual")},
       {"Exp", lower_exp},
       {"Floor", directly("ElementWiseFloor")},
       {"Greater", comparing("ElementWiseGreater")},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lower/declared_shapes.h"
+#include "lower/indexing.h"
 #include "lower/ranking.h"
 #include "lower/registry.h"
 
@@ -39,29 +40,54 @@ void lower_compress(Lowering& op) {
   op.output(0, gather(x, axis, true_positions(flags, op.output_shape().at(axis))));
 }
 
+// Whether the overlap of each box with `best`, over their union, exceeds the threshold. Boxes are [rows, boxes, 4], as
+// two corners in order. Only ratios of lengths are formed, since areas in pixels outgrow FP16.
+Value overlaps(Value boxes, Value best, double threshold) {
+  const auto low = [](Value box) { return slice(box, 2, 0, 2); };
+  const auto high = [](Value box) { return slice(box, 2, 2, 4); };
+  const Value common = maximum(minimum(high(boxes), high(best)) - maximum(low(boxes), low(best)), scalar(boxes, 0));
+  const auto share_of = [&](Value box) {
+    return fold_axis("ElementWiseMultiply", common / maximum(high(box) - low(box), scalar(box, 1e-4)), 2);
+  };
+  const Value a = share_of(boxes), b = share_of(best);
+  return predicate("ElementWiseGreater", {a * b * (1 + threshold), (a + b) * threshold});
+}
+
+// One box of every image and class at a time. HTP's own op takes equal scores in any order, and limits the boxes of an
+// image and not of a class.
 void lower_non_max_suppression(Lowering& op) {
-  const Value scores = op.input(1);
-  Value boxes = op.input(0);
+  constexpr int64_t kMostSteps = 128;
   const auto setting = [&](size_t index, const char* what, double fallback) {
     return op.has_input(index) ? op.constant_input(index, what).numbers().at(0) : fallback;
   };
-  const auto most =
-      static_cast<int64_t>(std::clamp<double>(setting(2, "limit", 0), 0, static_cast<double>(boxes.dim(1))));
-  const Value first = slice(boxes, 2, 0, 2), second = slice(boxes, 2, 2, 4);
-  boxes = op.flag("center_point_box") ? concat({first - second * 0.5, first + second * 0.5}, 2)
-                                      : concat({minimum(first, second), maximum(first, second)}, 2);
-  const Params params = {{"iou_threshold", static_cast<float>(setting(3, "overlap threshold", 0))},
-                         {"score_threshold", static_cast<float>(setting(4, "score threshold", -kLargestHalf))},
-                         {"max_boxes_selected", unsigned_param(most)}};
-  const int64_t room = scores.dim(0) * scores.dim(1) * most, count = op.output_shape().at(0);
-  require(count > 0 && count <= room, "the model declares {} results, and there can be {}", count, room);
-  const std::vector<Value> results =
-      boxes.builder().emit_many("NonMaxSuppression", {boxes, scores},
-                                {{ElementType::int32, {room, 3}}, {ElementType::uint32, {boxes.dim(0)}}}, params);
-  // Each image has its own part of the rows.
-  const Value used = reshape(cast(results[1], ElementType::int32), {boxes.dim(0), 1});
-  const Value is_used = predicate("ElementWiseLess", {positions(used.builder(), {room / boxes.dim(0)}, 0), used});
-  op.output(0, gather(results[0], 0, true_positions(is_used, count)));
+  const int64_t images = op.input(1).dim(0), classes = op.input(1).dim(1), count = op.input(1).dim(2);
+  const auto most = static_cast<int64_t>(std::clamp<double>(setting(2, "limit", 0), 0, static_cast<double>(count)));
+  require(most > 0 && most <= kMostSteps, "it keeps up to {} boxes of a class, and Hexglass takes 1 to {}", most,
+          kMostSteps);
+  const Value first = slice(op.input(0), 2, 0, 2), second = slice(op.input(0), 2, 2, 4);
+  const Value corners = op.flag("center_point_box") ? concat({first - second * 0.5, first + second * 0.5}, 2)
+                                                    : concat({minimum(first, second), maximum(first, second)}, 2);
+  const Shape grid = {images * classes, count, 1};
+  const Value boxes = reshape(tile(corners, {1, classes, 1}), {grid[0], count, 4});
+  Value scores = reshape(op.input(1), grid);
+  const Value gone = scalar(scores, -kLargestHalf), rows = positions(scores.builder(), grid, 0);
+
+  std::vector<Value> picks, picked_scores;
+  for (int64_t step = 0; step < most; ++step) {
+    const Value pick = picks.emplace_back(arg_max(scores, 1));
+    picked_scores.push_back(reduce("ReduceMax", scores, {1}));
+    const Value best = gather(as_rows(boxes, 2), 0, reshape(rows * static_cast<double>(count) + pick, {grid[0], 1}));
+    const Value is_pick = predicate("ElementWiseEqual", {pick, positions(scores.builder(), grid, 1)});
+    scores = select(predicate("ElementWiseOr", {is_pick, overlaps(boxes, best, setting(3, "overlap threshold", 0))}),
+                    gone, scores);
+  }
+  const Value is_kept =
+      concat(picked_scores, 1) > std::max(setting(4, "score threshold", -kLargestHalf), -kLargestHalf / 2);
+  const int64_t results = op.output_shape().at(0);
+  const Value kept = reshape(true_positions(is_kept, results), {results, 1});
+  const Value row = kept / scalar(kept, static_cast<double>(most)), width = scalar(kept, static_cast<double>(classes));
+  op.output(0,
+            concat({row / width, modulo(row, width), gather(reshape(concat(picks, 1), {grid[0] * most}), 0, kept)}, 1));
 }
 
 }  // namespace
@@ -70,7 +96,8 @@ Operators filtering_operators() {
   const std::string declared = "The model must declare the size of the result.";
   return {
       {"Compress", lower_compress, declared},
-      {"NonMaxSuppression", lower_non_max_suppression, declared + " The limit and thresholds must be constant."},
+      {"NonMaxSuppression", lower_non_max_suppression,
+       declared + " The limit, of at most 128, and the thresholds must be constant."},
       {"NonZero", lower_non_zero, declared},
   };
 }

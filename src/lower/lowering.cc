@@ -10,8 +10,8 @@ namespace {
 // The type in which HTP computes with a value.
 ElementType carrier_of(ElementType type) {
   if (is_small_integer(type) || is_wide_integer(type)) return ElementType::int32;
-  require(element_size(type) > 0 && type != ElementType::float64, "it works on {}, a type that HTP does not have",
-          type);
+  require(element_size(type) > 0 && type != ElementType::float64 && type != ElementType::bfloat16,
+          "it works on {}, a type that HTP does not have", type);
   return type;
 }
 
@@ -110,6 +110,11 @@ std::vector<std::string> Lowering::texts(const std::string& name) {
 }
 
 Constant Lowering::tensor(const std::string& name, const Constant& fallback) { return attribute(name, fallback); }
+
+const std::map<std::string, Attribute>& Lowering::all_attributes() {
+  for (const auto& attribute : node_.attributes) read_.insert(attribute.first);
+  return node_.attributes;
+}
 
 int64_t Lowering::axis(const std::string& name, int64_t fallback, int64_t rank) {
   return normalized_axis(integer(name, fallback), rank);

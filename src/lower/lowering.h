@@ -43,6 +43,7 @@ class Lowering {
   std::vector<double> reals(const std::string& name);
   std::vector<std::string> texts(const std::string& name);
   Constant tensor(const std::string& name, const Constant& fallback);
+  const std::map<std::string, Attribute>& all_attributes();
   // Counted from the front.
   int64_t axis(const std::string& name, int64_t fallback, int64_t rank);
   // A list that was an attribute in early opsets and is a constant input in later ones; empty if it is neither.

@@ -26,6 +26,11 @@ bool has_usual_padding(const Window& window, bool is_max) {
   return (before == 0 || is_centred) && std::ranges::all_of(window.pads_after, suits);
 }
 
+// With padding, HTP gives zeros for these.
+bool averages_to_zero(const Window& window, int64_t channels) {
+  return channels == 1 || std::ranges::min(window.output) == 1 || std::ranges::max(window.strides) > 2;
+}
+
 // One axis after the other, from a slice for each element of the kernel.
 Value pool_by_slices(Value image, const Window& window, bool is_max) {
   for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
@@ -58,8 +63,7 @@ Value pool(Value image, Window window, bool is_max) {
   // With strides of 2, some oblong kernels crash the backend.
   const bool is_native =
       all_equal(window.dilations, 1) && (window.kernel[0] == window.kernel[1] || !all_equal(window.strides, 2));
-  // An average over one padded channel comes out as zero.
-  if (!is_native || !has_usual_padding(window, is_max) || (!is_max && image.dim(-1) == 1))
+  if (!is_native || !has_usual_padding(window, is_max) || (!is_max && averages_to_zero(window, image.dim(-1))))
     image = pad_explicitly(image, window, is_max ? -kLargestHalf : 0);
   if (!is_native) return pool_by_slices(image, window, is_max);
 

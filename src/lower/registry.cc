@@ -30,6 +30,7 @@ const std::map<std::string, Operator>& all_operators() {
              control_operators(),
              convolution_operators(),
              cumulative_operators(),
+             custom_operators(),
              einsum_operators(),
              elementwise_operators(),
              filtering_operators(),

@@ -28,6 +28,7 @@ Operators contrib_attention_operators();
 Operators control_operators();
 Operators convolution_operators();
 Operators cumulative_operators();
+Operators custom_operators();
 Operators einsum_operators();
 Operators elementwise_operators();
 Operators filtering_operators();

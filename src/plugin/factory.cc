@@ -1,16 +1,18 @@
 // The plugin's two entry points, and the factory that ONNX Runtime gets from them.
+#include "base/parse.h"
+#include "base/text.h"
+#include "plugin/allocator.h"
 #include "plugin/provider.h"
+#include "plugin/startup.h"
+#include "precompiled/compatibility.h"
 
 namespace hexglass {
 namespace {
 
-// "QCOM" in the byte order of ACPI ids.
-constexpr uint32_t kQualcommVendorId = 0x4D4F4351;
-
 class Factory : public OrtEpFactory {
  public:
-  static Factory* create(const char* name) {
-    auto factory = std::make_shared<Factory>(name);
+  static Factory* create(const char* name, uint32_t host_api_version) {
+    auto factory = std::make_shared<Factory>(name, host_api_version);
     factory->self_ = factory;
     return factory.get();
   }
@@ -18,31 +20,47 @@ class Factory : public OrtEpFactory {
   // Sessions that are still alive keep the factory until they end.
   void release() { const std::shared_ptr<Factory> last = std::move(self_); }
 
-  explicit Factory(const char* name) : OrtEpFactory{.ort_version_supported = ORT_API_VERSION}, name_(name) {
-    GetName = [](const OrtEpFactory* self) noexcept { return static_cast<const Factory*>(self)->name_.c_str(); };
+  Factory(const char* name, uint32_t host_api_version)
+      : OrtEpFactory{.ort_version_supported = ORT_API_VERSION},
+        registration_{name, host_api_version, qnn::SharedMemory::find()} {
+    GetName = [](const OrtEpFactory* self) noexcept {
+      return static_cast<const Factory*>(self)->registration_.name.c_str();
+    };
     GetVendor = [](const OrtEpFactory*) noexcept { return "Hexglass"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return kQualcommVendorId; };
     GetVersion = [](const OrtEpFactory*) noexcept { return HEXGLASS_VERSION; };
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count,
                              OrtEpDevice** offered, size_t capacity, size_t* offered_count) noexcept {
       return guarded(Log::silent(), [&] {
-        *offered_count = offer_devices(*self, {devices, count}, {offered, capacity});
+        *offered_count = static_cast<Factory*>(self)->offer_devices({devices, count}, {offered, capacity});
       });
     };
     CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
       auto& factory = *static_cast<Factory*>(self);
-      return guarded(Log::silent(), [&] { *provider = new Provider(factory.self_, factory.name_, *options, *logger); });
+      return guarded(Log::silent(), [&] {
+        *provider = new Provider({factory.self_, &factory.registration_}, *options, *logger);
+      });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
 
-    // The NPU works on ordinary memory, with no allocator, copies or streams of its own.
-    CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
-                         OrtAllocator** allocator) noexcept -> OrtStatus* {
-      *allocator = nullptr;
-      return nullptr;
+    ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t,
+                                                const char* text, OrtCompiledModelCompatibility* result) noexcept {
+      return guarded(Log::silent(), [&] {
+        *result = static_cast<OrtCompiledModelCompatibility>(static_cast<Factory*>(self)->judge(text));
+      });
     };
-    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator*) noexcept {};
+
+    // The NPU works on memory that the CPU can reach, with no copies or streams of its own.
+    CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* wanted, const OrtKeyValuePairs*,
+                         OrtAllocator** allocator) noexcept {
+      const auto& memory = static_cast<Factory*>(self)->registration_.shared_memory;
+      return guarded(Log::silent(),
+                     [&] { *allocator = wanted != nullptr && memory ? new SharedAllocator(memory) : nullptr; });
+    };
+    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
+      delete static_cast<SharedAllocator*>(allocator);
+    };
     CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
       *transfer = nullptr;
       return nullptr;
@@ -52,8 +70,7 @@ class Factory : public OrtEpFactory {
 
  private:
   // Qualcomm's NPUs, or the CPU where ONNX Runtime knows of none.
-  static size_t offer_devices(OrtEpFactory& factory, std::span<const OrtHardwareDevice* const> devices,
-                              std::span<OrtEpDevice*> offered) {
+  size_t offer_devices(std::span<const OrtHardwareDevice* const> devices, std::span<OrtEpDevice*> offered) {
     std::vector<const OrtHardwareDevice*> npus, cpus;
     for (const OrtHardwareDevice* device : devices) {
       const Ort::ConstHardwareDevice hardware(device);
@@ -64,14 +81,34 @@ class Factory : public OrtEpFactory {
     const std::vector<const OrtHardwareDevice*>& chosen = npus.empty() ? cpus : npus;
     const size_t count = std::min(chosen.size(), offered.size());
     for (size_t i = 0; i < count; ++i) {
-      Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(&factory, chosen[i], nullptr, nullptr, &offered[i]));
+      Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(this, chosen[i], nullptr, nullptr, &offered[i]));
+      if (registration_.shared_memory)
+        Ort::ThrowOnError(Ort::GetEpApi().EpDevice_AddAllocatorInfo(offered[i], shared_memory_));
     }
     return count;
   }
 
-  std::string name_;
+  // The simulator stands for whichever chip a model is for.
+  Compatibility judge(const char* text) try {
+    Options defaults;
+    const std::shared_ptr<const qnn::Backend> backend = start_backend(Log::silent(), defaults, registration_.sharing);
+    return judge_compatibility(text, backend->build_id(),
+                               qnn::kIsSimulator ? std::nullopt : std::optional(backend->chip()));
+  } catch (const Error&) {
+    // A session may yet name a library with backend_path.
+    return Compatibility::unknown;
+  }
+
+  Registration registration_;
+  Ort::MemoryInfo shared_memory_ = SharedAllocator::describe();
   std::shared_ptr<Factory> self_;
 };
+
+// Asking for an API that the host lacks makes it print a complaint. Each release has the API of its minor version.
+uint32_t api_version_of(const OrtApiBase& base) {
+  const std::vector<std::string> parts = split(base.GetVersionString(), '.');
+  return parts.size() > 1 ? whole_number(parts[1]).value_or(ORT_API_VERSION) : ORT_API_VERSION;
+}
 
 }  // namespace
 }  // namespace hexglass
@@ -87,7 +124,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
   Ort::InitApi(api);
   return hexglass::guarded(hexglass::Log::silent(), [&] {
     *count = std::min<size_t>(capacity, 1);
-    if (*count == 1) factories[0] = hexglass::Factory::create(name);
+    if (*count == 1) factories[0] = hexglass::Factory::create(name, hexglass::api_version_of(*api_base));
   });
 }
 

@@ -15,7 +15,9 @@ Log host_log(const OrtLogger& logger, bool raw_backend) {
 
 OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept {
   // ORT_FAIL, because on ORT_EP_FAIL Python's InferenceSession moves to the CPU for good.
-  const auto status = [](const char* text) { return Ort::GetApi().CreateStatus(ORT_FAIL, text); };
+  const auto status = [](const char* text, OrtErrorCode code = ORT_FAIL) {
+    return Ort::GetApi().CreateStatus(code, text);
+  };
   try {
     try {
       std::rethrow_exception(failure);
@@ -25,6 +27,10 @@ OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept
     }
   } catch (const std::bad_alloc&) {
     return status("Hexglass ran out of memory.");
+  } catch (const InvalidModel& error) {
+    return status(error.what(), ORT_INVALID_GRAPH);
+  } catch (const std::invalid_argument& error) {
+    return status(error.what(), ORT_INVALID_ARGUMENT);
   } catch (const std::exception& error) {
     return status(error.what());
   } catch (...) {

@@ -128,7 +128,7 @@ class Importer {
       node.attributes[attribute.GetName()] = import_attribute(attribute);
     }
     if (with_branches_ && node.op_type == "If" && node.domain.empty() && node.provider.empty())
-      node.both_branches = import_branches(from, node, scope);
+      node.steps = import_branches(from, node, scope);
     return node;
   }
 
@@ -141,8 +141,8 @@ class Importer {
         scope.ids[value.GetName()] = outer.ids.at(value.GetName());
       for (const Ort::ConstNode& inner : branch.GetNodes()) {
         const Node step = import_node(inner, scope);
-        if (step.both_branches.empty()) steps.push_back(step);
-        steps.insert(steps.end(), step.both_branches.begin(), step.both_branches.end());
+        if (step.steps.empty()) steps.push_back(step);
+        steps.insert(steps.end(), step.steps.begin(), step.steps.end());
       }
       results[attribute] = import_values(branch.GetOutputs(), scope);
     }

@@ -7,7 +7,7 @@
 namespace hexglass {
 
 // Node i of the result is node i of source.GetNodes(). Its constants are valid only during the current callback.
-// `with_branches` fills in Node::both_branches.
+// `with_branches` fills in Node::steps.
 Graph import_graph(const Ort::ConstGraph& source, bool with_branches);
 
 // The type and shape of a tensor that ONNX Runtime holds.

@@ -24,16 +24,22 @@ std::vector<size_t> positions_of(const std::vector<qnn::Endpoint>& endpoints,
 
 }  // namespace
 
-Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node,
-               std::shared_ptr<PartitionDump> dump)
+Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node, KernelExtras extras)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
       log_(std::move(log)),
-      graph_(partition.graph),
+      graph_(extras.why_it_cannot_run.empty() ? partition.graph : nullptr),
       description_(quoted_list(partition.node_names, 3)),
       outputs_(partition.outputs()),
       input_positions_(positions_of(partition.inputs(), fused_node.GetInputs())),
       output_positions_(positions_of(outputs_, fused_node.GetOutputs())),
-      dump_(std::move(dump)) {
+      extras_(std::move(extras)),
+      name_(partition.graph && extras_.profiler->level() == qnn::ProfileLevel::optrace ? partition.graph->name()
+                                                                                       : partition.name) {
+  for (const OpRecord& op : partition.ops) origins_.emplace(op.name, op.origin);
+  if (partition.graph && extras_.profiler->level() != qnn::ProfileLevel::off) {
+    for (const qnn::Profiled& step : partition.graph->preparation())
+      extras_.profiler->record(log_, name_, step, origins_);
+  }
   for (const Ort::ConstValueInfo& input : fused_node.GetInputs())
     input_names_.push_back(input != nullptr ? input.GetName() : "");
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
@@ -48,6 +54,7 @@ Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_
 }
 
 void Kernel::compute(const Ort::KernelContext& context) const {
+  if (!extras_.why_it_cannot_run.empty()) fail("{}", extras_.why_it_cannot_run);
   std::vector<Buffer<const void>> inputs;
   for (const size_t position : input_positions_) {
     const Ort::ConstValue value = context.GetInput(position);
@@ -58,15 +65,19 @@ void Kernel::compute(const Ort::KernelContext& context) const {
     Ort::UnownedValue value = context.GetOutput(output_positions_[i], outputs_[i].tensor.shape);
     outputs.push_back({tensor_type_of(Ort::ConstValue(value)), value.GetTensorMutableRawData()});
   }
+  const qnn::ProfileLevel level = extras_.profiler->level();
+  std::optional<qnn::Profiled> profiled;
   try {
-    if (graph_) run(log_, *graph_, inputs, outputs);
+    if (extras_.saver_graph) run(log_, *extras_.saver_graph, inputs, outputs);
+    if (graph_) profiled = run(log_, *graph_, inputs, outputs, level);
   } catch (const qnn::CallFailed& failure) {
     throw failure.explained(fmt::format(
         "HTP failed while running the partition of {}. An index that is out of range, such as a token id "
         "beyond its table, can cause this. So can an input that contradicts a shape that the model declares.",
         description_));
   }
-  if (dump_) dump(context, outputs);
+  if (profiled && level != qnn::ProfileLevel::off) extras_.profiler->record(log_, name_, *profiled, origins_);
+  if (extras_.dump) dump(context, outputs);
 }
 
 void Kernel::dump(const Ort::KernelContext& context, const std::vector<Buffer<void>>& outputs) const {
@@ -78,7 +89,7 @@ void Kernel::dump(const Ort::KernelContext& context, const std::vector<Buffer<vo
   for (size_t i = 0; i < outputs.size(); ++i)
     results.emplace(outputs_[i].name, Constant::view(outputs[i].tensor, outputs[i].data));
   try {
-    dump_->run(log_, std::move(inputs), results);
+    extras_.dump->run(log_, std::move(inputs), results);
   } catch (const qnn::CallFailed& failure) {
     throw failure.explained(
         fmt::format("HTP failed while running the twin that gives the dump its values, for {}.", description_));

@@ -3,15 +3,26 @@
 #include "compiler/plan.h"
 #include "plugin/host.h"
 #include "plugin/partition_dump.h"
+#include "runtime/profiler.h"
 #include "runtime/run.h"
 
 namespace hexglass {
 
+// What a kernel does besides running its graph.
+struct KernelExtras {
+  std::shared_ptr<Profiler> profiler;
+  // These two may be null.
+  std::shared_ptr<PartitionDump> dump;
+  std::shared_ptr<qnn::CompiledGraph> saver_graph;
+  // If set, a run fails with this sentence.
+  std::string why_it_cannot_run;
+};
+
 // Runs one compiled partition as ONNX Runtime's fused node.
 class Kernel : public OrtNodeComputeInfo {
  public:
-  // `log` is the session's, and is used only during runs. `dump` may be null.
-  Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node, std::shared_ptr<PartitionDump> dump);
+  // `log` is the session's, and is used only during runs and here.
+  Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node, KernelExtras extras);
 
  private:
   void compute(const Ort::KernelContext& context) const;
@@ -24,7 +35,9 @@ class Kernel : public OrtNodeComputeInfo {
   // For each endpoint of the partition, its position on the fused node.
   std::vector<size_t> input_positions_;
   std::vector<size_t> output_positions_;
-  std::shared_ptr<PartitionDump> dump_;
+  KernelExtras extras_;
+  std::string name_;
+  OpOrigins origins_;
   // Of the fused node, which has more inputs than the graph when constants are kept for the dump.
   std::vector<std::string> input_names_;
 };

@@ -45,6 +45,17 @@ void Ledger::record(const Graph& graph, Plan plan) {
   rounds_.push_back({std::move(plan), is_main_graph});
 }
 
+void Ledger::confirm(bool keeps_graphs) {
+  rounds_.back().is_confirmed = true;
+  for (Round& round : rounds_) {
+    for (Partition& partition : round.plan.partitions) {
+      partition.program.reset();
+      partition.binary = {};
+      if (!keeps_graphs) partition.graph.reset();
+    }
+  }
+}
+
 Plan Ledger::whole_model() const {
   Plan whole;
   for (const Round& round : rounds_) whole.append(round.plan);

@@ -13,12 +13,12 @@ namespace hexglass {
 class Ledger {
  public:
   void record(const Graph& graph, Plan plan);
-  // The latest plan was accepted.
-  void confirm() { rounds_.back().is_confirmed = true; }
+  // The latest plan was accepted, and its partitions have served: what only that needed is let go.
+  void confirm(bool keeps_graphs);
 
   // Whether the latest question may be followed by another about this model.
   bool expects_more() const { return expects_more_; }
-  const Plan& latest() const { return rounds_.back().plan; }
+  Plan& latest() { return rounds_.back().plan; }
   Plan whole_model() const;
   // Of all nodes, whichever provider has them.
   const std::set<std::string>& node_names() const { return node_names_; }

@@ -1,187 +1,186 @@
 #include "plugin/options.h"
 
 #include <algorithm>
-#include <array>
 
-#include "base/error.h"
-#include "base/parse.h"
+#include "base/os.h"
 #include "base/text.h"
+#include "plugin/option_table.h"
 
 namespace hexglass {
 namespace {
 
-using Text = const std::string&;
+using Entries = std::map<std::string, std::string>;
 
-std::filesystem::path file_path(Text value) {
-  if (trimmed(value).empty()) fail("it must name a file.");
-  return value;
-}
-
-void set_soc_model(Options& options, Text value) {
-  const std::optional<int> number = whole_number(value);
-  if (number == 0) return;
-  std::vector<std::string> names;
-  for (const qnn::Chip& chip : qnn::all_chips()) {
-    const bool is_named = !chip.name.empty();
-    if (number == chip.soc_model || (is_named && lower_case(chip.name) == lower_case(trimmed(value))))
-      options.soc_model = chip;
-    if (is_named) names.emplace_back(chip.name);
-  }
-  if (!options.soc_model) {
-    fail("it is no chip with an HTP that Hexglass knows.{} Give one name, such as SM8650, or its number, such as 57.",
-         number ? "" : did_you_mean(trimmed(value), names));
-  }
-}
-
-void set_htp_arch(Options& options, Text value) {
-  std::string word = lower_case(trimmed(value));
-  if (word.starts_with('v')) word.erase(0, 1);
-  options.htp_arch = whole_number(word).value_or(-1);
-  if (options.htp_arch != 0 && !qnn::typical_chip(options.htp_arch))
-    fail("it must be one of 0, 68, 69, 73, 75, 79, 81, 85.");
-}
-
-void check_backend_type(Options& /*options*/, Text value) {
-  if (parse_choice(value, {"htp", "cpu", "gpu", "saver", "ir"}) != "htp")
-    fail("Hexglass drives only the NPU backend, 'htp'.");
-}
-
-struct OptionSpec {
-  const char* key;
-  const char* values;
-  const char* fallback;
-  const char* meaning;
-  void (*apply)(Options&, Text);
-};
-
-constexpr auto kOptions = std::to_array<OptionSpec>({
-    {"backend_path", "a file", "`libQnnHtp.so`",
-     "Qualcomm's HTP library. A bare file name is searched for as described below.",
-     [](Options& options, Text value) { options.backend_path = file_path(value); }},
-    {"backend_type", "`htp`", "`htp`", "Picks the library by a short name. Cannot be set with `backend_path`.",
-     check_backend_type},
-    {"soc_model", "a chip's name or number", "0", "The chip to compile for; see below.", set_soc_model},
-    {"htp_arch", "0, 68, 69, 73, 75, 79, 81, 85", "0",
-     "The Hexagon generation. Must agree with `soc_model` if both are set.", set_htp_arch},
-    {"vtcm_mb", "MiB, up to the chip's", "0", "On-chip memory that a graph may use; 0 is all that the chip has.",
-     [](Options& options, Text value) { options.compiler.graph.vtcm_mb = parse_number(value, 0, 1024); }},
-    {"htp_graph_finalization_optimization_mode", "0 to 3", "0",
-     "The compiler's effort; 0 is its own default. Mode 1 can make convolutions many times slower.",
-     [](Options& options, Text value) { options.compiler.graph.optimization_mode = parse_number(value, 0, 3); }},
-    {"enable_htp_fp16_precision", "0, 1", "0",
-     "Sends the FP16 precision setting to the compiler. Since QAIRT 2.35, HTP computes in FP16 either way.",
-     [](Options& options, Text value) { options.compiler.graph.fp16_precision = parse_flag(value); }},
-    {"offload_graph_io_quantization", "0, 1", "1",
-     "Leaves the Quantize after a model's input and the Dequantize before its output to the CPU. Off when CPU fallback "
-     "is disabled.",
-     [](Options& options, Text value) { options.compiler.offloads_io_quantization = parse_flag(value); }},
-    {"backend_log", "`auto`, `raw`", "`auto`",
-     "`raw` logs every line of the backend at its own level; see [messages](messages.md).",
-     [](Options& options, Text value) {
-       options.raw_backend_log = parse_choice(value, {"auto", "raw"}) == "raw";
-     }},
-    {"on_compile_error", "`fallback`, `fail`", "`fallback`",
-     "Whether a node that fails to compile moves to the CPU or fails the session. "
-     "`session.disable_cpu_ep_fallback=1` implies `fail`.",
-     [](Options& options, Text value) {
-       options.fails_on_compile_error = parse_choice(value, {"fallback", "fail"}) == "fail";
-     }},
-    {"cpu_nodes", "node names, `;` between", "none",
-     "Keeps these nodes on the CPU. Names are those of the [report](report.md); an unknown one is an error.",
-     [](Options& options, Text value) { options.compiler.cpu_nodes = split(value, ';'); }},
-    {"report_path", "a file", "none",
-     "Writes the [report](report.md): each node's placement and reason, and the partitions.",
-     [](Options& options, Text value) {
-       options.report_path = file_path(value);
-       options.compiler.graph.wants_estimate = true;
-     }},
-});
-
-// Options of onnxruntime-qnn that have no effect here, and so are refused by name.
-constexpr std::string_view kNotImplemented =
-    "skip_qnn_version_check device_id htp_bf16_enable enable_htp_fp16_clamp_overflow enable_htp_monolithic_lstm "
-    "enable_htp_matmul_lut use_native_matmul enable_block_quant_weight_optimization htp_num_cores "
-    "enable_htp_graph_splitting htp_graph_splitting_num_prepare_threads enable_htp_cross_device_prepare extended_udma "
-    "op_affinity op_packages enable_htp_prepare_only enable_htp_prepare_and_load "
-    "enable_htp_spill_fill_buffer htp_reused_io_limit_mb htp_share_resource_optimization "
-    "enable_vtcm_backup_buffer_sharing disable_file_mapped_weights num_graph_prepare_threads htp_performance_mode "
-    "rpc_control_latency qnn_context_priority enable_htp_shared_memory_allocator enable_dx12_shared_memory_allocator "
-    "profiling_level profiling_file_path dump_json_qnn_graph json_qnn_graph_dir dump_qnn_ep_input_graph "
-    "dump_qnn_ep_input_graph_dir enable_framework_op_trace framework_op_trace_dir dump_qnn_ir_dlc dump_qnn_ir_dlc_dir "
-    "qnn_ir_backend_path skip_backend_op_validation qnn_saver_path genie_log_level";
-
-void apply_option(Options& options, Text key, Text value) {
-  const auto* spec = std::ranges::find(kOptions, key, &OptionSpec::key);
-  if (spec == kOptions.end()) {
-    if (std::ranges::count(split(kNotImplemented, ' '), key) > 0) {
-      fail("The option '{}' of onnxruntime-qnn is not implemented in Hexglass {}. Remove it.", key, HEXGLASS_VERSION);
+void refuse_unknown(const std::string& key) {
+  std::vector<std::string> keys;
+  for (const OptionGroup& group : option_groups()) {
+    for (const OptionSpec& spec : group.options) {
+      if (spec.key == key && group.are_provider_options) return;
+      if (spec.key == key) fail("'{}' is no provider option, but an entry of the session's config.", key);
+      if (group.are_provider_options) keys.emplace_back(spec.key);
     }
-    std::vector<std::string> keys;
-    for (const OptionSpec& known : kOptions) keys.emplace_back(known.key);
-    const std::string suggestion = did_you_mean(key, keys);
-    fail("Unknown option '{}'.{}", key,
-         suggestion.empty() ? fmt::format(" The options are {}.", fmt::join(keys, ", ")) : suggestion);
   }
-  try {
-    spec->apply(options, value);
-  } catch (const Error& error) {
-    fail("The option '{}' cannot be '{}': {}", key, value, error.what());
+  const std::string suggestion = did_you_mean(key, keys);
+  fail("Unknown option '{}'.{}", key,
+       suggestion.empty() ? fmt::format(" The options are {}.", fmt::join(keys, ", ")) : suggestion);
+}
+
+bool is_switched_on(const Entries& entries, const std::string& key) {
+  static const std::set<std::string> kOff = {"0", "false", "off"};
+  return entries.contains(key) && !kOff.contains(lower_case(trimmed(entries.at(key))));
+}
+
+void apply_group(Options& options, const OptionGroup& group, const Entries& entries, const std::string& prefix) {
+  for (const OptionSpec& spec : group.options) {
+    const auto entry = entries.find(prefix + spec.key);
+    if (entry == entries.end()) continue;
+    try {
+      spec.apply(options, entry->second);
+    } catch (const Error& error) {
+      fail("The option '{}' cannot be '{}': {}", spec.key, entry->second, error.what());
+    }
+    if (spec.needs != nullptr && is_switched_on(entries, entry->first) &&
+        !is_switched_on(entries, prefix + spec.needs)) {
+      options.warnings.push_back(fmt::format("The option '{}' does nothing without '{}'.", spec.key, spec.needs));
+    }
   }
 }
 
-void check_arch(const Options& options, const qnn::Chip& chip) {
-  if (options.htp_arch == 0 || options.htp_arch == chip.arch) return;
-  fail("The option 'htp_arch' is {}, but {} {} is v{}. Remove htp_arch, or set it to {}.", options.htp_arch,
-       options.soc_model ? "the option 'soc_model' names a chip that disagrees:" : "this machine's", chip.label(),
-       chip.arch, chip.arch);
+void check_arch(const Options& options, int arch, const qnn::Chip& chip) {
+  if (arch == chip.arch) return;
+  fail("The option 'htp_arch' is {}, but {} {} is v{}. Remove htp_arch, or set it to {}.", arch,
+       options.soc_models.empty() ? "this machine's" : "the option 'soc_model' names a chip that disagrees:",
+       chip.label(), chip.arch, chip.arch);
+}
+
+ExportTarget target_for(const qnn::Chip& chip, int vtcm_mb) {
+  // The compiler would accept it, and make a graph that the chip cannot load.
+  if (vtcm_mb > chip.vtcm_mb)
+    fail("The option 'vtcm_mb' cannot be '{}': {} has {} MiB.", vtcm_mb, chip.label(), chip.vtcm_mb);
+  return {chip, vtcm_mb != 0 ? vtcm_mb : chip.vtcm_mb};
+}
+
+// The chips that the options name, the least capable first, since the nodes are placed for that one.
+std::vector<ExportTarget> named_targets(const Options& options) {
+  std::vector<qnn::Chip> chips = options.soc_models;
+  const std::vector<int>&archs = options.htp_archs, &memories = options.vtcm_mbs;
+  if (chips.empty() && (qnn::kIsSimulator || options.compiler.exports)) {
+    for (const int arch : archs) chips.push_back(qnn::typical_chip(arch).value());
+  }
+  if (archs.size() > std::max<size_t>(chips.size(), 1) || (!archs.empty() && archs.size() < chips.size()) ||
+      (memories.size() > 1 && memories.size() != chips.size())) {
+    fail("The options 'soc_model', 'htp_arch' and 'vtcm_mb' list {}, {} and {} values, which do not pair up.",
+         options.soc_models.size(), archs.size(), memories.size());
+  }
+  std::vector<ExportTarget> targets;
+  for (size_t i = 0; i < chips.size(); ++i) {
+    if (!archs.empty()) check_arch(options, archs[i], chips[i]);
+    if (std::ranges::count(chips, chips[i].soc_model, &qnn::Chip::soc_model) > 1) {
+      fail("The options 'soc_model' and 'htp_arch' name {} twice.", chips[i].label());
+    }
+    targets.push_back(target_for(chips[i], memories.empty() ? 0 : memories[i % memories.size()]));
+  }
+  std::ranges::stable_sort(targets, {}, [](const ExportTarget& each) {
+    return std::tuple(each.chip.has_float, each.chip.arch, each.vtcm_mb);
+  });
+  return targets;
+}
+
+void check_combinations(const Options& options) {
+  const CompilerSettings& compiler = options.compiler;
+  const ExportSettings& exporting = options.exporting;
+  const auto forbid = [](bool is_so, std::string_view sentence) {
+    if (is_so) fail("{}", sentence);
+  };
+  const bool has_several_chips = exporting.targets.size() > 1, writes_group = exporting.joins_group && compiler.exports;
+  forbid(has_several_chips && !compiler.exports,
+         "The option 'soc_model' or 'htp_arch' names several chips, which needs 'ep.context_enable'.");
+  forbid(has_several_chips && writes_group, "The option 'ep.share_ep_contexts' works for one chip at a time.");
+  forbid(compiler.context.is_prepare_only && !compiler.exports,
+         "The option 'enable_htp_prepare_only' needs 'ep.context_enable'.");
+  forbid(compiler.context.is_prepare_only && options.prepares_and_loads,
+         "The options 'enable_htp_prepare_only' and 'enable_htp_prepare_and_load' exclude each other.");
+  forbid(options.prepares_and_loads && !compiler.exports && !options.context_file_path.empty(),
+         "The option 'enable_htp_prepare_and_load' writes to 'ep.context_file_path' only with 'ep.context_enable'.");
+  forbid(compiler.graph.cores != 0 && !compiler.exports && !options.prepares_and_loads,
+         "The option 'htp_num_cores' needs 'ep.context_enable' or 'enable_htp_prepare_and_load'.");
+  forbid(
+      writes_group && exporting.embeds,
+      "The option 'ep.share_ep_contexts' puts several models into one file, and so excludes 'ep.context_embed_mode'.");
+  forbid(compiler.context.shares_resources && exporting.embeds,
+         "The option 'htp_share_resource_optimization' excludes 'ep.context_embed_mode'.");
+  forbid(options.validates_with_ir && options.dlc.is_on && compiler.exports,
+         "The option 'skip_backend_op_validation' leaves HTP out, and so excludes 'ep.context_enable'.");
+}
+
+void derive_settings(Options& options) {
+  CompilerSettings& compiler = options.compiler;
+  if (!compiler.allows_cpu_fallback) compiler.offloads_io_quantization = false;
+  if (!compiler.allows_cpu_fallback) options.fails_on_compile_error = true;
+  // A graph that was prepared in pieces runs only after it is loaded.
+  compiler.reloads =
+      (options.prepares_and_loads || compiler.context.splits_graphs) && !compiler.context.is_prepare_only;
+  options.profiling.lists_source_nodes = options.op_trace.is_on && options.profiling.level > qnn::ProfileLevel::basic;
+  compiler.graph.profile_level = options.profiling.level;
+  // The report has the compiler's estimate.
+  if (options.report_path) compiler.graph.profile_level = std::max(options.profiling.level, qnn::ProfileLevel::basic);
 }
 
 }  // namespace
 
-Options parse_options(const std::map<std::string, std::string>& entries, const std::string& provider) {
+Options parse_options(const Entries& entries, const std::string& provider) {
   Options options;
+  options.compiler.cache.folder = os::environment("HEXGLASS_CACHE_DIR").value_or("");
   const std::string prefix = fmt::format("ep.{}.", lower_case(provider));
-  for (const auto& [key, value] : entries) {
-    if (key.starts_with(prefix)) apply_option(options, key.substr(prefix.size()), value);
+  for (const auto& entry : entries) {
+    if (entry.first.starts_with(prefix)) refuse_unknown(entry.first.substr(prefix.size()));
   }
+  for (const OptionGroup& group : option_groups())
+    apply_group(options, group, entries, group.are_provider_options ? prefix : "");
   if (options.backend_path && entries.contains(prefix + "backend_type")) {
     fail("The options 'backend_type' and 'backend_path' both choose the library. Set only one.");
   }
-  if (options.soc_model) check_arch(options, *options.soc_model);
-
-  const auto is_on = [&](const char* key) { return entries.contains(key) && entries.at(key) == "1"; };
-  if (is_on("session.disable_cpu_ep_fallback")) {
-    options.compiler.allows_cpu_fallback = false;
-    options.compiler.offloads_io_quantization = false;
-    options.fails_on_compile_error = true;
-  }
-  for (const char* key : {"ep.context_enable", "ep.share_ep_contexts"}) {
-    if (is_on(key))
-      fail("The session option '{}' needs EPContext models, which Hexglass {} does not write or load.", key,
-           HEXGLASS_VERSION);
-  }
+  const auto strictness = entries.find("session.disable_cpu_ep_fallback");
+  options.compiler.allows_cpu_fallback = strictness == entries.end() || strictness->second != "1";
+  options.exporting.targets = named_targets(options);
+  check_combinations(options);
+  derive_settings(options);
   return options;
 }
 
 std::optional<qnn::Chip> requested_chip(const Options& options) {
-  return options.soc_model || !qnn::kIsSimulator ? options.soc_model : qnn::typical_chip(options.htp_arch);
+  const std::vector<ExportTarget>& targets = options.exporting.targets;
+  return targets.empty() ? std::nullopt : std::optional(targets.front().chip);
 }
 
-void fit_to_chip(Options& options, const qnn::Chip& chip) {
-  check_arch(options, chip);
-  int& vtcm_mb = options.compiler.graph.vtcm_mb;
-  // The compiler would accept it, and make a graph that the chip cannot load.
-  if (vtcm_mb > chip.vtcm_mb)
-    fail("The option 'vtcm_mb' cannot be '{}': {} has {} MiB.", vtcm_mb, chip.label(), chip.vtcm_mb);
-  if (vtcm_mb == 0) vtcm_mb = chip.vtcm_mb;
-}
-
-std::string options_table() {
-  std::string table = "| Option | Values | Default | Meaning |\n|---|---|---|---|\n";
-  for (const OptionSpec& spec : kOptions) {
-    table += fmt::format("| `{}` | {} | {} | {} |\n", spec.key, spec.values, spec.fallback, spec.meaning);
+void fit_to_backend(Options& options, const qnn::Backend& backend) {
+  CompilerSettings& compiler = options.compiler;
+  std::vector<ExportTarget>& targets = options.exporting.targets;
+  if (targets.empty()) {
+    if (!options.htp_archs.empty()) check_arch(options, options.htp_archs[0], backend.chip());
+    targets = {target_for(backend.chip(), options.vtcm_mbs.empty() ? 0 : options.vtcm_mbs[0])};
   }
-  return table;
+  compiler.graph.vtcm_mb = targets[0].vtcm_mb;
+  compiler.rewrites.uses_float16 = backend.chip().arch == 68;
+  compiler.keeps_programs = options.graph_json.is_on || options.dlc.is_on || options.saver_path ||
+                            (compiler.exports && (options.exporting.joins_group || targets.size() > 1));
+
+  // The backend would pass over a graph setting that it does not know, without a word.
+  const auto need = [&](bool is_set, const char* key, uint32_t minor) {
+    if (is_set && !backend.library().is_at_least(minor))
+      fail("The option '{}' needs QAIRT 2.{}, and this is {}.", key, minor, backend.build_id());
+  };
+  need(compiler.graph.clamps_overflow, "enable_htp_fp16_clamp_overflow", 49);
+  need(compiler.context.splits_graphs, "enable_htp_graph_splitting", 49);
+  need(compiler.context.splitting_threads > 0, "htp_graph_splitting_num_prepare_threads", 51);
+  need(compiler.context.reused_io_limit_mb > 0, "htp_reused_io_limit_mb", 45);
+  need(options.profiling.level == qnn::ProfileLevel::optrace, "profiling_level", 39);
+  need(targets.size() > 1, "soc_model", 48);
+  constexpr int kFirstWithBfloat16 = 88;
+  if (compiler.rewrites.uses_bfloat16 && (backend.chip().soc_model < kFirstWithBfloat16 || backend.chip().arch < 81)) {
+    fail("The option 'htp_bf16_enable' needs SC8480XP (soc_model 88) or a later chip, and this is {}.",
+         backend.chip().label());
+  }
 }
 
 }  // namespace hexglass

@@ -4,35 +4,17 @@
 
 #include "base/os.h"
 #include "base/text.h"
-#include "compiler/report.h"
 #include "compiler/summary.h"
+#include "lower/custom.h"
+#include "plugin/context_nodes.h"
 #include "plugin/import.h"
 #include "plugin/kernel.h"
-#include "qnn/search.h"
+#include "plugin/startup.h"
+#include "precompiled/compatibility.h"
+#include "precompiled/loading.h"
 
 namespace hexglass {
 namespace {
-
-// The site-packages folders that would hold this plugin and ONNX Runtime, were they installed from wheels.
-std::vector<std::filesystem::path> package_folders() {
-  const auto folder_of = [](auto* function) {
-    return std::filesystem::absolute(os::module_of(reinterpret_cast<const void*>(function))).parent_path();
-  };
-  std::vector folders = {folder_of(package_folders).parent_path(),
-                         folder_of(Ort::GetApi().CreateStatus).parent_path().parent_path()};
-  if (folders[0] == folders[1]) folders.pop_back();
-  return folders;
-}
-
-qnn::Library load_library(const Options& options) {
-  try {
-    return qnn::find_library(options.backend_path.value_or(qnn::kHtpLibraryName), package_folders());
-  } catch (const Error& error) {
-    if (!options.backend_path)
-      fail("Qualcomm's library cannot be loaded, and the option 'backend_path' is not set: {}.", error.what());
-    fail("The option 'backend_path' cannot be '{}': {}.", options.backend_path->string(), error.what());
-  }
-}
 
 void claim(OrtEpGraphSupportInfo& support, const std::vector<Ort::ConstNode>& all_nodes,
            const std::vector<NodeId>& members, bool keeps_constants = false) {
@@ -69,30 +51,31 @@ size_t partition_index(const Plan& plan, const Ort::ConstNode& fused_node) {
 
 }  // namespace
 
-Provider::Provider(std::shared_ptr<const void> factory, std::string name, const OrtSessionOptions& options,
+Provider::Provider(std::shared_ptr<Registration> registration, const OrtSessionOptions& options,
                    const OrtLogger& logger)
-    : OrtEp{.ort_version_supported = ORT_API_VERSION},
-      factory_(std::move(factory)),
-      name_(std::move(name)),
+    : ProviderCallbacks{{.ort_version_supported = std::min(registration->host_api_version, kApiWithProfilers)}},
+      registration_(std::move(registration)),
       logger_(logger) {
-  GetName = [](const OrtEp* self) noexcept { return static_cast<const Provider*>(self)->name_.c_str(); };
+  GetName = [](const OrtEp* self) noexcept { return static_cast<const Provider*>(self)->registration_->name.c_str(); };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     auto& provider = *static_cast<Provider*>(self);
     return guarded(provider.log(), [&] { provider.get_capability(Ort::ConstGraph(graph), *support); });
   };
   Compile = [](OrtEp* self, const OrtGraph**, const OrtNode** fused_nodes, size_t count, OrtNodeComputeInfo** kernels,
-               OrtNode**) noexcept {
+               OrtNode** context_nodes) noexcept {
     auto& provider = *static_cast<Provider*>(self);
-    return guarded(provider.log(), [&] { provider.compile({fused_nodes, count}, {kernels, count}); });
+    return guarded(provider.log(), [&] { provider.compile({fused_nodes, count}, {kernels, count}, context_nodes); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, size_t count) noexcept {
     for (OrtNodeComputeInfo* kernel : std::span(kernels, count)) delete static_cast<Kernel*>(kernel);
   };
-  // For the models where it never became clear that the last question had been asked.
-  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
-    auto& provider = *static_cast<Provider*>(self);
-    return guarded(provider.log(), [&] { provider.announce(); });
+  GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) noexcept {
+    return static_cast<Provider*>(self)->compatibility_.c_str();
   };
+  create_profiler = [](OrtEp* self, HostProfiler** profiler) noexcept {
+    return guarded(Log::silent(), [&] { *profiler = new_host_profiler(static_cast<Provider*>(self)->profiler_); });
+  };
+  set_run_callbacks();
   try {
     start(options);
   } catch (...) {
@@ -100,20 +83,55 @@ Provider::Provider(std::shared_ptr<const void> factory, std::string name, const 
   }
 }
 
+void Provider::set_run_callbacks() {
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* options) noexcept {
+    auto& provider = *static_cast<Provider*>(self);
+    const Log log = provider.log();
+    return guarded(log, [&] {
+      // For the models where it never became clear that the last question had been asked.
+      provider.announce();
+      provider.run_control().start_run(log, options);
+    });
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) noexcept {
+    auto& provider = *static_cast<Provider*>(self);
+    const Log log = provider.log();
+    return guarded(log, [&] { provider.run_control().end_run(log, options); });
+  };
+  SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const* values, size_t count) noexcept {
+    auto& provider = *static_cast<Provider*>(self);
+    const Log log = provider.log();
+    return guarded(log, [&] {
+      for (size_t i = 0; i < count; ++i) provider.run_control().set_dynamic_option(log, keys[i], values[i]);
+    });
+  };
+}
+
+RunControl& Provider::run_control() {
+  if (start_failure_) std::rethrow_exception(start_failure_);
+  return *run_control_;
+}
+
 void Provider::start(const OrtSessionOptions& session_options) {
   OrtKeyValuePairs* raw_entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session_options, &raw_entries));
   const auto entries = Ort::KeyValuePairs(raw_entries).GetKeyValuePairs();
-  options_ = parse_options({entries.begin(), entries.end()}, name_);
-  const qnn::Library library = load_library(options_);
-  try {
-    backend_ = std::make_shared<qnn::Backend>(log(), library, requested_chip(options_));
-  } catch (const qnn::CallFailed& failure) {
-    const std::string target =
-        options_.soc_model ? fmt::format(" for {} (option 'soc_model')", options_.soc_model->label()) : "";
-    throw failure.explained(fmt::format("The backend '{}' cannot start{}.", library.path().string(), target));
+  options_ = parse_options({entries.begin(), entries.end()}, registration_->name);
+  options_.compiler.context.shared_memory = registration_->shared_memory;
+  if (options_.compiler.context.runs_on_shared_memory && !registration_->shared_memory) {
+    log().write(qnn::kIsSimulator ? Severity::info : Severity::warning,
+                "The option 'enable_htp_shared_memory_allocator' does nothing here, since there is no libcdsprpc.so.");
   }
-  fit_to_chip(options_, backend_->chip());
+  is_chip_named_ = requested_chip(options_).has_value();
+  backend_ = start_backend(log(), options_, registration_->sharing);
+  fit_to_backend(options_, *backend_);
+  profiler_->configure(log(), *backend_, options_.profiling);
+  files_ = std::make_unique<DebugFiles>(log(), options_, *backend_);
+  run_control_ = std::make_unique<RunControl>(log(), options_, backend_);
+  if (options_.compiler.exports) {
+    exporter_ = std::make_unique<Exporter>(options_.exporting, options_.compiler, registration_->sharing);
+    compatibility_ = compatibility_text(*backend_, options_.exporting.targets);
+  }
   start_dump();
 }
 
@@ -122,7 +140,7 @@ void Provider::start_dump() {
       dump::parse_settings(os::environment_with_prefix(dump::kVariablePrefix));
   if (!settings) return;
   try {
-    dumper_ = std::make_shared<dump::Dumper>(*settings, name_);
+    dumper_ = std::make_shared<dump::Dumper>(*settings, registration_->name);
   } catch (const std::runtime_error& error) {
     fail("The dump that the {}* variables ask for cannot start: {}.", dump::kVariablePrefix, error.what());
   }
@@ -135,11 +153,19 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
   // An If can go to the NPU only whole, so the nodes in its branches must stay unclaimed.
   const bool takes_branches = !options_.compiler.allows_cpu_fallback;
   if (takes_branches && is_branch(source)) return;
+  // ONNX Runtime would write a subgraph's original nodes into the precompiled model.
+  if (exporter_ && source.GetParentNode() != nullptr) return;
   Graph graph;
   failure_ = nullptr;
   try {
     graph = import_graph(source, takes_branches);
     if (start_failure_) std::rethrow_exception(start_failure_);
+    if (graph.parent.empty()) {
+      model_path_ = source.GetModelPath();
+      graph_name_ = source.GetName();
+    }
+    files_->write_input_graph(source.GetName(), graph);
+    assign_package_ops(graph, backend_->package_ops());
     plan(graph);
   } catch (...) {
     failure_ = std::current_exception();
@@ -151,7 +177,9 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
   const std::vector<Ort::ConstNode> nodes = source.GetNodes();
   dumps_.clear();
   for (const Partition& partition : ledger_.latest().partitions) {
-    const auto dump = dumper_ ? std::make_shared<PartitionDump>(dumper_, graph, partition) : nullptr;
+    const auto dump = dumper_ && ledger_.latest().binaries.empty()
+                          ? std::make_shared<PartitionDump>(dumper_, graph, partition)
+                          : nullptr;
     dumps_.push_back(dump && !dump->is_empty() ? dump : nullptr);
     claim(support, nodes, partition.nodes, /*keeps_constants=*/dumps_.back() && dumper_->settings().reads_inputs());
   }
@@ -161,17 +189,49 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
 }
 
 void Provider::plan(const Graph& graph) {
-  ledger_.record(graph, compile_graph(log(), backend_, options_.compiler, graph, memo_));
+  qnn::ProfileLevel& level = options_.compiler.graph.profile_level;
+  level = std::max(level, profiler_->level());
+  options_.compiler.is_export_closed = exporter_ && exporter_->has_written();
+  const bool is_precompiled =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); });
+  ledger_.record(graph, is_precompiled ? load(graph) : compile_graph(log(), backend_, options_.compiler, graph, memo_));
   if (!graph.parent.empty()) return;
   const Plan whole = ledger_.whole_model();
-  if (options_.report_path) {
-    try {
-      os::write_atomically(*options_.report_path, report_json(whole, *backend_, options_.compiler.graph.vtcm_mb));
-    } catch (const Error& error) {
-      fail("The option 'report_path' cannot be honoured: {}.", error.what());
-    }
-  }
+  files_->write_report(whole, *backend_);
   if (!ledger_.expects_more()) check(whole);
+}
+
+Plan Provider::load(const Graph& graph) {
+  if (exporter_) fail("The option 'ep.context_enable' is set, but the model is precompiled already.");
+  const PrecompiledModel model(log(), backend_->system(), graph, context_path().parent_path());
+  const std::optional<qnn::Chip> chip = model.chip();
+  if (qnn::kIsSimulator && !is_chip_named_ && chip && chip->soc_model != backend_->chip().soc_model) {
+    backend_ = backend_->for_chip(log(), *chip);
+    options_.compiler.graph.vtcm_mb = chip->vtcm_mb;
+  }
+  // What the binaries are is wanted most when they do not load.
+  files_->write_report({.binaries = model.binaries()}, *backend_);
+  return model.load(log(), backend_, options_.compiler,
+                    options_.exporting.joins_group ? &registration_->sharing : nullptr);
+}
+
+std::filesystem::path Provider::context_path() const {
+  if (!options_.context_file_path.empty()) return options_.context_file_path;
+  return model_path_.empty() ? std::filesystem::path(graph_name_ + ".onnx").filename() : model_path_;
+}
+
+std::string Provider::why_it_cannot_run() const {
+  if (options_.compiler.context.is_prepare_only) {
+    return "This session only writes a precompiled model (option 'enable_htp_prepare_only'). Load that model to run "
+           "it.";
+  }
+  if (backend_->library().id() == qnn::api::BackendId::ir) {
+    return "This session only writes DLC files (option 'skip_backend_op_validation').";
+  }
+  if (qnn::kIsSimulator && options_.compiler.graph.cores > 1) {
+    return "The simulator gives no result for a graph of several cores (option 'htp_num_cores').";
+  }
+  return "";
 }
 
 void Provider::check(const Plan& whole) const {
@@ -199,18 +259,34 @@ void Provider::check(const Plan& whole) const {
                           lines);
 }
 
-void Provider::compile(std::span<const OrtNode* const> fused_nodes, std::span<OrtNodeComputeInfo*> kernels) {
+void Provider::compile(std::span<const OrtNode* const> fused_nodes, std::span<OrtNodeComputeInfo*> kernels,
+                       OrtNode** context_nodes) {
   if (failure_) std::rethrow_exception(failure_);
   std::vector<std::unique_ptr<Kernel>> made;
+  std::vector<Partition> accepted;
+  const std::string obstacle = why_it_cannot_run();
   for (const OrtNode* node : fused_nodes) {
     const Ort::ConstNode fused(node);
     const size_t index = partition_index(ledger_.latest(), fused);
-    made.push_back(std::make_unique<Kernel>(log(), ledger_.latest().partitions[index], fused, dumps_[index]));
+    Partition& partition = ledger_.latest().partitions[index];
+    partition.name = fused.GetName();
+    const KernelExtras extras{profiler_, dumps_[index], files_->write_partition(log(), partition.name, partition),
+                              obstacle};
+    made.push_back(std::make_unique<Kernel>(log(), partition, fused, extras));
+    if (obstacle.empty()) run_control_->add(partition);
+    if (exporter_) accepted.push_back(partition);
     dumps_any_node_ = dumps_any_node_ || dumps_[index];
   }
-  ledger_.confirm();
+  std::vector<Ort::Node> exported;
+  if (exporter_) {
+    for (const ContextNode& node : exporter_->write(log(), backend_, accepted, context_path())) {
+      exported.push_back(host_node_for(node, Ort::ConstNode(fused_nodes[exported.size()])));
+    }
+  }
+  ledger_.confirm(/*keeps_graphs=*/obstacle.empty());
   if (!ledger_.expects_more()) announce();
   for (size_t i = 0; i < made.size(); ++i) kernels[i] = made[i].release();
+  for (size_t i = 0; i < exported.size(); ++i) context_nodes[i] = exported[i].release();
 }
 
 void Provider::announce() {
@@ -219,6 +295,14 @@ void Provider::announce() {
   std::call_once(announced_, [this] {
     const Plan whole = ledger_.whole_model();
     memo_.clear();
+    if (exporter_) exporter_->close_group(log(), context_path());
+    files_->write_op_trace(model_path_, whole, *backend_);
+    for (const std::string& warning : options_.warnings) log().write(Severity::warning, warning);
+    if (options_.profiling.level != qnn::ProfileLevel::off && !profiler_->has_destination()) {
+      log().write(
+          Severity::warning,
+          "The option 'profiling_level' does nothing without 'profiling_file_path' or ONNX Runtime's own profiling.");
+    }
     for (const CompileFailure& failure : whole.failures)
       qnn::log_outcome(log(), failure.lines, qnn::Outcome::recovered);
     if (const std::string warning = fallback_warning(whole); !warning.empty()) log().write(Severity::warning, warning);
@@ -226,7 +310,7 @@ void Provider::announce() {
     if (dumper_ && !dumps_any_node_) {
       log().write(Severity::warning,
                   fmt::format("The {}* variables select no node that is on the NPU, so nothing will be dumped. "
-                              "The option report_path lists the nodes.",
+                              "The option report_path lists the nodes. A precompiled model has none to show.",
                               dump::kVariablePrefix));
     }
   });

@@ -54,6 +54,14 @@ Digest digest_of(const Program& program) {
   return digest_of(text);
 }
 
+Program self_contained(Program program) {
+  for (Tensor& tensor : program.tensors) {
+    if (tensor.constant)
+      tensor.constant = Constant::copy(tensor.constant->tensor(), tensor.constant->bytes().view.data());
+  }
+  return program;
+}
+
 bool only_moves_data(const Op& op) {
   static const std::set<std::string> kMovers = {"Reshape", "Transpose", "Cast", "Convert", "StridedSlice",
                                                 "Split",   "Concat",    "Tile", "Pad"};

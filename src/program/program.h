@@ -28,8 +28,10 @@ struct Tensor : TensorType {
 using Param = std::variant<bool, uint32_t, int32_t, float, Constant>;
 using Params = std::map<std::string, Param>;
 
+constexpr std::string_view kPackageSeparator = "::";
+
 struct Op {
-  // QNN's name for it, such as "Conv2d".
+  // QNN's name for it, such as "Conv2d"; for a custom op, "Package::Name".
   std::string type;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
@@ -66,6 +68,9 @@ std::string describe(const Program& program, const Op& op);
 
 // Covers all that the compiled result depends on: ports, ops and the bytes of constants, but not origins.
 Digest digest_of(const Program& program);
+
+// The same program with constants of its own, so that it can outlive the host's weights.
+Program self_contained(Program program);
 
 // Whether the op copies or converts elements without computing anything.
 bool only_moves_data(const Op& op);

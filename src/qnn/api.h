@@ -13,7 +13,9 @@ using Status = uint64_t;
 using Handle = void*;
 
 constexpr uint32_t kUnset = 0x7FFFFFFF;
-constexpr uint32_t kHtpBackendId = 6;
+constexpr int kNotSupported = 1000;
+
+enum class BackendId : uint32_t { saver = 2, cpu = 3, htp = 6, ir = 9 };
 
 struct Version {
   uint32_t major, minor, patch;
@@ -22,7 +24,7 @@ static_assert(sizeof(Version) == 12);
 
 // The function table follows directly.
 struct Provider {
-  uint32_t backend_id;
+  BackendId backend_id;
   const char* name;
   Version core_version;
   Version backend_version;
@@ -35,9 +37,14 @@ using GetProviders = Status(const Provider*** providers, uint32_t* count);
 enum class DataType : uint32_t {
   int32 = 0x0032,
   int64 = 0x0064,
-
+  int8 = 0x0008,
+  int16 = 0x0016,
+  uint8 = 0x0108,
+  uint16 = 0x0116,
+  uint64 = 0x0164,
   uint32 = 0x0132,
   float16 = 0x0216,
+  bfloat16 = 0x0226,
   float32 = 0x0232,
   signed_fixed_8 = 0x0308,
   signed_fixed_16 = 0x0316,
@@ -104,16 +111,20 @@ struct Tensor {
   Encoding encoding;
   uint32_t rank = 0;
   const uint32_t* dimensions = nullptr;
+  // With 1, `data` is a handle of registered memory.
   uint32_t memory_type = 0;
   const void* data = nullptr;
   uint32_t data_size = 0;
-  uint64_t version_2_fields[3] = {};
+  // From version 2 on.
+  const uint8_t* dynamic_dimensions = nullptr;
+  uint64_t unused[2] = {};
 };
 static_assert(sizeof(Tensor) == 144 && offsetof(Tensor, id) == 8 && offsetof(Tensor, name) == 16 &&
               offsetof(Tensor, kind) == 24 && offsetof(Tensor, data_format) == 28 &&
               offsetof(Tensor, data_type) == 32 && offsetof(Tensor, encoding) == 40 && offsetof(Tensor, rank) == 80 &&
               offsetof(Tensor, dimensions) == 88 && offsetof(Tensor, memory_type) == 96 &&
-              offsetof(Tensor, data) == 104 && offsetof(Tensor, data_size) == 112);
+              offsetof(Tensor, data) == 104 && offsetof(Tensor, data_size) == 112 &&
+              offsetof(Tensor, dynamic_dimensions) == 120);
 
 struct Scalar {
   DataType data_type;
@@ -151,34 +162,9 @@ static_assert(sizeof(OpConfig) == 80 && offsetof(OpConfig, name) == 8 && offseto
               offsetof(OpConfig, inputs) == 56 && offsetof(OpConfig, output_count) == 64 &&
               offsetof(OpConfig, outputs) == 72);
 
-// Option 0 points to a struct of the backend's own. Configs are passed as a null-terminated array of pointers.
-struct Config {
-  uint32_t option = 0;
-  const void* custom = nullptr;
-};
-static_assert(sizeof(Config) == 16 && offsetof(Config, custom) == 8);
+struct Config;
+// Null-terminated; see configs.h.
 using ConfigList = const Config* const*;
-
-// The SoC number moved from offset 4 to offset 8 in HTP API 5.47. The other place is padding or unused in each layout.
-struct HtpSocConfig {
-  uint32_t option = 0;
-  uint32_t soc_model_before_5_47 = 0;
-  uint32_t soc_model = 0;
-  uint32_t unused = 0;
-};
-static_assert(sizeof(HtpSocConfig) == 16 && offsetof(HtpSocConfig, soc_model_before_5_47) == 4 &&
-              offsetof(HtpSocConfig, soc_model) == 8);
-
-struct HtpGraphConfig {
-  enum Option : uint32_t { optimization = 1, precision = 2, vtcm_mb = 3 } option;
-  alignas(8) uint32_t number = 0;
-  float amount = 0;
-  uint64_t unused[5] = {};
-};
-static_assert(sizeof(HtpGraphConfig) == 56 && offsetof(HtpGraphConfig, number) == 8 &&
-              offsetof(HtpGraphConfig, amount) == 12);
-constexpr uint32_t kOptimizationEffort = 3;
-constexpr uint32_t kPrecisionFloat16 = 1;
 
 struct HtpDeviceInfo {
   uint32_t device_type;
@@ -213,7 +199,27 @@ struct EventData {
   const char* identifier;
 };
 static_assert(sizeof(EventData) == 24 && offsetof(EventData, value) == 8 && offsetof(EventData, identifier) == 16);
-constexpr uint32_t kBasicProfile = 1;
+
+// For the events whose value is an object, such as a trace.
+struct ExtendedEventData {
+  uint32_t version = 1;
+  alignas(8) uint32_t type = 0;
+  uint32_t unit = 0;
+  const void* object = nullptr;
+  uint64_t object_size = 0;
+  const char* file_name = nullptr;
+  uint64_t timestamp = 0;
+  const char* identifier = nullptr;
+};
+static_assert(sizeof(ExtendedEventData) == 56 && offsetof(ExtendedEventData, type) == 8 &&
+              offsetof(ExtendedEventData, object) == 16 && offsetof(ExtendedEventData, file_name) == 32 &&
+              offsetof(ExtendedEventData, identifier) == 48);
+constexpr uint32_t kObjectUnit = 5;
+
+struct OperationName {
+  const char *package, *name, *target;
+};
+static_assert(sizeof(OperationName) == 24);
 
 enum LogLevel : uint32_t { kLogError = 1, kLogWarn, kLogInfo, kLogVerbose, kLogDebug };
 using LogCallback = void(const char* format, uint32_t level, uint64_t timestamp, va_list arguments);
@@ -223,37 +229,61 @@ template <typename... Args>
 struct Slot {
   int index;
   const char* name;
+  // The table of a library with an older minor version ends before this slot.
+  uint32_t since_minor = 0;
 };
 
+constexpr Slot<uint32_t> kHasCapability{0, "QnnProperty_hasCapability"};
 constexpr Slot<Handle, ConfigList, Handle*> kBackendCreate{1, "QnnBackend_create"};
 constexpr Slot<const char**> kBackendGetBuildId{4, "QnnBackend_getBuildId"};
+constexpr Slot<Handle, const char*, const char*, const char*> kBackendRegisterOpPackage{5,
+                                                                                        "QnnBackend_registerOpPackage"};
+constexpr Slot<Handle, uint32_t*, const OperationName**> kBackendGetOperations{6, "QnnBackend_getSupportedOperations"};
 constexpr Slot<Handle, OpConfig> kBackendValidateOpConfig{7, "QnnBackend_validateOpConfig"};
 constexpr Slot<Handle> kBackendFree{8, "QnnBackend_free"};
 constexpr Slot<Handle, Handle, ConfigList, Handle*> kContextCreate{9, "QnnContext_create"};
+constexpr Slot<Handle, ConfigList> kContextSetConfig{10, "QnnContext_setConfig"};
+constexpr Slot<Handle, uint64_t*> kContextGetBinarySize{11, "QnnContext_getBinarySize"};
+constexpr Slot<Handle, void*, uint64_t, uint64_t*> kContextGetBinary{12, "QnnContext_getBinary"};
+constexpr Slot<Handle, Handle, ConfigList, const void*, uint64_t, Handle*, Handle> kContextCreateFromBinary{
+    13, "QnnContext_createFromBinary"};
 constexpr Slot<Handle, Handle> kContextFree{14, "QnnContext_free"};
 constexpr Slot<Handle, const char*, ConfigList, Handle*> kGraphCreate{15, "QnnGraph_create"};
 constexpr Slot<Handle, OpConfig> kGraphAddNode{18, "QnnGraph_addNode"};
 constexpr Slot<Handle, Handle, Handle> kGraphFinalize{19, "QnnGraph_finalize"};
+constexpr Slot<Handle, const char*, Handle*> kGraphRetrieve{20, "QnnGraph_retrieve"};
 constexpr Slot<Handle, const Tensor*, uint32_t, Tensor*, uint32_t, Handle, Handle> kGraphExecute{21,
                                                                                                  "QnnGraph_execute"};
 constexpr Slot<Handle, Tensor*> kTensorCreateGraphTensor{24, "QnnTensor_createGraphTensor"};
 constexpr Slot<LogCallback*, uint32_t, Handle*> kLogCreate{25, "QnnLog_create"};
 constexpr Slot<Handle> kLogFree{27, "QnnLog_free"};
 constexpr Slot<Handle, uint32_t, Handle*> kProfileCreate{28, "QnnProfile_create"};
+constexpr Slot<Handle, ConfigList> kProfileSetConfig{29, "QnnProfile_setConfig"};
 constexpr Slot<Handle, const uint64_t**, uint32_t*> kProfileGetEvents{30, "QnnProfile_getEvents"};
 constexpr Slot<uint64_t, const uint64_t**, uint32_t*> kProfileGetSubEvents{31, "QnnProfile_getSubEvents"};
 constexpr Slot<uint64_t, EventData*> kProfileGetEventData{32, "QnnProfile_getEventData"};
+constexpr Slot<uint64_t, ExtendedEventData*> kProfileGetExtendedEventData{33, "QnnProfile_getExtendedEventData"};
 constexpr Slot<Handle> kProfileFree{34, "QnnProfile_free"};
 constexpr Slot<Handle, const PlatformInfo**> kDeviceGetPlatformInfo{37, "QnnDevice_getPlatformInfo"};
 constexpr Slot<Handle, const PlatformInfo*> kDeviceFreePlatformInfo{38, "QnnDevice_freePlatformInfo"};
 constexpr Slot<Handle, ConfigList, Handle*> kDeviceCreate{40, "QnnDevice_create"};
 constexpr Slot<Handle> kDeviceFree{43, "QnnDevice_free"};
 constexpr Slot<Status, const char**> kErrorGetMessage{48, "QnnError_getMessage"};
+constexpr Slot<Handle, Handle> kContextAddToDlc{71, "QnnContext_addToDlc", 37};
 
-// Null if the library leaves the slot empty.
+// The functions that follow a provider, and the minor version of their interface.
+struct Table {
+  const void* functions = nullptr;
+  uint32_t minor = 0;
+};
+
+inline Table table_of(const Provider& provider) { return {&provider + 1, provider.core_version.minor}; }
+
+// Null if the library lacks the slot or leaves it empty.
 template <typename... Args>
-auto function_at(const Provider& provider, Slot<Args...> slot) {
-  return reinterpret_cast<Status (*const*)(Args...)>(&provider + 1)[slot.index];
+auto function_at(Table table, Slot<Args...> slot) {
+  using Function = Status (*)(Args...);
+  return table.minor < slot.since_minor ? nullptr : static_cast<const Function*>(table.functions)[slot.index];
 }
 
 }  // namespace hexglass::qnn::api

@@ -1,10 +1,16 @@
 #include "qnn/backend.h"
 
+#include <algorithm>
+#include <set>
+
+#include "qnn/configs.h"
 #include "qnn/marshal.h"
+#include "qnn/search.h"
 
 namespace hexglass::qnn {
 
-Backend::Backend(const Log& log, Library library, std::optional<Chip> chip) : library_(std::move(library)) {
+Backend::Backend(const Log& log, Library library, BackendOptions options)
+    : library_(std::move(library)), options_(std::move(options)) {
   const std::lock_guard lock(device_mutex());
   api::Handle handle = nullptr;
   library_.call(log, api::kLogCreate, receive_log_line, backend_level_for(log), &handle);
@@ -16,32 +22,85 @@ Backend::Backend(const Log& log, Library library, std::optional<Chip> chip) : li
   library_.call(log, api::kBackendGetBuildId, &build_id);
   build_id_ = build_id != nullptr ? build_id : "";
 
-  chip_ = chip ? *chip : kIsSimulator ? default_chip() : own_chip(log);
+  const bool has_own_chip = !kIsSimulator && library_.id() == api::BackendId::htp;
+  chip_ = options_.chip ? *options_.chip : has_own_chip ? own_chip(log) : default_chip();
   device_ = create_device(log);
   watch_for_exit();
+  register_packages(log);
+}
+
+std::shared_ptr<const Backend> Backend::for_chip(const Log& log, const Chip& chip) const {
+  BackendOptions other = options_;
+  other.chip = chip;
+  return std::make_shared<Backend>(log, library_, other);
+}
+
+std::shared_ptr<const Backend> Backend::of_library(const Log& log, Library library) const {
+  return std::make_shared<Backend>(log, std::move(library), BackendOptions{.chip = chip_});
+}
+
+const System& Backend::system() const {
+  std::call_once(has_system_, [this] {
+    std::vector<std::filesystem::path> folders = options_.library_folders;
+    folders.insert(folders.begin(), library_.path().parent_path());
+    system_.emplace(find_library("libQnnSystem.so", folders));
+    watch_for_exit();
+  });
+  return system_.value();
+}
+
+void Backend::register_packages(const Log& log) {
+  std::set<std::pair<std::string, std::string>> registered;
+  for (const OpPackage& package : options_.op_packages) {
+    if (!registered.emplace(package.path, package.target).second) continue;
+    try {
+      library_.call(log, api::kBackendRegisterOpPackage, handle(), package.path.c_str(), package.entry.c_str(),
+                    package.target.empty() ? nullptr : package.target.c_str());
+    } catch (const CallFailed& failure) {
+      throw failure.explained(
+          fmt::format("The option 'op_packages' names '{}' with the entry '{}', and the backend cannot load that.",
+                      package.path, package.entry));
+    }
+  }
+  for (const OpPackage& package : options_.op_packages) {
+    const api::OperationName* operations = nullptr;
+    uint32_t count = 0;
+    library_.call(log, api::kBackendGetOperations, handle(), &count, &operations);
+    for (const api::OperationName& operation : std::span(operations, count)) {
+      if (operation.name != package.op_type || std::string_view(operation.package) == api::OpConfig().package) continue;
+      package_ops_[package.op_type] = fmt::format("{}{}{}", operation.package, kPackageSeparator, operation.name);
+    }
+    if (!package_ops_.contains(package.op_type)) {
+      fail("The option 'op_packages' names the op '{}', which '{}' does not have.", package.op_type, package.path);
+    }
+  }
 }
 
 Chip Backend::own_chip(const Log& log) const {
   const api::PlatformInfo* platform = nullptr;
   library_.call(log, api::kDeviceGetPlatformInfo, log_.get(), &platform);
   std::optional<Chip> chip;
-  if (platform->device_count > 0 && platform->devices[0].htp != nullptr) {
-    const api::HtpDeviceInfo& htp = *platform->devices[0].htp;
+  for (const api::HardwareDevice& device : std::span(platform->devices, platform->device_count)) {
+    if (device.id != options_.device_id || device.htp == nullptr) continue;
+    const api::HtpDeviceInfo& htp = *device.htp;
     const auto soc_model = static_cast<int>(htp.soc_model);
     // A chip newer than our table is left to the validator.
     chip = find_chip(soc_model).value_or(
         Chip{soc_model, "", static_cast<int>(htp.arch), static_cast<int>(htp.vtcm_mb), /*has_float=*/true});
   }
   library_.call(log, api::kDeviceFreePlatformInfo, log_.get(), platform);
-  if (!chip) fail("the backend finds no NPU on this machine");
+  if (!chip) fail("The backend finds no NPU with the device_id {} on this machine.", options_.device_id);
   return *chip;
 }
 
 Owned Backend::create_device(const Log& log) const {
-  api::HtpSocConfig soc;
-  const bool is_old = library_.provider().backend_version.minor < 47 && library_.provider().backend_version.major <= 5;
-  (is_old ? soc.soc_model_before_5_47 : soc.soc_model) = chip_.soc_model;
-  const CustomConfigs<api::HtpSocConfig> configs({soc});
+  if (!library_.takes_htp_settings()) return {};
+  api::HtpDeviceConfig soc, arch{.option = 1};
+  const size_t first = library_.is_at_least(47) ? 1 : 0;
+  soc.numbers[first] = chip_.soc_model;
+  arch.numbers[first] = options_.device_id;
+  arch.numbers[first + 1] = chip_.arch;
+  const Configs<api::HtpDeviceConfig> configs(options_.device_id == 0 ? std::vector{soc} : std::vector{soc, arch});
   api::Handle handle = nullptr;
   library_.call(log, api::kDeviceCreate, log_.get(), configs.list(), &handle);
   return {library_, api::kDeviceFree, handle};

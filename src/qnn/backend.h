@@ -4,16 +4,38 @@
 
 #include "program/program.h"
 #include "qnn/chips.h"
-#include "qnn/library.h"
+#include "qnn/system.h"
 
 namespace hexglass::qnn {
+
+// A library of custom ops.
+struct OpPackage {
+  std::string op_type, path, entry, target;
+};
+
+struct BackendOptions {
+  // With none, the machine's own, or the default one on the simulator.
+  std::optional<Chip> chip;
+  uint32_t device_id = 0;
+  std::vector<OpPackage> op_packages;
+  // Where the system library is, if not beside the backend.
+  std::vector<std::filesystem::path> library_folders;
+};
 
 // QNN's log, backend and device handles for one chip.
 class Backend {
  public:
-  // With no chip, takes the machine's own, or the default one on the simulator.
-  Backend(const Log& log, Library library, std::optional<Chip> chip);
+  Backend(const Log& log, Library library, BackendOptions options);
 
+  // Another backend with the same options, except for these.
+  std::shared_ptr<const Backend> for_chip(const Log& log, const Chip& chip) const;
+  std::shared_ptr<const Backend> of_library(const Log& log, Library library) const;
+
+  const BackendOptions& options() const { return options_; }
+  // Loaded on first use.
+  const System& system() const;
+  // For each op type of the packages, the type of such an Op in a program.
+  const std::map<std::string, std::string>& package_ops() const { return package_ops_; }
   const Library& library() const { return library_; }
   const Chip& chip() const { return chip_; }
   const std::string& build_id() const { return build_id_; }
@@ -24,8 +46,13 @@ class Backend {
   friend class Validator;
   Chip own_chip(const Log& log) const;
   Owned create_device(const Log& log) const;
+  void register_packages(const Log& log);
 
   Library library_;
+  BackendOptions options_;
+  mutable std::once_flag has_system_;
+  mutable std::optional<System> system_;
+  std::map<std::string, std::string> package_ops_;
   Chip chip_{};
   std::string build_id_;
   // In the order of creation; QNN needs them freed in reverse.

@@ -2,26 +2,42 @@
 
 #include <algorithm>
 
+#include "qnn/configs.h"
+#include "qnn/device_api.h"
+
 namespace hexglass::qnn {
 namespace {
 
-std::vector<api::HtpGraphConfig> graph_configs(const GraphOptions& options) {
+std::vector<api::HtpGraphConfig> graph_configs(const GraphOptions& options, const Library& library) {
   using Config = api::HtpGraphConfig;
+  std::vector<Config> configs;
+  const auto add = [&](Config::Option option, int number = 1, int amount = 0) {
+    configs.push_back({.option = option, .numbers = {static_cast<uint32_t>(number), static_cast<float>(amount)}});
+  };
   // Always sent: the backend's default is 4 MB on every chip, even one that has 2.
-  std::vector<Config> configs = {{Config::vtcm_mb, static_cast<uint32_t>(options.vtcm_mb)}};
-  if (options.optimization_mode != 0) {
-    configs.push_back({Config::optimization, api::kOptimizationEffort, static_cast<float>(options.optimization_mode)});
+  add(Config::vtcm_mb, options.vtcm_mb);
+  if (options.optimization_mode != 0) add(Config::optimization, api::kOptimizationEffort, options.optimization_mode);
+  if (options.fp16_precision) add(Config::precision, api::kPrecisionFloat16);
+  if (options.cores != 0) add(Config::cores, options.cores);
+  if (options.monolithic_lstm) add(Config::monolithic_lstm);
+  if (options.clamps_overflow) add(Config::clamp_fp16_overflow);
+  if (options.matmul_lut && library.is_at_least(51)) {
+    configs.push_back(
+        {.option = Config::finalize_setting, .key = "enable_matmul_lut", .value = {api::DataType::bool8, 1}});
   }
-  if (options.fp16_precision) configs.push_back({Config::precision, api::kPrecisionFloat16});
   return configs;
 }
 
-// A start for the names that we make up, which no port's name has.
-std::string unused_prefix(const Program& program) {
-  std::string prefix = "_";
-  const auto is_taken = [&](const Port& port) { return port.name.starts_with(prefix); };
-  while (std::ranges::any_of(program.inputs, is_taken) || std::ranges::any_of(program.outputs, is_taken)) prefix += '_';
-  return prefix;
+api::Tensor port_for(const StoredTensor& stored, api::TensorKind kind) {
+  api::Tensor port{.id = stored.id,
+                   .name = stored.name.c_str(),
+                   .kind = kind,
+                   .data_type = stored.data_type,
+                   .rank = static_cast<uint32_t>(stored.dimensions.size()),
+                   .dimensions = stored.dimensions.data()};
+  if (stored.encoding)
+    port.encoding = {.is_defined = 1, .kind = api::Encoding::of_tensor, .per_tensor = *stored.encoding};
+  return port;
 }
 
 // Only Dequantize and a Cast from an integer make a float32 without going through FP16.
@@ -35,34 +51,63 @@ bool is_widened_half(const Program& program, TensorId output) {
 
 }  // namespace
 
-CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<const Backend> backend, const Program& program,
+Endpoints endpoints_of(const Program& program) {
+  Endpoints endpoints;
+  for (const Port& port : program.inputs)
+    endpoints.inputs.push_back({port.name, {program.tensors[port.tensor].type, port.shape}});
+  for (const Port& port : program.outputs) {
+    endpoints.outputs.push_back(
+        {port.name, {program.tensors[port.tensor].type, port.shape}, is_widened_half(program, port.tensor)});
+  }
+  return endpoints;
+}
+
+Names::Names(const Program& program) {
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports) {
+      ports_.emplace(port.tensor, port.name);
+      while (port.name.starts_with(prefix_)) prefix_ += '_';
+    }
+  }
+}
+
+CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, std::string name, const Program& program,
                              const GraphOptions& options)
-    : backend_(std::move(backend)) {
-  const Library& library = backend_->library();
+    : context_(std::move(context)), endpoints_(endpoints_of(program)), stored_{std::move(name)} {
+  const Library& library = context_->backend().library();
+  // The IR backend reads its settings only when the graph is finalized.
+  const Configs<api::IrGraphConfig> ir({{.path = options.dlc_path.c_str()}});
+  const Configs<api::HtpGraphConfig> htp(graph_configs(options, library));
+  const api::ConfigList configs = library.takes_htp_settings() ? htp.list()
+                                  : options.dlc_path.empty()   ? nullptr
+                                                               : ir.list();
   std::optional<Profile> profile;
+  preparation_.push_back({Profiled::Step::compose});
   try {
-    api::Handle context = nullptr;
-    library.call(log, api::kContextCreate, backend_->handle(), backend_->device(), nullptr, &context);
-    context_ = Owned(library, api::kContextFree, context);
-    library.call(log, api::kGraphCreate, context, "partition", CustomConfigs(graph_configs(options)).list(), &graph_);
-    if (options.wants_estimate) profile.emplace(log, *backend_);
+    library.call(log, api::kGraphCreate, context_->handle(), stored_.name.c_str(), configs, &graph_);
+    profile.emplace(log, context_->backend(), options.profile_level);
   } catch (const CallFailed& failure) {
     throw failure.explained("The backend cannot start a new graph.");
   }
   add_program(log, program);
-  library.call(log, api::kGraphFinalize, graph_, profile ? profile->handle() : nullptr, nullptr);
-  if (profile) estimate_ = profile->estimate(log);
+  const Profiled finalizing{Profiled::Step::finalize};
+  preparation_.back().end = finalizing.start;
+  // With no path, it would write to the current folder.
+  if (library.id() == api::BackendId::ir && options.dlc_path.empty()) return;
+  library.call(log, api::kGraphFinalize, graph_, profile->handle(), nullptr);
+  preparation_.push_back(profile->finish(log, finalizing));
+}
 
-  for (const Port& port : program.inputs)
-    inputs_.push_back({port.name, {program.tensors[port.tensor].type, port.shape}});
-  for (const Port& port : program.outputs) {
-    outputs_.push_back(
-        {port.name, {program.tensors[port.tensor].type, port.shape}, is_widened_half(program, port.tensor)});
-  }
+CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints)
+    : context_(std::move(context)), endpoints_(std::move(endpoints)), stored_(std::move(stored)) {
+  context_->backend().library().call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
+  for (const StoredTensor& input : stored_.inputs) ports_.push_back(port_for(input, api::TensorKind::input));
+  for (const StoredTensor& output : stored_.outputs) ports_.push_back(port_for(output, api::TensorKind::output));
+  if (const std::optional<Profiled>& loading = context_->loading()) preparation_.push_back(*loading);
 }
 
 void CompiledGraph::add_program(const Log& log, const Program& program) {
-  const Library& library = backend_->library();
+  const Library& library = context_->backend().library();
   const auto register_tensor = [&](api::Tensor& tensor) -> api::Tensor {
     library.call(log, api::kTensorCreateGraphTensor, graph_, &tensor);
     return tensor;
@@ -78,14 +123,12 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
   add_ports(program.inputs, api::TensorKind::input);
   add_ports(program.outputs, api::TensorKind::output);
 
-  // Ops and tensors are only numbered. The backend quotes their names when it guesses at a culprit, often wrongly.
-  const std::string prefix = unused_prefix(program);
+  const Names names(program);
   std::deque<TensorDescription> inner;
   const auto describe_tensor = [&](TensorId id) {
     if (!registered.contains(id)) {
       const Tensor& tensor = program.tensors[id];
-      TensorDescription& description =
-          inner.emplace_back(fmt::format("{}t{}", prefix, id), tensor, api::TensorKind::inner);
+      TensorDescription& description = inner.emplace_back(names.tensor(id), tensor, api::TensorKind::inner);
       if (tensor.constant) description.attach(tensor.constant->bytes());
       registered[id] = register_tensor(description.get());
       description.drop_data();
@@ -93,7 +136,7 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
     return registered[id];
   };
   for (size_t index = 0; index < program.ops.size(); ++index) {
-    OpDescription description(program.ops[index], fmt::format("{}op{}", prefix, index));
+    OpDescription description(program.ops[index], names.op(index));
     for (api::Param& param : description.params()) {
       if (param.is_tensor != 0) register_tensor(param.tensor);
     }
@@ -101,15 +144,29 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
   }
 }
 
-void CompiledGraph::execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs) {
-  const std::lock_guard lock(run_mutex_);
+Profiled CompiledGraph::execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
+                                ProfileLevel level) {
+  const std::lock_guard lock(context_->run_mutex());
   for (size_t i = 0; i < ports_.size(); ++i) {
     const bool is_input = i < inputs.size();
     ports_[i].data = is_input ? inputs[i] : outputs[i - inputs.size()];
-    ports_[i].data_size = (is_input ? inputs_[i] : outputs_[i - inputs.size()]).tensor.bytes();
+    ports_[i].data_size = (is_input ? endpoints_.inputs[i] : endpoints_.outputs[i - inputs.size()]).tensor.bytes();
+    context_->share_if_possible(log, ports_[i]);
   }
-  backend_->library().call(log, api::kGraphExecute, graph_, ports_.data(), inputs.size(), ports_.data() + inputs.size(),
-                           outputs.size(), nullptr, nullptr);
+  const std::optional<Profile> profile =
+      level == ProfileLevel::off ? std::nullopt : std::make_optional<Profile>(log, context_->backend(), level);
+  const Profiled step{Profiled::Step::execute};
+  context_->backend().library().call(log, api::kGraphExecute, graph_, ports_.data(), inputs.size(),
+                                     ports_.data() + inputs.size(), outputs.size(),
+                                     profile ? profile->handle() : nullptr, nullptr);
+  return profile ? profile->finish(log, step) : step;
+}
+
+void CompiledGraph::apply_adapter(const Log& log, const Bytes& adapter) {
+  const std::lock_guard lock(context_->run_mutex());
+  const api::ContextBuffer buffer{.data = adapter.view.data(), .size = adapter.view.size()};
+  context_->backend().library().call(log, api::kContextApplySection, context_->handle(), graph_, api::kUpdatableSection,
+                                     &buffer, nullptr, nullptr);
 }
 
 }  // namespace hexglass::qnn

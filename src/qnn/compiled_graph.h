@@ -2,9 +2,8 @@
 
 #include <memory>
 
-#include "qnn/backend.h"
+#include "qnn/context.h"
 #include "qnn/marshal.h"
-#include "qnn/profile.h"
 
 namespace hexglass::qnn {
 
@@ -12,8 +11,14 @@ struct GraphOptions {
   int vtcm_mb = 0;
   // 0 leaves the compiler's effort at its default.
   int optimization_mode = 0;
+  int cores = 0;
   bool fp16_precision = false;
-  bool wants_estimate = false;
+  bool clamps_overflow = false;
+  bool monolithic_lstm = false;
+  bool matmul_lut = true;
+  ProfileLevel profile_level = ProfileLevel::off;
+  // Where the IR backend writes the graph.
+  std::filesystem::path dlc_path;
 };
 
 // An input or output of a compiled graph.
@@ -24,32 +29,60 @@ struct Endpoint {
   bool is_widened_half = false;
 };
 
-// A finalized graph in a context of its own, so that a graph that fails spoils no other.
+struct Endpoints {
+  std::vector<Endpoint> inputs, outputs;
+};
+Endpoints endpoints_of(const Program& program);
+
+// What the backend calls a program's ops and tensors. They are only numbered, since the backend quotes their names when
+// it guesses at a culprit, often wrongly.
+class Names {
+ public:
+  explicit Names(const Program& program);
+
+  std::string op(size_t index) const { return fmt::format("{}op{}", prefix_, index); }
+  std::string tensor(TensorId id) const {
+    return ports_.contains(id) ? ports_.at(id) : fmt::format("{}t{}", prefix_, id);
+  }
+
+ private:
+  std::string prefix_ = "_";
+  std::map<TensorId, std::string> ports_;
+};
+
+// A graph that is ready to run.
 class CompiledGraph {
  public:
-  // Throws CallFailed if the compiler rejects the program, and a plain BackendError for a failure that no op can be
-  // blamed for. Keeps no reference to the program or its constants.
-  CompiledGraph(const Log& log, std::shared_ptr<const Backend> backend, const Program& program,
+  // Throws CallFailed if the compiler rejects the program, which spoils the context; and a plain BackendError for a
+  // failure that no op can be blamed for. Keeps no reference to the program or its constants.
+  CompiledGraph(const Log& log, std::shared_ptr<Context> context, std::string name, const Program& program,
                 const GraphOptions& options);
+  // A graph of a loaded context. The endpoints are in the order of its tensors.
+  CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints);
 
-  const std::vector<Endpoint>& inputs() const { return inputs_; }
-  const std::vector<Endpoint>& outputs() const { return outputs_; }
-  const std::optional<Estimate>& estimate() const { return estimate_; }
+  const std::string& name() const { return stored_.name; }
+  Context& context() const { return *context_; }
+  const std::vector<Endpoint>& inputs() const { return endpoints_.inputs; }
+  const std::vector<Endpoint>& outputs() const { return endpoints_.outputs; }
+  // The steps that made it.
+  const std::vector<Profiled>& preparation() const { return preparation_; }
 
-  // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does. Runs take turns.
-  void execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs);
+  // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does.
+  Profiled execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
+                   ProfileLevel level);
+  // Swaps in the weights of a LoRA adapter.
+  void apply_adapter(const Log& log, const Bytes& adapter);
 
  private:
   void add_program(const Log& log, const Program& program);
 
-  std::shared_ptr<const Backend> backend_;
-  Owned context_;
+  std::shared_ptr<Context> context_;
   api::Handle graph_ = nullptr;
-  std::vector<Endpoint> inputs_;
-  std::vector<Endpoint> outputs_;
-  std::optional<Estimate> estimate_;
+  Endpoints endpoints_;
+  std::vector<Profiled> preparation_;
 
-  std::mutex run_mutex_;
+  // The ports point into one of these two.
+  StoredGraph stored_;
   std::deque<TensorDescription> port_descriptions_;
   // The inputs, then the outputs.
   std::vector<api::Tensor> ports_;

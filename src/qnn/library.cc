@@ -12,48 +12,59 @@ constexpr api::Version kOldestCoreApi{2, 27, 0};
 
 }  // namespace
 
-Library::Library(const std::filesystem::path& path) {
-  const os::SharedLibrary library(path);
-  void* entry = library.symbol("QnnInterface_getProviders");
-  if (entry == nullptr) fail("'{}' is not a QNN backend: it has no QnnInterface_getProviders", path.string());
-  path_ = os::module_of(entry);
+const void* Interface::load(const std::filesystem::path& path, const char* entry) {
+  void* function = os::SharedLibrary(path).symbol(entry);
+  if (function == nullptr) fail("'{}' is not a QNN backend: it has no {}", path.string(), entry);
+  path_ = os::module_of(function);
 
   const api::Provider** providers = nullptr;
   uint32_t count = 0;
-  const api::Status status = reinterpret_cast<api::GetProviders*>(entry)(&providers, &count);
+  const api::Status status = reinterpret_cast<api::GetProviders*>(function)(&providers, &count);
   if (status != 0 || count == 0) fail("'{}' offers no QNN interface (status {})", path.string(), status);
-  provider_ = providers[0];
-  if (provider_->backend_id != api::kHtpBackendId) {
-    fail("'{}' is the QNN backend {}, and Hexglass drives only HTP ({})", path.string(), provider_->name,
-         kHtpLibraryName);
+  return providers[0];
+}
+
+Library::Library(const std::filesystem::path& path, bool checks_version)
+    : provider_(static_cast<const api::Provider*>(load(path, "QnnInterface_getProviders"))) {
+  table_ = api::table_of(*provider_);
+  names_errors_ = has(api::kErrorGetMessage);
+  if (!takes_htp_settings() && id() != api::BackendId::ir && id() != api::BackendId::cpu) {
+    fail("'{}' is the QNN backend {}, and Hexglass does not drive the GPU or a DSP without HTP", path.string(),
+         provider_->name);
   }
   const api::Version version = provider_->core_version;
-  if (version.major != kOldestCoreApi.major || version.minor < kOldestCoreApi.minor) {
+  if (checks_version && (version.major != kOldestCoreApi.major || version.minor < kOldestCoreApi.minor)) {
     fail("'{}' has QNN API {}.{}, and Hexglass needs {}.{} or a later {}.x", path.string(), version.major,
          version.minor, kOldestCoreApi.major, kOldestCoreApi.minor, kOldestCoreApi.major);
   }
 }
 
-CallFailed Library::failure(const char* call_name, const Reply& reply) const {
+bool Library::is_at_least(uint32_t minor) const {
+  constexpr uint32_t kHtpMajor = 5;
+  const api::Version version = provider_->backend_version;
+  return version.major != kHtpMajor || version.minor >= minor;
+}
+
+CallFailed Interface::failure(const char* call_name, const Reply& reply) const {
   std::string result = fmt::format("{} returned {}", call_name, reply.status & 0xFFFF);
   const char* message = nullptr;
-  const bool can_name = api::function_at(*provider_, api::kErrorGetMessage) != nullptr;
-  if (can_name && ask(Log::silent(), api::kErrorGetMessage, reply.status, &message).status == 0 && message != nullptr) {
+  if (names_errors_ && ask(Log::silent(), api::kErrorGetMessage, reply.status, &message).status == 0 &&
+      message != nullptr) {
     // Only the symbol: the text after it describes the code, and is seldom the cause.
     const std::string_view text = message;
     result += fmt::format(" ({})", text.substr(0, text.find(':')));
   }
-  return {result, reply.lines};
+  return {result, reply.lines, static_cast<int>(reply.status & 0xFFFF)};
 }
 
 // Lines from before a call say nothing about it.
-void Library::log_strays(const Log& log) {
+void Interface::log_strays(const Log& log) {
   const BackendLines strays = take_stray_lines();
   log_collected(log, strays);
   log_outcome(log, strays, Outcome::succeeded);
 }
 
-void Library::finish(const Log& log, Reply& reply) {
+void Interface::finish(const Log& log, Reply& reply) {
   for (BackendLine& line : take_stray_lines()) reply.lines.push_back(std::move(line));
   log_collected(log, reply.lines);
 }

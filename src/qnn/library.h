@@ -18,14 +18,15 @@ constexpr bool kIsSimulator = false;
 
 constexpr const char* kHtpLibraryName = "libQnnHtp.so";
 
-// A loaded HTP backend library. Cheap to copy; it is never unloaded.
-class Library {
+// The function table of one of Qualcomm's libraries. Cheap to copy; the library is never unloaded.
+class Interface {
  public:
-  // Fails unless the file is QNN's HTP backend, in a version whose interface we know.
-  explicit Library(const std::filesystem::path& path);
-
   const std::filesystem::path& path() const { return path_; }
-  const api::Provider& provider() const { return *provider_; }
+
+  template <typename... Args>
+  bool has(api::Slot<Args...> slot) const {
+    return api::function_at(table_, slot) != nullptr;
+  }
 
   struct Reply {
     api::Status status;
@@ -35,8 +36,8 @@ class Library {
   // Every QNN call goes through here. The caller passes the reply's lines to log_outcome.
   template <typename... Args>
   Reply ask(const Log& log, api::Slot<Args...> slot, std::type_identity_t<Args>... args) const {
-    const auto function = api::function_at(*provider_, slot);
-    if (function == nullptr) fail("'{}' does not implement {}", path_.string(), slot.name);
+    const auto function = api::function_at(table_, slot);
+    if (function == nullptr) fail("'{}' does not implement {}, which a newer release may", path_.string(), slot.name);
     log_strays(log);
     Reply reply;
     {
@@ -57,11 +58,34 @@ class Library {
 
   CallFailed failure(const char* call_name, const Reply& reply) const;
 
+ protected:
+  // The first provider that the library's function `entry` lists.
+  const void* load(const std::filesystem::path& path, const char* entry);
+
+  api::Table table_;
+  bool names_errors_ = false;
+
  private:
   static void log_strays(const Log& log);
   static void finish(const Log& log, Reply& reply);
 
   std::filesystem::path path_;
+};
+
+// A backend library.
+class Library : public Interface {
+ public:
+  // Fails unless the file is a backend that Hexglass drives, in a version whose interface we know.
+  explicit Library(const std::filesystem::path& path, bool checks_version = true);
+
+  api::BackendId id() const { return provider_->backend_id; }
+  // Saver records whatever it is given.
+  bool takes_htp_settings() const { return id() == api::BackendId::htp || id() == api::BackendId::saver; }
+  const api::Provider& provider() const { return *provider_; }
+  // Whether this is the backend of QAIRT 2.`minor` or later.
+  bool is_at_least(uint32_t minor) const;
+
+ private:
   const api::Provider* provider_ = nullptr;
 };
 
@@ -72,8 +96,10 @@ class Owned {
 
   // Further arguments of `free` are null.
   template <typename... Rest>
-  Owned(const Library& library, api::Slot<api::Handle, Rest...> free, api::Handle handle)
+  Owned(const Interface& library, api::Slot<api::Handle, Rest...> free, api::Handle handle)
       : handle_(handle), free_([=](const Log& log) { library.call(log, free, handle, Rest{}...); }) {}
+
+  Owned(api::Handle handle, std::function<void(const Log&)> free) : handle_(handle), free_(std::move(free)) {}
 
   Owned(Owned&& other) noexcept { swap(other); }
   Owned& operator=(Owned&& other) noexcept {

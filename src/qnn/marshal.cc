@@ -6,12 +6,12 @@
 #include "base/error.h"
 
 namespace hexglass::qnn {
-namespace {
 
 api::DataType data_type_of(const TensorType& tensor) {
   switch (tensor.type) {
     case ElementType::float32: return api::DataType::float32;
     case ElementType::float16: return api::DataType::float16;
+    case ElementType::bfloat16: return api::DataType::bfloat16;
     case ElementType::int32: return tensor.encoding ? api::DataType::signed_fixed_32 : api::DataType::int32;
     // Within 31 bits the two are the same.
     case ElementType::uint64:
@@ -33,8 +33,6 @@ api::Scalar scalar_of(const Param& param) {
     return {api::DataType::int32, std::bit_cast<uint32_t>(*number)};
   return {api::DataType::float32, std::bit_cast<uint32_t>(std::get<float>(param))};
 }
-
-}  // namespace
 
 TensorDescription::TensorDescription(std::string name, const TensorType& tensor, api::TensorKind kind)
     : name_(std::move(name)), dimensions_(tensor.shape.begin(), tensor.shape.end()) {
@@ -89,6 +87,7 @@ void TensorDescription::attach_for_validation(const Constant& constant) {
 }
 
 OpDescription::OpDescription(const Op& op, std::string name) : op_(op), name_(std::move(name)) {
+  if (const size_t end = op.type.find(kPackageSeparator); end != std::string::npos) package_ = op.type.substr(0, end);
   for (const auto& [key, param] : op.params) {
     api::Param& described = params_.emplace_back();
     described.name = key.c_str();
@@ -108,7 +107,8 @@ api::OpConfig OpDescription::config(const std::function<api::Tensor(TensorId)>& 
   for (const TensorId id : op_.inputs) inputs_.push_back(describe_tensor(id));
   for (const TensorId id : op_.outputs) outputs_.push_back(describe_tensor(id));
   return {.name = name_.c_str(),
-          .type = op_.type.c_str(),
+          .package = package_.empty() ? api::OpConfig().package : package_.c_str(),
+          .type = op_.type.c_str() + (package_.empty() ? 0 : package_.size() + kPackageSeparator.size()),
           .param_count = static_cast<uint32_t>(params_.size()),
           .params = params_.data(),
           .input_count = static_cast<uint32_t>(inputs_.size()),

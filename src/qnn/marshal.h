@@ -9,6 +9,10 @@
 
 namespace hexglass::qnn {
 
+api::DataType data_type_of(const TensorType& tensor);
+// For a parameter that is no list.
+api::Scalar scalar_of(const Param& param);
+
 class TensorDescription {
  public:
   // A scalar becomes shape [1].
@@ -50,29 +54,11 @@ class OpDescription {
  private:
   const Op& op_;
   std::string name_;
+  std::string package_;
   std::deque<TensorDescription> param_tensors_;
   std::vector<api::Param> params_;
   std::vector<api::Tensor> inputs_;
   std::vector<api::Tensor> outputs_;
-};
-
-// A list of configs that each point to one of the backend's own structs.
-template <typename Custom>
-class CustomConfigs {
- public:
-  explicit CustomConfigs(std::vector<Custom> customs) : customs_(std::move(customs)) {
-    for (const Custom& custom : customs_) pointers_.push_back(&configs_.emplace_back(api::Config{0, &custom}));
-    pointers_.push_back(nullptr);
-  }
-  CustomConfigs(const CustomConfigs&) = delete;
-  CustomConfigs& operator=(const CustomConfigs&) = delete;
-
-  api::ConfigList list() const { return pointers_.data(); }
-
- private:
-  std::vector<Custom> customs_;
-  std::deque<api::Config> configs_;
-  std::vector<const api::Config*> pointers_;
 };
 
 }  // namespace hexglass::qnn

@@ -94,8 +94,8 @@ std::vector<std::string> telling_lines(const BackendLines& lines) {
   return telling;
 }
 
-CallFailed::CallFailed(std::string result, const BackendLines& lines)
-    : BackendError(result + indented_lines(lines), lines), result_(std::move(result)) {}
+CallFailed::CallFailed(std::string result, const BackendLines& lines, int code)
+    : BackendError(result + indented_lines(lines), lines), result_(std::move(result)), code_(code) {}
 
 std::string CallFailed::evidence() const { return indented_lines(lines()) + "\n  " + result_; }
 

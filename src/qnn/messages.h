@@ -45,7 +45,9 @@ class BackendError : public Error {
 // One QNN call failed.
 class CallFailed : public BackendError {
  public:
-  CallFailed(std::string result, const BackendLines& lines);
+  CallFailed(std::string result, const BackendLines& lines, int code = 0);
+
+  int code() const { return code_; }
 
   // "QnnGraph_finalize returned 1002 (QNN_COMMON_ERROR_MEM_ALLOC)"
   const std::string& result() const { return result_; }
@@ -56,6 +58,7 @@ class CallFailed : public BackendError {
 
  private:
   std::string result_;
+  int code_;
 };
 
 }  // namespace hexglass::qnn

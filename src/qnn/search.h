@@ -1,11 +1,15 @@
 #pragma once
 
-#include "qnn/library.h"
+#include <filesystem>
+#include <vector>
 
 namespace hexglass::qnn {
 
-// Loads `wanted`. A bare file name is looked for in the SDK at QNN_SDK_ROOT, then in Qualcomm's Python wheel within
-// each of `package_folders`, then on the loader's path.
-Library find_library(const std::filesystem::path& wanted, const std::vector<std::filesystem::path>& package_folders);
+// Where Qualcomm's libraries may be: the SDK at QNN_SDK_ROOT, then its Python wheel within each of `package_folders`.
+std::vector<std::filesystem::path> library_folders(const std::vector<std::filesystem::path>& package_folders);
+
+// A path that loads. A bare file name is looked for in `folders`, then on the loader's path.
+std::filesystem::path find_library(const std::filesystem::path& wanted,
+                                   const std::vector<std::filesystem::path>& folders);
 
 }  // namespace hexglass::qnn

@@ -59,7 +59,7 @@ bool is_right_when_quantized(const Op& op) {
                                              "Softmax",
                                              "Tanh",
                                              "TransposeConv2d"};
-  return kOps.contains(op.type);
+  return kOps.contains(op.type) || op.type.find(kPackageSeparator) != std::string::npos;
 }
 
 // The same real numbers in an unsigned type of `size` bytes, which is no less than the tensor's.

@@ -4,14 +4,18 @@
 
 namespace hexglass {
 
-void rewrite(Program& program, const Accepts& accepts) {
+void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& settings) {
   simplify_movement(program, accepts);
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
   sum_constants_in_halves(program, accepts);
+  compare_with_infinity(program, accepts);
   check_indices(program, accepts);
   prevent_merges(program, accepts);
   keep_weights_quantized(program, accepts);
+  if (settings.uses_matmul) use_matmul(program, accepts);
+  if (settings.uses_bfloat16) use_bfloat16(program, accepts);
+  if (settings.uses_float16) use_float16(program, accepts);
   merge_duplicates(program, accepts);
   give_outputs_own_tensors(program);
 }

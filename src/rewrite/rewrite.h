@@ -4,10 +4,17 @@
 
 namespace hexglass {
 
-// Runs all passes, and leaves the program ready to compile.
-void rewrite(Program& program, const Accepts& accepts);
+struct RewriteSettings {
+  bool uses_bfloat16 = false;
+  bool uses_matmul = false;
+  // v68 computes float32 as it is, with kernels that are missing or wrong.
+  bool uses_float16 = false;
+};
 
-// The passes, one to a file.
+// Runs all passes, and leaves the program ready to compile.
+void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& settings = {});
+
+// The passes.
 void simplify_movement(Program& program, const Accepts& accepts);
 void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
@@ -15,6 +22,10 @@ void keep_weights_quantized(Program& program, const Accepts& accepts);
 void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void check_indices(Program& program, const Accepts& accepts);
 void prevent_merges(Program& program, const Accepts& accepts);
+void compare_with_infinity(Program& program, const Accepts& accepts);
+void use_matmul(Program& program, const Accepts& accepts);
+void use_bfloat16(Program& program, const Accepts& accepts);
+void use_float16(Program& program, const Accepts& accepts);
 void merge_duplicates(Program& program, const Accepts& accepts);
 
 }  // namespace hexglass

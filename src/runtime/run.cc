@@ -50,8 +50,8 @@ void restore_lowest_integer(std::span<int64_t> numbers) {
 
 }  // namespace
 
-void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
-         const std::vector<Buffer<void>>& outputs) {
+qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+                  const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level) {
   const std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
   const std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
   for (size_t i = 0; i < input_data.size(); ++i) {
@@ -60,13 +60,14 @@ void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<con
     if (type == ElementType::uint64) check_fits_int32<uint64_t>(graph.inputs()[i].name, inputs[i]);
     if (type == ElementType::uint32) check_fits_int32<uint32_t>(graph.inputs()[i].name, inputs[i]);
   }
-  graph.execute(log, input_data, output_data);
+  qnn::Profiled profiled = graph.execute(log, input_data, output_data, level);
   for (size_t i = 0; i < output_data.size(); ++i) {
     const size_t count = element_count(outputs[i].tensor.shape);
     if (graph.outputs()[i].is_widened_half) clear_stray_bit({static_cast<float*>(output_data[i]), count});
     if (outputs[i].tensor.type == ElementType::int64)
       restore_lowest_integer({static_cast<int64_t*>(output_data[i]), count});
   }
+  return profiled;
 }
 
 }  // namespace hexglass

@@ -12,7 +12,7 @@ struct Buffer {
 };
 
 // Runs `graph` straight on the caller's buffers, which are in the order of its endpoints. Checks what QNN does not.
-void run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
-         const std::vector<Buffer<void>>& outputs);
+qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+                  const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level = qnn::ProfileLevel::off);
 
 }  // namespace hexglass

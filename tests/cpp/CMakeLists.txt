@@ -1,4 +1,7 @@
-# The Python tests drive these two.
+# The Python tests drive these three.
+add_library(cdsprpc MODULE fake_rpc.cc)
+set_target_properties(cdsprpc PROPERTIES LIBRARY_OUTPUT_DIRECTORY device)
+
 add_library(shim_backend MODULE shim_backend.cc)
 target_link_libraries(shim_backend PRIVATE hexglass_settings)
 
@@ -11,6 +14,10 @@ if(HEXGLASS_SANITIZE)
   set(optional EXCLUDE_FROM_ALL)
 endif()
 
+# test_cpp_application.py builds it as a user would; here it is only for clang-tidy.
+add_library(example OBJECT EXCLUDE_FROM_ALL ../../examples/cpp/run_model.cc)
+target_link_libraries(example PRIVATE headers::onnxruntime-cpp)
+
 hexglass_headers(doctest 2.4.12 doctest/doctest.h "" "")
 file(GLOB sources CONFIGURE_DEPENDS test_*.cc)
 add_executable(unit_tests ${optional} ${sources})
@@ -19,7 +26,7 @@ target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME unit_tests COMMAND unit_tests)
 
-add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/options.cc)
+add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/option_table.cc)
 target_link_libraries(write_docs PRIVATE hexglass_core)
 target_compile_options(write_docs PRIVATE -O0)
 add_test(NAME generated_docs_are_current COMMAND write_docs "${PROJECT_SOURCE_DIR}/docs" --check)

@@ -8,9 +8,10 @@
 //   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
 //   SHIM_HANG_OP   a run never ends if the graph that this thread built last holds an op of this type
 //   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
-//   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
+//   SHIM_SPOIL_OP  an op of this type reaches the validator without its inputs
+//   SHIM_DEVICE    a file; the calls that need a device are played by fake_device.h, and recorded there
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -23,7 +24,7 @@
 #include <thread>
 #include <vector>
 
-#include "qnn/api.h"
+#include "fake_device.h"
 
 namespace {
 
@@ -37,7 +38,7 @@ thread_local std::vector<std::string> op_types;
 
 struct {
   Provider provider;
-  std::array<void*, 68> functions;
+  std::array<void*, 72> functions;
 } shim;
 
 std::string setting(const char* name) {
@@ -59,7 +60,7 @@ Status forward(Args... args) {
   if (setting("SHIM_LOG_IN") == kSlot.name) {
     for (const uint32_t level : {1, 2, 3, 4, 5, 9}) say(level, "shim line at level %u", level);
   }
-  const Status status = function_at(*real, kSlot)(args...);
+  const Status status = function_at(table_of(*real), kSlot)(args...);
   return setting("SHIM_FAIL") == kSlot.name ? kSystemError : status;
 }
 
@@ -93,9 +94,19 @@ Status create_graph(Handle context, const char* name, ConfigList configs, Handle
   op_types.clear();
   for (ConfigList config = configs; *config != nullptr; ++config) {
     const auto& htp = *static_cast<const HtpGraphConfig*>((*config)->custom);
-    say(kLogInfo, "shim graph option %u = %u, %d", htp.option, htp.number, static_cast<int>(htp.amount));
+    if (htp.option == HtpGraphConfig::finalize_setting) {
+      say(kLogInfo, "shim graph option %u = %s", htp.option, htp.key);
+      continue;
+    }
+    say(kLogInfo, "shim graph option %u = %u, %d", htp.option, htp.numbers.number,
+        static_cast<int>(htp.numbers.amount));
   }
   return forward<kGraphCreate>(context, name, configs, graph);
+}
+
+Status validate(Handle backend, OpConfig op) {
+  if (setting("SHIM_SPOIL_OP") == op.type) op.input_count = 0;
+  return forward<kBackendValidateOpConfig>(backend, op);
 }
 
 Status add_node(Handle graph, OpConfig op) {
@@ -130,14 +141,17 @@ void load() {
   reinterpret_cast<GetProviders*>(dlsym(library, "QnnInterface_getProviders"))(&providers, &count);
   real = providers[0];
   shim.provider = *real;
-  std::copy_n(reinterpret_cast<void* const*>(real + 1), shim.functions.size(), shim.functions.begin());
-  install_forwards<kBackendCreate, kBackendValidateOpConfig, kBackendFree, kContextCreate, kContextFree,
+  const size_t slots = real->core_version.minor < kContextAddToDlc.since_minor ? 68 : shim.functions.size();
+  std::copy_n(reinterpret_cast<void* const*>(real + 1), slots, shim.functions.begin());
+  install_forwards<kBackendCreate, kBackendFree, kContextCreate, kContextGetBinary, kContextFree,
                    kTensorCreateGraphTensor, kLogFree, kDeviceCreate, kDeviceFree>();
   install(kLogCreate, create_log);
   install(kGraphCreate, create_graph);
   install(kGraphAddNode, add_node);
   install(kGraphFinalize, finalize);
   install(kGraphExecute, execute);
+  install(kBackendValidateOpConfig, validate);
+  fake_device::play(shim.functions);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from builds import shim_path
 from hypothesis import HealthCheck, settings
@@ -27,3 +29,16 @@ def shim(monkeypatch):
         return {"backend_path": shim_path()}
 
     return steer
+
+
+@pytest.fixture
+def device(shim, tmp_path):
+    """The fake of tests/cpp/fake_device.h: its `options`, and its `calls()` since that was last asked."""
+    record = tmp_path / "device_calls.txt"
+
+    def calls():
+        lines = record.read_text().splitlines() if record.exists() else []
+        record.unlink(missing_ok=True)
+        return lines
+
+    return SimpleNamespace(options=shim(device=record), calls=calls)

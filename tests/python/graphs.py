@@ -60,3 +60,16 @@ def with_shapes(model, *shapes):
     for output, shape in zip(model.graph.output, shapes, strict=True):
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
     return model
+
+
+def dense(seed=0):
+    """One partition, with weights."""
+    graph = "g (float[4, 16] x) => (float[4, 16] y) { [product] p = MatMul(x, w)  [bend] y = Tanh(p) }"
+    return model(graph, w=normal(16, 16, scale=0.3, seed=seed)), {"x": normal(4, 16)}
+
+
+def split_by_det():
+    """Two partitions, around a node that no provider but the CPU has."""
+    graph = """g (float[3, 2, 2] x, float[3] b) => (float[3] y, float[3, 2, 2] t) {
+        t = Tanh(x)  d = Det(t)  s = Sub(d, b)  y = Mul(s, w) }"""
+    return model(graph, w=normal(3, seed=1)), {"x": normal(3, 2, 2), "b": normal(3)}

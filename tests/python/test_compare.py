@@ -64,7 +64,7 @@ def test_small_batches_find_the_same():
 ATTENTION_THEN_NORM = """g (float[4,8] x, float[4,8] mask) => (float[4,8] y) {
     [hidden] h = Sub(one, mask) [bias] b = Mul(h, lowest) [masked] m = Add(x, b) [attend] p = Softmax(m)
     [grow] v = Mul(p, gain)
-    [square] s = Pow(v, two) [mean] e = ReduceMean(s, last) [root] r = Sqrt(e) [norm] y = Div(v, r) }"""
+    [square] s = Pow(v, two) [largest] e = ReduceMax(s, last) [root] r = Sqrt(e) [norm] y = Div(v, r) }"""
 
 
 def attention(gain):

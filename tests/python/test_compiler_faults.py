@@ -46,16 +46,12 @@ def test_a_clamp_after_a_quantised_convolution_whose_output_has_a_wider_range(np
     npu.assert_matches_cpu(model(graph, **constants, **bounds), {"x": [[[[3, 120], [140, 250]]]]})
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1)])
-def test_a_padded_average_of_one_channel(npu, kernel, stride):
-    check_node(
-        npu,
-        "AveragePool",
-        [normal(1, 1, 5, 5)],
-        kernel_shape=[kernel] * 2,
-        strides=[stride] * 2,
-        pads=[kernel // 2] * 4,
-    )
+@pytest.mark.parametrize(
+    ("channels", "size", "kernel", "stride"), [(1, 5, 3, 1), (1, 5, 3, 2), (1, 5, 5, 1), (3, 2, 3, 2), (3, 7, 3, 4)]
+)
+def test_padded_averages_that_come_out_as_zero(npu, channels, size, kernel, stride):
+    window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
+    check_node(npu, "AveragePool", [normal(1, channels, size, size)], **window)
 
 
 def test_a_mask_of_minus_infinity_is_still_equal_to_that(npu):
@@ -74,3 +70,10 @@ def test_a_long_sum_of_constants_in_the_body_of_a_function(npu):
 def test_the_logarithm_of_zero_is_the_lowest(npu):
     [y] = npu.session(model("g (float[2] x) => (float[2] y) { y = Log(x) }")).run(None, {"x": np.float32([0, 1e-6])})
     np.testing.assert_allclose(y, np.log([2**-24, 1e-6]), rtol=0.01)
+
+
+def test_where_and_div_on_the_first_generation(npu):
+    graph = model(
+        "g (float[3, 4] a, float[3, 4] b, bool[3, 4] c) => (float[3, 4] y) { q = Div(a, b)  y = Where(c, q, a) }"
+    )
+    npu.assert_matches_cpu(graph, options={"soc_model": "SM8350"})

@@ -3,6 +3,8 @@ from pathlib import Path
 import onnxruntime as ort
 from command_line import hexglass, strict_json
 
+from hexglass.dsp import dsp_checks
+
 
 def test_a_healthy_machine():
     result = hexglass("doctor")
@@ -30,3 +32,15 @@ def test_running_on_the_cpu_is_not_health():
     result = hexglass("doctor", "--option", "cpu_nodes=y", "--json")
     assert result.returncode == 2
     assert "Relu stayed on the CPU" in strict_json(result.stdout)["error"]
+
+
+def test_the_checks_for_a_device(tmp_path, monkeypatch):
+    monkeypatch.delenv("ADSP_LIBRARY_PATH", raising=False)
+    access, rpc, search = dsp_checks(tmp_path, devices=tmp_path)
+    assert (access.ok, rpc.ok, search.ok) == (False, False, False)
+    assert "needs a real DSP" in access.finding
+    for name in "fastrpc-cdsp", "libQnnHtpV73Skel.so":
+        (tmp_path / name).touch()
+    assert [check.ok for check in dsp_checks(tmp_path, devices=tmp_path)] == [True, False, True]
+    monkeypatch.setenv("ADSP_LIBRARY_PATH", "/no/such;/nor/this")
+    assert "set ADSP_LIBRARY_PATH" in dsp_checks(tmp_path, devices=tmp_path)[2].finding

@@ -30,13 +30,14 @@ def test_no_dim_is_offered_for_a_size_that_follows_from_values():
     assert reason.work.is_lower_bound
 
 
-def test_the_costliest_reason_comes_first_in_the_backends_words(tmp_path):
+def test_the_costliest_reason_comes_first_in_the_backends_words(tmp_path, shim):
     graph = """g (float[2,2] m, float[1,1,4,4,4] small, float[1,1,6,6,6] large) => (float y, float[?,?,?,?,?] z) {
         d1 = Det(m)  n = Neg(m)  d2 = Det(n)  t = Tanh(m)  d3 = Det(t)  e = Add(d1, d2)  y = Add(e, d3)
         p = Conv<dilations=[2,2,2]>(small, w)  z = Conv<dilations=[2,2,2]>(large, w) }"""
     onnx.save(model(graph, w=normal(1, 1, 2, 2, 2)), tmp_path / "model.onnx")
-    text = hexglass("explain", tmp_path / "model.onnx").stdout
-    order = ["2 nodes (Conv)", "'z': HTP refuses Conv3d", "incorrect Value 2", "Likewise 'p'", "3 nodes (Det)"]
+    backend = shim(spoil_op="Conv3d")["backend_path"]
+    text = hexglass("explain", tmp_path / "model.onnx", f"--option=backend_path={backend}").stdout
+    order = ["2 nodes (Conv)", "'z': HTP refuses Conv3d", "backend: ", "Likewise 'p'", "3 nodes (Det)"]
     assert sorted(order, key=text.index) == order
     assert text.count("accept it on the CPU with cpu_nodes") == 2
 

@@ -17,7 +17,8 @@ ARROWS = {
     "compiler": ["lower", "rewrite", "qnn"],
     "runtime": ["qnn"],
     "dump": ["graph"],
-    "plugin": ["compiler", "runtime", "dump"],
+    "precompiled": ["compiler"],
+    "plugin": ["precompiled", "runtime", "dump"],
 }
 
 

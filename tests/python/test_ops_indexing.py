@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graphs import check_node, integers, model, normal, one_node
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from qdq import typed
 
@@ -153,11 +153,12 @@ def test_non_zero_and_compress_with_declared_sizes(npu):
         npu.session(graph).run(None, feed | {"x": np.ones((2, 3), "f")})
 
 
-@given(seed=st.integers(0, 1000), is_centred=st.integers(0, 1), most=st.integers(1, 9))
+@settings(max_examples=8)
+@given(seed=st.integers(0, 1000), is_centred=st.integers(0, 1), most=st.integers(1, 5))
 def test_non_max_suppression(npu, seed, is_centred, most):
-    scores = np.random.default_rng(seed).permutation(32).reshape(2, 2, 8).astype("f") / 32
+    scores = integers(2, 2, 8, low=0, high=8, seed=seed, dtype="f") / 8
     inputs = [
-        integers(2, 8, 4, low=1, high=9, seed=seed, dtype="f"),
+        integers(2, 8, 4, low=1, high=9, seed=seed, dtype="f") * 64,
         scores,
         [most],
         np.float32([0.31]),

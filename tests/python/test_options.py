@@ -7,8 +7,9 @@ from pathlib import Path
 import onnxruntime as ort
 import pytest
 from builds import shim_path
-from graphs import model
+from graphs import dense, model, normal, split_by_det
 from logs import records
+from sessions import WRITES, open_session, saved
 
 import hexglass
 
@@ -21,12 +22,26 @@ LIBRARIES = Path(hexglass.get_qnn_htp_path()).parent
     [
         ({"soc_modle": 60}, "Unknown option 'soc_modle'. Did you mean 'soc_model'?"),
         ({"banana": 1}, "Unknown option 'banana'. The options are backend_path, "),
-        ({"htp_performance_mode": "burst"}, "'htp_performance_mode' of onnxruntime-qnn is not implemented"),
+        ({"htp_performance_mode": "brust"}, "Did you mean 'burst'?"),
+        ({"ep.context_enable": 1}, "an entry of the session's config"),
+        ({"genie_log_level": "info"}, "'genie_log_level' cannot be 'info': it is for Genie"),
+        ({"enable_dx12_shared_memory_allocator": 1}, "DirectX"),
+        ({"soc_model": "60,87"}, "several chips, which needs 'ep.context_enable'"),
+        ({"soc_model": "60,87", "vtcm_mb": "1,2,3"}, "do not pair up"),
+        ({"enable_htp_prepare_only": 1}, "'enable_htp_prepare_only' needs 'ep.context_enable'"),
+        ({"htp_num_cores": 1}, "'htp_num_cores' needs"),
+        ({"htp_bf16_enable": 1}, "'htp_bf16_enable' needs SC8480XP"),
+        ({"op_packages": "Op:lib.so"}, "Op:Path:Entry"),
+        ({"op_packages": "Op:/no/such.so:Entry"}, "'op_packages' names '/no/such.so'"),
+        ({"op_affinity": "/no/such.json"}, "'op_affinity' cannot be '/no/such.json'"),
+        ({"op_affinity": __file__}, "not the JSON"),
+        ({"qnn_saver_path": "libQnnIr.so"}, "'qnn_saver_path' needs 'libQnnIr.so'"),
+        ({"profiling_level": "basic", "profiling_file_path": Path(__file__, "p.csv")}, "'profiling_file_path' cannot"),
         ({"backend_path": "/no/such/libQnnHtp.so"}, "'backend_path' cannot be '/no/such/libQnnHtp.so'"),
         ({"backend_path": "libNoSuch.so"}, "'backend_path' cannot be 'libNoSuch.so'"),
         ({"backend_path": __file__}, "'backend_path' cannot be"),
         ({"backend_path": LIBRARIES / "libQnnSystem.so"}, "is not a QNN backend"),
-        ({"backend_path": LIBRARIES / "libQnnSaver.so"}, "drives only HTP"),
+        ({"backend_type": "cpu"}, "libQnnCpu.so"),
         ({"backend_path": ""}, "'backend_path' cannot be ''"),
         ({"backend_path": "libQnnHtp.so", "backend_type": "htp"}, "'backend_type' and 'backend_path'"),
         ({"backend_type": "gpu"}, "'backend_type' cannot be 'gpu'"),
@@ -62,12 +77,46 @@ def test_a_bad_option_fails_even_where_python_would_retry_on_the_cpu():
         ort.InferenceSession(model("g (float[n,n] x) => (float y) { y = Det(x) }").SerializeToString(), options)
 
 
-def test_writing_a_context_model_is_refused(tmp_path):
-    options = ort.SessionOptions()
-    options.add_session_config_entry("ep.context_enable", "1")
-    options.add_session_config_entry("ep.context_file_path", str(tmp_path / "context.onnx"))
-    with pytest.raises(Exception, match=r"'ep\.context_enable'"):
-        hexglass.session(RELU, options)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_op_affinity_keeps_an_op_type_on_the_cpu(npu, tmp_path, encoding):
+    path = tmp_path / "affinity.json"
+    path.write_text('{"op_type":\r\n {"Tanh": "CPU", "MatMul": "htp"}}', encoding=encoding)
+    npu.assert_matches_cpu(*dense(), on_cpu=["bend"], options={"op_affinity": path})
+    path.write_text('{"op_type": {"Tanh": "gpu"}}')
+    assert "gives Tanh to 'gpu'" in npu.refusal(RELU, op_affinity=path)
+
+
+def test_use_native_matmul(npu):
+    assert npu.assert_matches_cpu(*dense(), options={"use_native_matmul": 1}).op_types == ["MatMul", "Tanh"]
+
+
+def test_bfloat16_has_the_range_that_fp16_lacks(npu):
+    graph = model(
+        "g (float[4, 16] x) => (float[4, 16] y) { p = MatMul(x, w)  y = Mul(p, p) }", w=abs(normal(16, 16, scale=300))
+    )
+    npu.assert_matches_cpu(graph, {"x": abs(normal(4, 16))}, rtol=0.03, options={"htp_bf16_enable": 1, "soc_model": 88})
+
+
+@pytest.mark.parametrize("options", [{"enable_htp_prepare_and_load": 1}, {"enable_htp_graph_splitting": 1}])
+def test_a_graph_that_is_loaded_again(npu, tmp_path, options):
+    npu.assert_matches_cpu(
+        *dense(), options=options | {"profiling_level": "basic", "profiling_file_path": tmp_path / "p.csv"}
+    )
+    assert ",INIT," in (tmp_path / "p.csv").read_text()
+
+
+def test_partitions_compile_side_by_side(npu):
+    npu.assert_matches_cpu(*split_by_det(), on_cpu=["d"], options={"num_graph_prepare_threads": 2})
+
+
+def test_a_graph_of_several_cores_does_not_run_on_the_simulator(tmp_path):
+    session = open_session(saved(RELU, tmp_path / "m.onnx"), WRITES, soc_model="SA8797", htp_num_cores=2)
+    with pytest.raises(Exception, match="several cores"):
+        session.run(None, {"x": normal(4)})
+
+
+def test_the_version_check_can_be_skipped(npu, shim):
+    npu.assert_matches_cpu(RELU, options={"skip_qnn_version_check": 1, **shim(api_major=3)})
 
 
 def test_an_unknown_api_version_is_refused(npu, shim):
@@ -94,9 +143,16 @@ def test_the_chip_reaches_the_backend(npu, capfd, options, name, number, vtcm_mb
 @pytest.mark.parametrize(
     ("options", "sent"),
     [
-        ({}, ["3 = 8, 0"]),
-        ({"vtcm_mb": 2, "htp_graph_finalization_optimization_mode": 3}, ["3 = 2, 0", "1 = 3, 3"]),
-        ({"enable_htp_fp16_precision": True}, ["3 = 8, 0", "2 = 1, 0"]),
+        ({}, ["3 = 8, 0", "7 = enable_matmul_lut"]),
+        (
+            {"vtcm_mb": 2, "htp_graph_finalization_optimization_mode": 3},
+            ["3 = 2, 0", "1 = 3, 3", "7 = enable_matmul_lut"],
+        ),
+        ({"enable_htp_fp16_precision": True, "enable_htp_matmul_lut": 0}, ["3 = 8, 0", "2 = 1, 0"]),
+        (
+            {"enable_htp_monolithic_lstm": 1, "enable_htp_fp16_clamp_overflow": 1},
+            ["3 = 8, 0", "17 = 1, 0", "20 = 1, 0", "7 = enable_matmul_lut"],
+        ),
     ],
 )
 def test_graph_options_reach_the_backend(npu, shim, capfd, options, sent):

@@ -40,11 +40,9 @@ def test_a_model_wholly_on_the_cpu_is_not_silent(npu, capfd):
     assert re.match(r"(?s)2 of 2 nodes.*float32\[batch,4\].*--dim batch=N", text)
 
 
-def test_a_refusal_by_the_backend_quotes_it(npu):
-    dilated = "g (float[1,1,4,4,4] x) => (float[1,1,2,2,2] y) { y = Conv<dilations=[2,2,2]>(x, w) }"
-    assert re.search(
-        r"HTP refuses Conv3d.*\n  backend: .*incorrect Value 2", npu.refusal(model(dilated, w=normal(1, 1, 2, 2, 2)))
-    )
+def test_a_refusal_by_the_backend_quotes_it(npu, shim):
+    message = npu.refusal(model("g (float[4] x) => (float[4] y) { y = Tanh(x) }"), **shim(spoil_op="Tanh"))
+    assert re.search(r"HTP refuses Tanh on float32\[4\]\.\n  backend: Wrong number of Inputs", message)
 
 
 def test_a_chip_without_float_says_so(npu):

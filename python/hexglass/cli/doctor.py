@@ -1,7 +1,9 @@
 """`hexglass doctor`: is this machine set up?"""
 
 import platform
+from dataclasses import asdict
 from importlib.metadata import distributions
+from pathlib import Path
 
 import onnx
 import onnxruntime as ort
@@ -12,6 +14,7 @@ from hexglass.agreement import FLOAT_MIN_SQNR
 from hexglass.cli import flags
 from hexglass.cli.output import COULD_NOT_WORK, FINE, command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
+from hexglass.dsp import Check, dsp_checks
 from hexglass.errors import HexglassError
 from hexglass.models import Model
 from hexglass.report import nodes_on
@@ -31,6 +34,7 @@ def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.
     trial, problem = None, None
     with command_work(as_json):
         provider_options = flags.provider_options(soc, options)
+        checks = _device_checks(provider_options.get("backend_path", hexglass.get_qnn_htp_path()))
         workload = prepare_workload(Model(onnx.parser.parse_model(_TEST_MODEL)), {})
         try:
             trial = run_trial(workload, provider_options, FLOAT_MIN_SQNR, progress)
@@ -39,13 +43,18 @@ def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.
             # The versions are wanted most when nothing works.
             problem = str(error)
     if as_json:
-        print_json(_document(trial, problem))
+        print_json(_document(trial, problem) | {"checks": list(map(asdict, checks))})
     else:
-        print_rows(_rows(trial))
+        print_rows([*_rows(trial), *((c.name, c.finding if c.ok else f"FAILED: {c.finding}") for c in checks)])
         print_verdict("This machine is not set up." if problem else "This machine is set up.", ok=not problem)
     if problem:
         typer.echo(f"error: {problem}", err=True)
     raise typer.Exit(COULD_NOT_WORK if problem else FINE)
+
+
+def _device_checks(backend_path: str) -> list[Check]:
+    """On x86-64 the library is a simulator, which needs no DSP."""
+    return [] if platform.machine() == "x86_64" else dsp_checks(Path(backend_path).parent)
 
 
 def _problem(trial: Trial) -> str | None:

@@ -1,8 +1,6 @@
 """`hexglass explain`: where does each node run, and why?"""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import typer
 
@@ -12,10 +10,7 @@ from hexglass.cli.progress import progress
 from hexglass.explaining import phrases
 from hexglass.explaining.explanation import Explanation, Part, explain_model
 from hexglass.explaining.work import MEASURE
-from hexglass.hub import local_path
-from hexglass.models import Model, load_model
 from hexglass.pages import write_explain_page
-from hexglass.signature import with_dims
 from hexglass.wording import counted, describe_session, some_names
 
 _CROSSINGS_SHOWN = 4
@@ -33,7 +28,7 @@ def explain(
     """Say where each node runs and why. The model is compiled, but not run."""
     with command_work(as_json):
         provider_options = flags.provider_options(soc, options)
-        sized = _load(model, dims, inputs)
+        sized = flags.load_sized_model(model, dims, inputs)
         with progress("Compiling for the NPU"):
             explanation = explain_model(sized, provider_options)
         if html:
@@ -47,14 +42,6 @@ def explain(
         _print_partitions(explanation)
         print_verdict(phrases.verdict(explanation), not explanation.unasked)
     raise typer.Exit(MODEL_HAS_PROBLEM if explanation.unasked else FINE)
-
-
-def _load(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Model:
-    """Unlike the commands that run the model, this one leaves open the dimensions that are not given."""
-    if inputs:
-        return flags.load_workload(location, dims, inputs).model
-    sizes = flags.dim_sizes(dims or ())
-    return with_dims(load_model(local_path(location)), sizes)
 
 
 def _document(model: str, explanation: Explanation) -> dict[str, object]:

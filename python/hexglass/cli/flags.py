@@ -12,6 +12,7 @@ from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
 from hexglass.hub import local_path
 from hexglass.models import Model, load_model
+from hexglass.signature import with_dims
 from hexglass.workload import Workload, prepare_workload
 
 ModelLocation = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/path.onnx.")]
@@ -49,6 +50,14 @@ def load_workload(location: str, dims: Sequence[str] | None, inputs: Sequence[Pa
     path = local_path(location)
     with progress("Reading the model"):
         return prepare_workload(load_model(path), sizes, inputs or ())
+
+
+def load_sized_model(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Model:
+    """For the commands that do not run the model: dimensions that are not given stay open."""
+    if inputs:
+        return load_workload(location, dims, inputs).model
+    sizes = dim_sizes(dims or ())
+    return with_dims(load_model(local_path(location)), sizes)
 
 
 def provider_options(soc: str | None, options: Sequence[str] | None) -> dict[str, str]:

@@ -1,0 +1,81 @@
+"""`hexglass profile`: what does each node cost?"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hexglass.cli import flags
+from hexglass.cli.output import command_work, print_json, print_line, print_rows
+from hexglass.cli.progress import progress
+from hexglass.files import write_atomically
+from hexglass.profiling import SIMULATOR_CAVEAT, Profile, profile_workload, trace_of
+from hexglass.wording import counted, describe_bytes, describe_session
+
+_ROWS_SHOWN = 20
+
+Trace = Annotated[
+    Path | None, typer.Option("--trace", "-o", metavar="FILE", help="Also write a trace that Perfetto opens.")
+]
+AllNodes = Annotated[bool, typer.Option("--all", help="List every node, not only the costliest.")]
+
+
+def profile(
+    model: flags.ModelLocation,
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    trace: Trace = None,
+    all_nodes: AllNodes = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Run the model once with the backend's profiler, and list its nodes by cost."""
+    with command_work(as_json):
+        provider_options = flags.provider_options(soc, options)
+        workload = flags.load_workload(model, dims, inputs)
+        with progress("Compiling and running"):
+            result = profile_workload(workload, provider_options)
+        if trace:
+            write_atomically(trace, trace_of(result))
+    costs = sorted(result.costs, key=lambda cost: cost.cycles, reverse=True)
+    caveat = SIMULATOR_CAVEAT if result.report["backend"]["simulator"] else None
+    if as_json:
+        print_json(
+            {
+                "ok": True,
+                "model": model,
+                "backend": result.report["backend"],
+                "target": result.report["target"],
+                "caveat": caveat,
+                "microseconds": result.microseconds,
+                "estimate": result.estimate and {**result.estimate.total, "target": result.estimate.target},
+                "nodes": list(map(asdict, costs)),
+            }
+        )
+        return
+    print_rows([("Model", model), *describe_session(result.report), *_estimate_rows(result)])
+    print_line()
+    shown = costs if all_nodes else costs[:_ROWS_SHOWN]
+    rows = ((f"{c.cycles / max(result.cycles, 1):.1%}", f"{c.cycles:,}", c.op_type, c.name) for c in shown)
+    print_rows([("Share", "Simulator cycles" if caveat else "Cycles", "Op", "Node"), *rows], header=True)
+    if len(shown) < len(costs):
+        print_line(f"{len(shown)} of {len(costs)} rows; --all lists every one.")
+    print_line()
+    print_line(caveat or f"The run took {result.microseconds:,} microseconds on the NPU.", "bold")
+
+
+def _estimate_rows(result: Profile) -> Iterator[tuple[str, str]]:
+    if result.estimate is None:
+        yield "Estimate", "none: the compiler makes none for this chip"
+        return
+    total, chip = result.estimate.total, result.estimate.target["name"]
+    stand_in = "" if chip == result.report["target"]["name"] else ", since it makes none for the target"
+    duration = f"{total['cycles']:,} cycles, {total['microseconds']:,} microseconds"
+    yield "Estimate", f"{duration}: the compiler's, for {chip}{stand_in}"
+    read, written = describe_bytes(total["ddr_read_bytes"]), describe_bytes(total["ddr_written_bytes"])
+    yield "DDR", f"{read} read and {written} written, estimated"
+    if total["unpriced_ops"]:
+        yield "Unpriced", f"{counted(total['unpriced_ops'], 'op')}, which the estimate counts as free"

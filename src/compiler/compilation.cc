@@ -1,0 +1,124 @@
+#include "compiler/compilation.h"
+
+#include <algorithm>
+
+#include "base/os.h"
+#include "base/stopwatch.h"
+#include "compiler/cache.h"
+
+namespace hexglass {
+namespace {
+
+// All that the binary depends on, besides the program.
+std::string circumstances(const qnn::Backend& backend, const CompilerSettings& settings) {
+  const qnn::GraphOptions& graph = settings.graph;
+  const qnn::ContextOptions& context = settings.context;
+  std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {}", backend.build_id(),
+                                 backend.library().path().filename().string(), backend.chip().soc_model, graph.vtcm_mb,
+                                 graph.optimization_mode, graph.cores, graph.fp16_precision, graph.clamps_overflow,
+                                 graph.monolithic_lstm, graph.matmul_lut,
+                                 static_cast<int>(std::max(graph.profile_level, qnn::ProfileLevel::basic)),
+                                 context.extended_udma, context.splits_graphs);
+  for (const qnn::OpPackage& package : backend.options().op_packages) {
+    std::error_code on_loader_path;
+    text += fmt::format(" {} {}", package.path,
+                        std::filesystem::last_write_time(package.path, on_loader_path).time_since_epoch().count());
+  }
+  return text;
+}
+
+class ProgramCompiler {
+ public:
+  ProgramCompiler(const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
+                  const Program& program, bool is_trial)
+      : log_(log), backend_(backend), settings_(settings), program_(program), is_trial_(is_trial) {}
+
+  Compilation run() const {
+    if (settings_.cache.folder.empty() || backend_->library().id() != qnn::api::BackendId::htp) return compile(nullptr);
+    const CacheEntry entry(settings_.cache,
+                           digest_of(hexadecimal(digest_of(program_)) + circumstances(*backend_, settings_)));
+    try {
+      if (std::optional<Compilation> kept = entry.read()) {
+        if (!kept->failure && !is_trial_) kept->graph = load(kept->binary);
+        return *kept;
+      }
+    } catch (const std::exception& damage) {
+      log_.write(Severity::info,
+                 fmt::format("The cache entry '{}' is made anew: {}", entry.path().string(), damage.what()));
+    }
+    return compile(&entry);
+  }
+
+ private:
+  std::shared_ptr<qnn::CompiledGraph> load(const Bytes& binary) const {
+    const auto context =
+        std::make_shared<qnn::Context>(log_, backend_, settings_.context, binary, settings_.graph.profile_level);
+    const qnn::StoredGraph stored = backend_->system().read(log_, binary).graphs.at(0);
+    const qnn::Endpoints ours = qnn::endpoints_of(program_);
+    const auto in_order = [](const std::vector<qnn::Endpoint>& endpoints,
+                             const std::vector<qnn::StoredTensor>& tensors) {
+      return std::ranges::equal(endpoints, tensors, {}, &qnn::Endpoint::name, &qnn::StoredTensor::name);
+    };
+    if (!in_order(ours.inputs, stored.inputs) || !in_order(ours.outputs, stored.outputs)) {
+      fail("The backend has saved a graph with other inputs or outputs than it was given.");
+    }
+    return std::make_shared<qnn::CompiledGraph>(log_, context, stored, ours);
+  }
+
+  Compilation compile(const CacheEntry* entry) const {
+    Compilation result;
+    qnn::GraphOptions options = settings_.graph;
+    // A later session may ask for the estimate.
+    if (entry != nullptr) options.profile_level = std::max(options.profile_level, qnn::ProfileLevel::basic);
+    // For an op trace the compiler writes <name>_schematic.bin, and each graph needs its own.
+    const bool is_traced = options.profile_level == qnn::ProfileLevel::optrace;
+    const std::string name = "partition" + (is_traced ? "_" + hexadecimal(digest_of(program_)).substr(0, 8) : "");
+    const std::shared_ptr<qnn::Context> context = new_context();
+    try {
+      result.graph = std::make_shared<qnn::CompiledGraph>(log_, context, name, program_, options);
+      result.estimate = qnn::estimate_in(result.graph->preparation().back().events);
+    } catch (const qnn::CallFailed& failure) {
+      result.failure = failure;
+    }
+    const bool is_wanted = result.graph && !is_trial_;
+    try {
+      if (is_wanted && (entry != nullptr || settings_.reloads || settings_.exports))
+        result.binary = context->binary(log_);
+      if (is_wanted && settings_.reloads) result.graph = load(result.binary);
+    } catch (const qnn::CallFailed& failure) {
+      throw failure.explained("The backend cannot save the compiled graph, or load it again.");
+    }
+    // Without a reason in its lines, a failure may be a lack of memory that will pass.
+    if (entry != nullptr && (is_wanted || (result.failure && !qnn::telling_lines(result.failure->lines()).empty()))) {
+      entry->write(log_, result);
+    }
+    return result;
+  }
+
+  std::shared_ptr<qnn::Context> new_context() const try {
+    return std::make_shared<qnn::Context>(log_, backend_, settings_.context);
+  } catch (const qnn::CallFailed& failure) {
+    throw failure.explained("The backend cannot start a new graph.");
+  }
+
+  const Log& log_;
+  const std::shared_ptr<const qnn::Backend>& backend_;
+  const CompilerSettings& settings_;
+  const Program& program_;
+  bool is_trial_;
+};
+
+}  // namespace
+
+Compilation compile_program(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                            const CompilerSettings& settings, const Program& program, bool is_trial) {
+  if (program.outputs.empty()) return {};
+  const Stopwatch stopwatch;
+  Compilation result = ProgramCompiler(log, backend, settings, program, is_trial).run();
+  if (!settings.exports) result.binary = {};
+  os::return_free_memory();
+  result.seconds = stopwatch.seconds();
+  return result;
+}
+
+}  // namespace hexglass

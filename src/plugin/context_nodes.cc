@@ -1,0 +1,33 @@
+#include "plugin/context_nodes.h"
+
+#include "base/error.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<std::string> names_of_values(const std::vector<Ort::ConstValueInfo>& values) {
+  std::vector<std::string> names;
+  for (const Ort::ConstValueInfo& value : values) names.push_back(value != nullptr ? value.GetName() : "");
+  return names;
+}
+
+}  // namespace
+
+Ort::Node host_node_for(const ContextNode& node, const Ort::ConstNode& fused) {
+  std::vector<Ort::OpAttr> attributes;
+  for (const auto& [name, value] : node.attributes()) {
+    if (const auto* number = std::get_if<int64_t>(&value)) {
+      attributes.emplace_back(name.c_str(), number, 1, ORT_OP_ATTR_INT);
+      continue;
+    }
+    const std::string_view text = std::get<Bytes>(value).text();
+    if (text.size() > INT32_MAX)
+      fail("The binary has {} bytes, and an ONNX file holds 2 GiB. Set ep.context_embed_mode to 0.", text.size());
+    attributes.emplace_back(name.c_str(), text.data(), static_cast<int>(text.size()), ORT_OP_ATTR_STRING);
+  }
+  return {
+      "EPContext", "com.microsoft", node.name, names_of_values(fused.GetInputs()), names_of_values(fused.GetOutputs()),
+      attributes};
+}
+
+}  // namespace hexglass

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "plugin/options.h"
+
+namespace hexglass {
+
+// Writes the files that a session's options ask for, other than profiles and tensors.
+class DebugFiles {
+ public:
+  DebugFiles(const Log& log, const Options& options, const qnn::Backend& backend);
+
+  void write_report(const Plan& whole, const qnn::Backend& backend) const;
+  void write_input_graph(const std::string& name, const Graph& graph);
+  void write_op_trace(const std::filesystem::path& model, const Plan& whole, const qnn::Backend& backend) const;
+  // Gives the Saver's copy of the graph, if there is one.
+  std::shared_ptr<qnn::CompiledGraph> write_partition(const Log& log, const std::string& name,
+                                                      const Partition& partition) const;
+
+ private:
+  const Options& options_;
+  std::shared_ptr<const qnn::Backend> ir_;
+  std::shared_ptr<qnn::Context> saver_;
+  int input_graphs_ = 0;
+};
+
+}  // namespace hexglass

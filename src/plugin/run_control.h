@@ -1,0 +1,29 @@
+#pragma once
+
+#include "plugin/host.h"
+#include "plugin/options.h"
+
+namespace hexglass {
+
+// The options that act while a session runs: those of one run, and the dynamic ones. docs/options.md lists them.
+class RunControl {
+ public:
+  // Casts the session's own votes.
+  RunControl(const Log& log, const Options& options, std::shared_ptr<const qnn::Backend> backend);
+
+  void add(const Partition& partition);
+
+  void start_run(const Log& log, const OrtRunOptions* options);
+  void end_run(const Log& log, const OrtRunOptions* options);
+  void set_dynamic_option(const Log& log, std::string_view key, std::string_view value);
+
+ private:
+  void apply_adapter(const Log& log, const std::filesystem::path& config);
+
+  PowerVotes votes_;
+  uint32_t priority_;
+  // Under each name by which a user may know them.
+  std::map<std::string, std::shared_ptr<qnn::CompiledGraph>> graphs_;
+};
+
+}  // namespace hexglass

@@ -1,0 +1,131 @@
+#include "precompiled/exporting.h"
+
+#include "base/os.h"
+#include "base/text.h"
+
+namespace hexglass {
+namespace {
+
+void write_binary(const std::filesystem::path& path, const Bytes& binary) try {
+  os::write_atomically(path, binary.text());
+} catch (const Error& error) {
+  fail("The precompiled model cannot be saved: {}.", error.what());
+}
+
+// Placement has asked only about the session's own chip.
+void check_ops_for(const Log& log, const qnn::Backend& backend, const Partition& partition) {
+  const qnn::Validator validator(log, backend);
+  for (size_t index = 0; index < partition.ops.size(); ++index) {
+    if (!validator.objection(*partition.program, partition.program->ops[index])) continue;
+    fail("HTP refuses {} of {} for {}. Keep that on the CPU with cpu_nodes, or compile for this chip apart.",
+         partition.ops[index].type, quoted_list(partition.ops[index].origin, 3), backend.chip().label());
+  }
+}
+
+}  // namespace
+
+void Exporter::compile_into(const Log& log, const std::shared_ptr<qnn::Context>& context,
+                            const std::vector<Partition>& partitions, int vtcm_mb) const {
+  qnn::GraphOptions options = compiler_.graph;
+  options.vtcm_mb = vtcm_mb;
+  for (const Partition& each : partitions) {
+    try {
+      const qnn::CompiledGraph graph(log, context, each.name, *each.program, options);
+    } catch (const qnn::CallFailed& failure) {
+      throw failure.explained(
+          fmt::format("HTP cannot compile the partition of {} for {}. Compile for that chip alone to find the node.",
+                      quoted_list(each.node_names, 3), context->backend().chip().label()));
+    }
+  }
+}
+
+Bytes Exporter::own_binary(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                           const std::vector<Partition>& partitions) const {
+  if (settings_.targets.size() == 1) {
+    if (partitions.size() == 1) return partitions[0].binary;
+    const auto context = std::make_shared<qnn::Context>(log, backend, compiler_.context);
+    compile_into(log, context, partitions, compiler_.graph.vtcm_mb);
+    return context->binary(log);
+  }
+  const qnn::Owned archive = backend->system().new_archive(log);
+  for (const ExportTarget& target : settings_.targets) {
+    const std::shared_ptr<const qnn::Backend> other = backend->for_chip(log, target.chip);
+    for (const Partition& each : partitions) check_ops_for(log, *other, each);
+    const auto context = std::make_shared<qnn::Context>(log, other, compiler_.context);
+    compile_into(log, context, partitions, target.vtcm_mb);
+    context->add_to_archive(log, archive);
+  }
+  return backend->system().archive_bytes(log, archive);
+}
+
+std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                                   const std::vector<Partition>& partitions, const std::string& file_name) {
+  const std::lock_guard lock(sharing_.mutex);
+  std::optional<Sharing::Group>& open = sharing_.open_group;
+  if (open && open->context->backend().chip().soc_model != backend->chip().soc_model) {
+    fail("The open group of ep.share_ep_contexts is for {}, and this session is for {}.",
+         open->context->backend().chip().label(), backend->chip().label());
+  }
+  for (const Partition& each : partitions) {
+    if (!open || !open->graph_names.contains(each.name)) continue;
+    fail(
+        "The open group of ep.share_ep_contexts has a graph '{}' already. ONNX Runtime derives that name from the "
+        "model's "
+        "file name, or else from the names inside it, so give each model a file of its own.",
+        each.name);
+  }
+  qnn::ContextOptions options = compiler_.context;
+  options.shares_weights = true;
+  // A graph that fails spoils the context, and the group then ends here.
+  Sharing::Group group =
+      open ? std::move(*open) : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), file_name};
+  open.reset();
+  for (const Partition& each : partitions) group.graph_names.insert(each.name);
+  compile_into(log, group.context, partitions, compiler_.graph.vtcm_mb);
+  return open.emplace(std::move(group)).file_name;
+}
+
+void Exporter::close_group(const Log& log, const std::filesystem::path& model) {
+  const std::lock_guard lock(sharing_.mutex);
+  const std::optional<Sharing::Group> group =
+      settings_.closes_group ? std::exchange(sharing_.open_group, std::nullopt) : std::nullopt;
+  if (group) write_binary(model.parent_path() / group->file_name, group->context->binary(log));
+}
+
+std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                                         const std::vector<Partition>& partitions, const std::filesystem::path& model) {
+  has_written_ = true;
+  std::string file_name = model.stem().string() + "_qnn.bin";
+
+  ContextNode main{.is_embedded = settings_.embeds,
+                   .has_several_chips = settings_.targets.size() > 1,
+                   .sdk_version = backend->build_id()};
+  if (settings_.joins_group) {
+    file_name = add_to_group(log, backend, partitions, file_name);
+  } else {
+    main.content = own_binary(log, backend, partitions);
+    main.notes = {main.content.view.size(), hexadecimal(digest_of(main.content.view))};
+    for (const qnn::Binary& binary :
+         settings_.records_spill_fill ? backend->system().read_all(log, main.content) : std::vector<qnn::Binary>()) {
+      for (const qnn::StoredGraph& graph : binary.graphs)
+        main.spill_fill_bytes = std::max(main.spill_fill_bytes, graph.spill_fill_bytes);
+    }
+    if (!settings_.embeds) write_binary(model.parent_path() / file_name, main.content);
+  }
+  if (!settings_.embeds) main.content = Bytes::of(file_name);
+
+  std::vector<ContextNode> nodes;
+  for (const Partition& each : partitions) {
+    ContextNode& node = nodes.emplace_back(main);
+    node.name = each.name;
+    node.partition_name = settings_.node_name_prefix + each.name;
+    node.is_main = nodes.size() == 1;
+    for (const qnn::Endpoint& output : each.outputs()) {
+      if (output.tensor.type == ElementType::float32 && !output.is_widened_half)
+        node.notes.exact_outputs.push_back(output.name);
+    }
+  }
+  return nodes;
+}
+
+}  // namespace hexglass

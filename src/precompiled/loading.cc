@@ -1,0 +1,227 @@
+#include "precompiled/loading.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/os.h"
+#include "precompiled/binding.h"
+
+namespace hexglass {
+namespace {
+
+// Gives what `step` does. Its failure, which is a clause, becomes a sentence about `subject`.
+template <typename Step>
+auto about(const std::string& subject, Step step) try {
+  return step();
+} catch (const InvalidModel&) {
+  throw;
+} catch (const Error& error) {
+  const std::string_view clause = error.what();
+  throw InvalidModel(fmt::format("{} cannot be loaded: {}{}", subject, clause,
+                                 clause.find('\n') == std::string_view::npos ? "." : ""));
+}
+
+std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
+  const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
+  if (name.empty() || name.find('\0') != std::string_view::npos) fail("it names no file");
+  if (relative.has_root_path() || *relative.begin() == "..")
+    fail("its file '{}' lies outside the model's folder", name);
+  return folder / relative;
+}
+
+void check_against(const ContextNotes& notes, const Bytes& bytes) {
+  if (bytes.view.empty()) fail("it is empty");
+  if (!notes.size || (bytes.view.size() == *notes.size && hexadecimal(digest_of(bytes.view)) == notes.checksum)) return;
+  fail("it is not the binary that this model was compiled with. It is from another model, or damaged");
+}
+
+}  // namespace
+
+PrecompiledModel::PrecompiledModel(const Log& log, const qnn::System& system, const Graph& graph,
+                                   const std::filesystem::path& folder)
+    : graph_(graph) {
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (!graph.nodes[id].provider.empty()) continue;
+    about(fmt::format("The precompiled node '{}'", graph.nodes[id].name), [&] {
+      const std::optional<ContextNode> node = ContextNode::read(graph.nodes[id]);
+      if (!node) return;
+      nodes_.emplace(id, *node);
+      if (node->is_main) add_payload(log, system, id, folder);
+    });
+  }
+  if (payloads_.empty())
+    throw InvalidModel("The precompiled model cannot be loaded: none of its nodes has main_context=1.");
+}
+
+std::string PrecompiledModel::subject(const Payload& payload) const {
+  if (payload.file.empty())
+    return fmt::format("The context binary inside the node '{}'", graph_.nodes[payload.node].name);
+  return fmt::format("The context binary '{}'", payload.file.string());
+}
+
+void PrecompiledModel::add_payload(const Log& log, const qnn::System& system, NodeId id,
+                                   const std::filesystem::path& folder) {
+  const ContextNode& node = nodes_.at(id);
+  Payload payload{id, node.is_embedded ? "" : file_within(folder, node.content.text())};
+  const auto known = node.is_embedded ? payloads_.end() : std::ranges::find(payloads_, payload.file, &Payload::file);
+  payload_of_[id] = known - payloads_.begin();
+  if (known != payloads_.end()) return;
+
+  about(subject(payload), [&] {
+    std::error_code unreadable;
+    if (!node.is_embedded && !std::filesystem::exists(payload.file, unreadable) && !unreadable) {
+      fail("the file is missing. It must lie beside the model; for a model in memory, set ep.context_file_path");
+    }
+    const Bytes bytes = node.is_embedded ? node.content : os::map_file(payload.file);
+    try {
+      if (!bytes.view.empty()) payload.binaries = system.read_all(log, bytes);
+    } catch (const qnn::CallFailed& failure) {
+      qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
+      if (node.notes.size > bytes.view.size())
+        fail("it is truncated, to {} of {} bytes", bytes.view.size(), node.notes.size.value());
+      fail("it is truncated or damaged, or no context binary.{}", failure.evidence());
+    }
+    check_against(node.notes, bytes);
+    if (payload.binaries.front().bytes.view.data() != bytes.view.data()) payload.archive = bytes;
+  });
+  payloads_.push_back(std::move(payload));
+}
+
+std::vector<BinaryRecord> PrecompiledModel::binaries() const {
+  std::vector<BinaryRecord> records;
+  for (const Payload& payload : payloads_) {
+    for (const qnn::Binary& binary : payload.binaries) {
+      records.push_back({payload.file.string(), binary.bytes.view.size(), binary});
+      records.back().content.bytes = {};
+    }
+  }
+  return records;
+}
+
+std::optional<qnn::Chip> PrecompiledModel::chip() const {
+  const qnn::Binary& first = payloads_.front().binaries.front();
+  const std::optional<qnn::Chip> named = qnn::find_chip(first.soc_model);
+  return named ? named : qnn::typical_chip(first.arch);
+}
+
+const qnn::Binary& PrecompiledModel::binary_for(const Log& log, const Payload& payload, const qnn::Chip& chip) const {
+  const qnn::Binary& best = *std::ranges::max_element(payload.binaries, {}, [&](const qnn::Binary& binary) {
+    const bool loads = !binary.obstacle_for(chip);
+    return std::tuple(loads, binary.soc_model == chip.soc_model, loads ? binary.arch : -binary.arch);
+  });
+  if (const std::optional<std::string> obstacle = best.obstacle_for(chip)) {
+    throw InvalidModel(
+        fmt::format("{} cannot be loaded: {}. Compile the model for that chip.", subject(payload), *obstacle));
+  }
+  if (best.arch != 0 && best.arch < chip.arch) {
+    log.write(Severity::warning, fmt::format("{} was compiled for {}, which is older than {} (v{}). It loads, but one "
+                                             "compiled for this chip may be faster.",
+                                             subject(payload), best.chip_label(), chip.label(), chip.arch));
+  }
+  return best;
+}
+
+std::pair<size_t, const qnn::StoredGraph*> PrecompiledModel::find_graph(
+    NodeId id, const std::vector<const qnn::Binary*>& chosen) const {
+  const auto own = payload_of_.find(id);
+  if (own != payload_of_.end() && chosen[own->second]->graphs.size() == 1)
+    return {own->second, chosen[own->second]->graphs.data()};
+  for (size_t index = 0; index < chosen.size(); ++index) {
+    const auto named = std::ranges::find(chosen[index]->graphs, graph_.nodes[id].name, &qnn::StoredGraph::name);
+    if (named != chosen[index]->graphs.end() && (own == payload_of_.end() || own->second == index))
+      return {index, &*named};
+  }
+  fail("its binary has no graph of that name, and so is from another model");
+}
+
+std::vector<std::shared_ptr<qnn::Context>> PrecompiledModel::load_contexts(
+    const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
+    Sharing* sharing, const std::vector<const qnn::Binary*>& chosen) const {
+  const auto spill_fill_bytes = [&](size_t index) { return nodes_.at(payloads_[index].node).spill_fill_bytes; };
+  // The first of a group sets the size of its buffer.
+  std::vector<size_t> order(payloads_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), spill_fill_bytes);
+  qnn::SpillFillGroup group{order.size() > 1 ? spill_fill_bytes(order[0]) : 0};
+
+  std::vector<std::shared_ptr<qnn::Context>> contexts(payloads_.size());
+  for (const size_t index : order) {
+    const Payload& payload = payloads_[index];
+    qnn::ContextOptions options = settings.context;
+    options.maps_weights = options.maps_weights && !payload.file.empty();
+    const auto load_bytes = [&](const Bytes& bytes) {
+      return std::make_shared<qnn::Context>(log, backend, options, bytes, settings.graph.profile_level, group);
+    };
+    const auto load_own = [&] {
+      try {
+        return load_bytes(chosen[index]->bytes);
+      } catch (const qnn::CallFailed& failure) {
+        if (payload.archive.view.empty()) throw;
+        // The binaries of an archive may keep their weights in a part of it that they share.
+        qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
+        return load_bytes(payload.archive);
+      }
+    };
+    try {
+      if (sharing == nullptr || payload.file.empty()) {
+        contexts[index] = load_own();
+      } else {
+        const std::lock_guard lock(sharing->mutex);
+        const auto written = std::filesystem::last_write_time(payload.file).time_since_epoch().count();
+        std::weak_ptr<qnn::Context>& known = sharing->loaded[fmt::format(
+            "{} {} {}", std::filesystem::canonical(payload.file).string(), written, backend->chip().soc_model)];
+        contexts[index] = known.lock();
+        if (!contexts[index]) known = contexts[index] = load_own();
+      }
+    } catch (const qnn::CallFailed& failure) {
+      qnn::log_outcome(log, failure.lines(), qnn::Outcome::surfaced);
+      const bool may_share_weights =
+          qnn::kIsSimulator && (failure.code() == qnn::api::kNotSupported || !payload.archive.view.empty());
+      throw InvalidModel(fmt::format("{} cannot be loaded: QNN {} compiled it, and {} refuses it.{}{}",
+                                     subject(payload), chosen[index]->build_id, backend->build_id(),
+                                     may_share_weights ? " The simulator loads no binary that shares weights." : "",
+                                     failure.evidence()));
+    }
+    if (group.first == nullptr) group.first = contexts[index]->handle();
+  }
+  return contexts;
+}
+
+Plan PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                            const CompilerSettings& settings, Sharing* sharing) const {
+  std::vector<const qnn::Binary*> chosen;
+  for (const Payload& payload : payloads_) chosen.push_back(&binary_for(log, payload, backend->chip()));
+  std::map<NodeId, std::tuple<size_t, const qnn::StoredGraph*, qnn::Endpoints>> bindings;
+  for (const auto& entry : nodes_) {
+    about(fmt::format("The precompiled node '{}'", entry.second.name), [&] {
+      const auto [index, stored] = find_graph(entry.first, chosen);
+      try {
+        bindings[entry.first] = {index, stored,
+                                 bind_values(log, graph_, graph_.nodes[entry.first], entry.second, *stored)};
+      } catch (const Error& difference) {
+        fail("{}. The binary may be from another model", difference.what());
+      }
+    });
+  }
+  const std::vector<std::shared_ptr<qnn::Context>> contexts = load_contexts(log, backend, settings, sharing, chosen);
+
+  Plan plan{.binaries = binaries()};
+  for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+    const Node& node = graph_.nodes[id];
+    if (!node.provider.empty()) continue;
+    Verdict& verdict = plan.verdicts.emplace_back(verdict_for(graph_, node));
+    if (!bindings.contains(id)) {
+      verdict.refusal = Refusal{Cause::requested, "the model is precompiled, and this node was left out of that"};
+      continue;
+    }
+    const auto& [index, stored, endpoints] = bindings.at(id);
+    verdict.partition = plan.partitions.size();
+    plan.partitions.push_back(
+        {.nodes = {id},
+         .node_names = {node.name},
+         .graph = std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints)});
+  }
+  return plan;
+}
+
+}  // namespace hexglass

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "qnn/profile.h"
+#include "qnn/shared_memory.h"
+
+namespace hexglass::qnn {
+
+constexpr uint32_t kLowPriority = 0, kNormalPriority = 100;
+
+struct ContextOptions {
+  uint32_t priority = kNormalPriority;
+  // Null where the machine has none.
+  std::shared_ptr<SharedMemory> shared_memory;
+  bool runs_on_shared_memory = false;
+
+  // For compiling.
+  bool shares_weights = false;
+  bool is_prepare_only = false;
+  bool extended_udma = false;
+  bool splits_graphs = false;
+  int splitting_threads = 0;
+
+  // For loading.
+  int reused_io_limit_mb = 0;
+  bool shares_resources = false;
+  bool maps_weights = true;
+};
+
+// Contexts that are loaded into one of these share a buffer for the tensors that outgrow on-chip memory.
+struct SpillFillGroup {
+  uint64_t bytes = 0;
+  // Null for the first.
+  api::Handle first = nullptr;
+};
+
+// Holds graphs, and their weights.
+class Context {
+ public:
+  Context(const Log& log, std::shared_ptr<const Backend> backend, ContextOptions options);
+  // Loads a binary. The simulator refuses the settings that need a device, and then gets it without them.
+  Context(const Log& log, std::shared_ptr<const Backend> backend, ContextOptions options, const Bytes& binary,
+          ProfileLevel level, SpillFillGroup group = {});
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  const Backend& backend() const { return *backend_; }
+  api::Handle handle() const { return handle_.get(); }
+  // Of a context that was loaded.
+  const std::optional<Profiled>& loading() const { return loading_; }
+  // Runs in one context take turns.
+  std::mutex& run_mutex() { return run_mutex_; }
+
+  // Every graph must be finalized.
+  Bytes binary(const Log& log) const;
+  void add_to_archive(const Log& log, const Owned& archive) const;
+  void set_priority(const Log& log, uint32_t priority);
+  // Lets the backend use the tensor's data in place, if it is in shared memory.
+  void share_if_possible(const Log& log, api::Tensor& tensor) const;
+
+ private:
+  api::Handle load(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
+  api::Handle load_mapped(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
+  api::Handle load_sharing_resources(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
+
+  std::shared_ptr<const Backend> backend_;
+  ContextOptions options_;
+  std::optional<Profiled> loading_;
+  // Kept only while the backend may ask for parts of it.
+  Bytes mapped_;
+  std::mutex run_mutex_;
+  Owned handle_;
+};
+
+}  // namespace hexglass::qnn

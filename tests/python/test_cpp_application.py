@@ -1,0 +1,57 @@
+"""The example application with the installed plugin, on this machine and on ARM64 under qemu-user."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+from builds import BUILD, ROOT
+from graphs import dense
+from sessions import assert_like_cpu, saved
+
+import hexglass
+
+DENSE = dense()[0]
+ARM64_PACKAGES = BUILD / "arm64-packages"
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+
+
+def cmake(*arguments):
+    subprocess.run([Path(sys.executable).with_name("cmake"), *arguments], check=True, capture_output=True)
+
+
+def built_example(folder, ort_package, *settings):
+    """ONNX Runtime's wheel has its library under the full version only."""
+    [library] = ort_package.glob("capi/libonnxruntime.so.*")
+    for name in "libonnxruntime.so", "libonnxruntime.so.1":
+        (folder / name).symlink_to(library)
+    paths = [f"-DCMAKE_INCLUDE_PATH={BUILD / 'deps/onnxruntime-cpp'}", f"-DCMAKE_LIBRARY_PATH={folder}"]
+    cmake("-S", ROOT / "examples/cpp", "-B", folder / "build", *paths, *settings)
+    cmake("--build", folder / "build")
+    return folder / "build/run_model"
+
+
+def test_the_example_runs_a_model_with_the_installed_plugin(tmp_path):
+    cmake("--install", BUILD / "release", "--prefix", tmp_path / "prefix")
+    [plugin] = [path for path in (tmp_path / "prefix").rglob("*") if path.is_file()]
+    command = [built_example(tmp_path, Path(ort.__file__).parent), plugin, saved(DENSE, tmp_path / "m.onnx")]
+    result = subprocess.run([*command, f"backend_path={hexglass.get_qnn_htp_path()}"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    numbers = np.loadtxt(result.stdout.splitlines()).reshape(4, 16)
+    assert_like_cpu([numbers], DENSE, {"x": np.ones((4, 16), "f")})
+
+
+@pytest.mark.parametrize("options", [[], ["soc_model=SM8650"]], ids=["own_chip", "named_chip"])
+def test_the_arm64_wheel_registers_and_says_that_it_needs_a_dsp(tmp_path, options):
+    [wheel] = (BUILD / "arm64-wheel").glob("hexglass-*-py3-none-linux_aarch64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        plugin = archive.extract("hexglass/libhexglass.so", tmp_path)
+    example = built_example(tmp_path, ARM64_PACKAGES / "onnxruntime", "--toolchain", ROOT / "cmake/arm64.cmake")
+    result = subprocess.run(
+        [*QEMU, example, plugin, saved(DENSE, tmp_path / "m.onnx"), *options], capture_output=True, text=True
+    )
+    assert result.returncode == 1, result.stderr
+    assert "has no Hexagon DSP" in result.stderr
