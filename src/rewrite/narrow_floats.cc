@@ -38,7 +38,9 @@ Value in_narrow_type(Value x, ElementType type) {
 std::vector<Value> narrowed_op(Builder& builder, const Op& op, ElementType type) {
   const auto is_float32 = [](Value x) { return x.type() == ElementType::float32; };
   std::vector<Value> inputs = builder.inputs_of(op);
-  if (op.type == "Cast" || op.outputs.size() > 1 || std::ranges::none_of(inputs, is_float32)) return {};
+  // These two take a float32 as it is, with all its digits.
+  if (op.type == "Cast" || op.type == "Quantize" || op.outputs.size() > 1 || std::ranges::none_of(inputs, is_float32))
+    return {};
   for (Value& x : inputs) x = is_float32(x) ? in_narrow_type(x, type) : x;
   const Value y = builder.value(op.outputs[0]);
   if (!is_float32(y)) return {builder.emit(op.type, inputs, y.tensor(), op.params)};

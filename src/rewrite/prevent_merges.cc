@@ -45,10 +45,13 @@ bool would_sum_over_wrong_axis(Value product, Value reshaped) {
   return before.back() != rows.dim(-1) && std::equal(before.begin(), before.end() - 1, after.begin(), after.end() - 1);
 }
 
-// Reshapes before both operands would move behind an integer op, even where they make it broadcast.
+// Reshapes before both operands would move behind the op, even where they make it broadcast. Floats escape that, but
+// not on v68.
 bool would_lose_broadcast(const Op& op, Value x, Value previous) {
-  return is_elementwise(op) && !is_float(x.type()) && x.type() != ElementType::boolean &&
-         x.made_by("Reshape") != nullptr && previous.made_by("Reshape") != nullptr && x.shape() != previous.shape();
+  const Op *ours = x.made_by("Reshape"), *theirs = previous.made_by("Reshape");
+  if (!is_elementwise(op) || ours == nullptr || theirs == nullptr || x.shape() == previous.shape()) return false;
+  const auto source_shape = [&](const Op* reshaping) { return x.builder().value(reshaping->inputs[0]).shape(); };
+  return is_float(x.type()) ? source_shape(ours) == source_shape(theirs) : x.type() != ElementType::boolean;
 }
 
 // The compiler leaves a reshaped list outside on-chip memory, where it has no int32 Concat.

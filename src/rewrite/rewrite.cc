@@ -9,6 +9,7 @@ void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& se
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
   sum_constants_in_halves(program, accepts);
+  if (settings.overflows_to_nan) bound_masks(program, accepts);
   compare_with_infinity(program, accepts);
   check_indices(program, accepts);
   prevent_merges(program, accepts);

@@ -9,6 +9,7 @@ struct RewriteSettings {
   bool uses_matmul = false;
   // v68 computes float32 as it is, with kernels that are missing or wrong.
   bool uses_float16 = false;
+  bool overflows_to_nan = false;
 };
 
 // Runs all passes, and leaves the program ready to compile.
@@ -23,6 +24,7 @@ void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void check_indices(Program& program, const Accepts& accepts);
 void prevent_merges(Program& program, const Accepts& accepts);
 void compare_with_infinity(Program& program, const Accepts& accepts);
+void bound_masks(Program& program, const Accepts& accepts);
 void use_matmul(Program& program, const Accepts& accepts);
 void use_bfloat16(Program& program, const Accepts& accepts);
 void use_float16(Program& program, const Accepts& accepts);

@@ -77,3 +77,21 @@ def test_where_and_div_on_the_first_generation(npu):
         "g (float[3, 4] a, float[3, 4] b, bool[3, 4] c) => (float[3, 4] y) { q = Div(a, b)  y = Where(c, q, a) }"
     )
     npu.assert_matches_cpu(graph, options={"soc_model": "SM8350"})
+
+
+@pytest.mark.parametrize("chip", ["SM8350", "SM8550", "SM8750", "SM8850"])
+@pytest.mark.parametrize("lowest", [np.finfo(np.float32).min, -np.inf])
+def test_two_masks_and_a_negative_score_on_each_generation(npu, chip, lowest):
+    graph = """g (float[4, 8] q, float[8, 6] k, bool[4, 6] causal, float[6] padding) => (float[4, 6] y) {
+        m = Where(causal, zero, lowest)  both = Add(m, padding)  p = MatMul(q, k)  s = Add(p, both)  y = Softmax(s) }"""
+    feed = {"q": np.ones((4, 8)), "k": integers(8, 6, low=-6, high=-3), "causal": np.tri(4, 6, 2, dtype=bool)}
+    feed["padding"] = np.float32([0, 0, 0, 0, lowest, lowest])
+    npu.assert_matches_cpu(
+        model(graph, zero=np.float32(0), lowest=np.float32(lowest)), feed, atol=0.005, options={"soc_model": chip}
+    )
+
+
+def test_an_outer_product_of_floats_on_the_first_generation(npu):
+    graph = """g (float[2, 32] a, float[2, 32] b) => (y) {
+        column = Reshape(a, tall)  row = Reshape(b, wide)  y = Mul(column, row) }"""
+    npu.assert_matches_cpu(model(graph, tall=[2, 4, 8, 1], wide=[2, 4, 1, 8]), options={"soc_model": "SM8350"})
