@@ -185,17 +185,16 @@ std::string op_trace_json(const std::string& model, const Plan& plan, const qnn:
     ++index;
   }
   size_t op_count = 0;
-  for (size_t index = 0; index < plan.partitions.size(); ++index) {
+  for (const auto& partition : plan.partitions) {
     Json ops = Json::array();
-    for (const OpRecord& op : plan.partitions[index].ops) {
+    for (const OpRecord& op : partition.ops) {
       ops.push_back({{"dst_name", op.name},
                      {"dst_qnn_op_type", op.type},
                      {"node_group_type", op.origin.empty() ? "" : groups[op.origin.back()]},
                      {"sources", sources_json(op.origin)}});
     }
     op_count += ops.size();
-    graphs.push_back(
-        {{"graph_name", plan.partitions[index].name}, {"op_mappings", ops}, {"tensor_mappings", Json::array()}});
+    graphs.push_back({{"graph_name", partition.name}, {"op_mappings", ops}, {"tensor_mappings", Json::array()}});
   }
   Json counts = Json::object();
   for (const auto& [group, ids] : instances) counts[group] = ids.size();

@@ -65,7 +65,7 @@ void lower_conv_integer(Lowering& op) {
 Value scaled_weights(Lowering& op, Value scales, size_t zero_index, int64_t axis) {
   const auto is_vector = [](Value x) { return x.size() == 1 || x.rank() == 1; };
   const std::optional<Value> zero = op.optional_input(zero_index);
-  const std::optional<Constant> known = scales.constant();
+  const std::optional<Constant>& known = scales.constant();
   if (!op.is_constant_input(1) || !known || !is_vector(scales) || (zero && !(zero->constant() && is_vector(*zero)))) {
     const Value steps = less_zero_point(op, 1, zero_index, axis);
     return convert(steps, scales.type()) * laid_along(scales, steps, axis);

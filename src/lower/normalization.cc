@@ -19,7 +19,8 @@ bool spans_exactly(const std::optional<Value>& parameter, Value x, const Axes& a
 // Applies `on_rows` to `x` with `axes` merged into its last.
 Value with_axes_last(Value x, const Axes& axes, const std::function<Value(Value)>& on_rows) {
   Axes order = axis_range(0, x.rank());
-  std::ranges::stable_partition(order, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
   const Value moved = transpose(x, order);
   const int64_t first = x.rank() - std::ssize(axes);
   const Shape matrix = {element_count(moved.shape(), 0, first), element_count(moved.shape(), first, x.rank())};

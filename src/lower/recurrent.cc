@@ -24,7 +24,7 @@ Value equal_part(Value x, int64_t index, int64_t count) {
   if (count == 1) return x;
   Shape shape = x.shape();
   shape[0] /= count;
-  const std::optional<Constant> constant = x.constant();
+  const std::optional<Constant>& constant = x.constant();
   if (!constant) return slice(x, 0, index * shape[0], (index + 1) * shape[0]);
   return x.builder().constant(constant->part(index * element_count(shape), element_count(shape)).reshaped(shape));
 }
@@ -133,7 +133,7 @@ class Unroller {
   Value if_running(int64_t step, Value running, Value ended) const {
     if (!op_.has_input(4)) return running;
     const Value lengths = reshape(op_.input(4), {batch(), 1});
-    const std::optional<Constant> known = lengths.constant();
+    const std::optional<Constant>& known = lengths.constant();
     if (known && std::ranges::min(known->integers()) > step) return running;
     return select(lengths > static_cast<double>(step), running, ended);
   }

@@ -25,7 +25,7 @@ Constant rounded_to_bfloat16(const Constant& floats) {
 
 Value in_narrow_type(Value x, ElementType type) {
   Builder& builder = x.builder();
-  if (const std::optional<Constant> constant = x.constant()) {
+  if (const std::optional<Constant>& constant = x.constant()) {
     if (type == ElementType::bfloat16) return builder.constant(rounded_to_bfloat16(*constant));
     return tabulated(x, type, [](double number) { return std::clamp(number, -kLargestHalf, kLargestHalf); });
   }

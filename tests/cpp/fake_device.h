@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
+#include <bit>
 
 #include <array>
 #include <cstdlib>
@@ -46,9 +47,8 @@ inline std::string described(ConfigList configs) {
       continue;
     }
     const auto& htp = *static_cast<const HtpContextConfig*>((*configs)->custom);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const int first =
-        htp.option == HtpContextConfig::spill_fill_group ? context_numbers[reinterpret_cast<Handle>(htp.value)] : 0;
+    const auto leader = std::bit_cast<Handle>(htp.value);
+    const int first = htp.option == HtpContextConfig::spill_fill_group ? context_numbers[leader] : 0;
     text += htp.option == HtpContextConfig::spill_fill_group
                 ? fmt::format(" group={}:{}", first, htp.group_bytes)
                 : fmt::format(" {}={}", static_cast<int>(htp.option), htp.value);

@@ -11,6 +11,8 @@ from command_line import save, strict_json
 
 def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "QNN_SDK_ROOT")}
+    # Optimising would take minutes, and the other tests have such a build.
+    environment["SKBUILD_CMAKE_BUILD_TYPE"] = "None"
 
     def run(*command):
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
