@@ -17,7 +17,7 @@ from hexglass.models import Model, load_model
 from hexglass.signature import Sample, model_inputs, with_input_shapes
 from hexglass.workload import Workload
 
-_MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 _PIPER = "rhasspy/piper-voices"
 _VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _PIPER_RATE = 22050
@@ -33,13 +33,13 @@ def _workload(model: Model, sample: Sample) -> Workload:
 def _passage(tokens: int, first: int) -> Sample:
     """For MiniLM: as many sentences as leave some padding, from the `first` on."""
     sentences = (SENTENCES[first:] + SENTENCES[:first])[: max(1, tokens // 18)]
-    sample = tokenised(_MINILM, " ".join(sentences), tokens)
+    sample = tokenised(MINILM, " ".join(sentences), tokens)
     return sample | {"token_type_ids": np.zeros_like(sample["input_ids"])}
 
 
 def minilm(tokens: int, file: str = "model.onnx") -> Workload:
     """For 24 tokens or more."""
-    return _workload(load_model(local_path(f"hf://{_MINILM}/onnx/{file}")), _passage(tokens, first=0))
+    return _workload(load_model(local_path(f"hf://{MINILM}/onnx/{file}")), _passage(tokens, first=0))
 
 
 def minilm_a16w8(tokens: int, *, mend_mask: bool = True) -> Workload:

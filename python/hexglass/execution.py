@@ -1,19 +1,20 @@
 """Runs a Model on ONNX Runtime's CPU provider and on the NPU, and tells whose fault a failure is."""
 
 import tempfile
+import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import onnxruntime as ort
 
 from hexglass.errors import HexglassError, NpuError, ort_message
 from hexglass.models import Model
-from hexglass.report import Report, read_report
+from hexglass.report import Report, read_report, settled
 from hexglass.sessions import OptionValue, option_text, session
 from hexglass.signature import Sample
 
 _LOG_ONLY_FATAL = 4
+_ALL_SHAPES = 2**31 - 1
 
 
 class CpuSession:
@@ -36,11 +37,28 @@ class CpuSession:
             raise HexglassError(f"the model fails on the CPU with these inputs: {_one_line(error)}") from error
 
 
-@dataclass(frozen=True)
+class ReportFile:
+    """Where a session that is about to be created will write its report, and write it again for each new shape."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._seen = self._version()
+        self._report: Report | None = None
+
+    def _version(self) -> tuple[int, int] | None:
+        return (self.path.stat().st_ino, self.path.stat().st_mtime_ns) if self.path.is_file() else None
+
+    def read(self) -> Report | None:
+        if (version := self._version()) != self._seen:
+            self._seen, self._report = version, read_report(self.path)
+        return self._report
+
+
 class NpuSession:
-    session: ort.InferenceSession
-    report: Report | None
-    """None if ONNX Runtime folded the whole model away and offered the plugin nothing."""
+    def __init__(self, session: ort.InferenceSession, report_file: ReportFile) -> None:
+        self.session, self._report_file = session, report_file
+        self.report = report_file.read()
+        """Settled for the latest shapes. None if ONNX Runtime folded the whole model away."""
 
     def run(self, sample: Sample) -> Sample:
         try:
@@ -48,34 +66,28 @@ class NpuSession:
         except Exception as error:
             # What comes before is the generated name of the partition.
             raise NpuError(ort_message(error).rpartition("Status Message: ")[2]) from error
-
-
-class ReportFile:
-    """Where a session that is about to be created will write its report."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._stale = self._version()
-
-    def _version(self) -> tuple[int, int] | None:
-        return (self.path.stat().st_ino, self.path.stat().st_mtime_ns) if self.path.is_file() else None
-
-    def read(self) -> Report | None:
-        return None if self._version() == self._stale else read_report(self.path)
+        finally:
+            if self.report and self.report["regions"] and (latest := self._report_file.read()):
+                self.report = settled(latest)
 
 
 def compile_for_npu(
     model: Model, provider_options: Mapping[str, OptionValue], options: ort.SessionOptions | None = None
 ) -> NpuSession:
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
-        provider_options = {"report_path": Path(scratch, "report.json"), **provider_options}
-        report_file = ReportFile(Path(str(provider_options["report_path"])))
-        try:
-            created = session(model.proto, options or session_options(model), **provider_options)
-        except Exception as error:
+    scratch = tempfile.TemporaryDirectory(prefix="hexglass-")
+    # A sample that ran on the CPU for want of room would pass for one that agrees.
+    defaults: dict[str, OptionValue] = {"report_path": Path(scratch.name, "report.json"), "max_shapes": _ALL_SHAPES}
+    provider_options = {**defaults, **provider_options}
+    report_file = ReportFile(Path(str(provider_options["report_path"])))
+    try:
+        created = session(model.proto, options or session_options(model), **provider_options)
+    except Exception as error:
+        with scratch:
             kind = NpuError if _accepted_options(report_file.read(), provider_options) else HexglassError
-            raise kind(ort_message(error)) from error
-        return NpuSession(created, report_file.read())
+        raise kind(ort_message(error)) from error
+    npu = NpuSession(created, report_file)
+    weakref.finalize(npu, scratch.cleanup)
+    return npu
 
 
 def _accepted_options(report: Report | None, provider_options: Mapping[str, OptionValue]) -> bool:

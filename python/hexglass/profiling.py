@@ -60,9 +60,9 @@ def profile_workload(workload: Workload, options: Mapping[str, OptionValue]) -> 
         if clash := own.keys() & options.keys():
             raise HexglassError(f"this command sets the option {min(clash)} itself")
         npu = compile_for_npu(workload.model, {**options, **own})
+        npu.run(workload.samples[0])
         if npu.report is None or not npu.report["partitions"]:
             raise NpuError("nothing ran on the NPU; `hexglass explain` says why")
-        npu.run(workload.samples[0])
         with path.open(newline="", encoding="utf-8", errors="replace") as file:
             rows = list(csv.DictReader(file))
     microseconds = sum(int(row["Time"]) for row in rows if row["Message"] == "EXECUTE")
@@ -97,7 +97,10 @@ def _estimate(workload: Workload, options: Mapping[str, OptionValue], report: Re
         settings.log_severity_level = _LOG_ONLY_ERRORS
         kept = {key: value for key, value in options.items() if key not in ("htp_arch", "report_path")}
         try:
-            report = compile_for_npu(workload.model, {**kept, "soc_model": _ESTIMATED_CHIP}, settings).report or report
+            stand_in = compile_for_npu(workload.model, {**kept, "soc_model": _ESTIMATED_CHIP}, settings)
+            if report["regions"]:
+                stand_in.run(workload.samples[0])
+            report = stand_in.report or report
         except HexglassError:  # Such as an option that only the target has.
             return None
     parts = [part["estimate"] for part in report["partitions"] if part["estimate"]]

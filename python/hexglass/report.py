@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 from typing import Literal, TypedDict
 
+Placement = Literal["npu", "cpu", "deferred", "folded"]
+"""Only `settled` gives "folded": arithmetic on sizes, which a shape's compile turns into constants."""
+
 
 class Backend(TypedDict):
     path: str
@@ -31,8 +34,9 @@ class Node(TypedDict):
     graph: str
     inputs: list[str]
     outputs: list[str]
-    placement: Literal["npu", "cpu"]
+    placement: Placement
     partition: int | None
+    region: int | None
     fusion: Fusion | None
     cause: str | None
     reason: str
@@ -70,6 +74,19 @@ class Partition(TypedDict):
     estimate: Estimate | None
 
 
+class RegionShape(TypedDict):
+    failed: bool
+    nodes: list[Node]
+    partitions: list[Partition]
+
+
+class Region(TypedDict):
+    index: int
+    nodes: list[str]
+    shapes: list[RegionShape]
+    exceeded_max_shapes: bool
+
+
 class StoredTensor(Endpoint):
     scale: float | None
     zero_point: int | None
@@ -104,6 +121,7 @@ class Report(TypedDict):
     target: Target
     nodes: list[Node]
     partitions: list[Partition]
+    regions: list[Region]
     binaries: list[Binary]
 
 
@@ -112,8 +130,43 @@ def read_report(path: Path) -> Report:
     return report
 
 
-def nodes_on(report: Report, placement: Literal["npu", "cpu"]) -> list[Node]:
+def settled(report: Report) -> Report:
+    """As if the model had fixed shapes: each region that has run gives way to what its latest shapes got."""
+    nodes, partitions = list(report["nodes"]), list(report["partitions"])
+    for region in (region for region in report["regions"] if region["shapes"]):
+        shape = region["shapes"][-1]
+        first_fusion = 1 + max((node["fusion"]["id"] for node in nodes if node["fusion"]), default=0)
+        verdicts = {tuple(node["outputs"]): node for node in shape["nodes"]}
+        for position, node in enumerate(nodes):
+            if node["region"] == region["index"]:
+                nodes[position] = _with_verdict(node, verdicts, len(partitions), first_fusion)
+        partitions += [{**part, "index": part["index"] + len(partitions)} for part in shape["partitions"]]
+    return {**report, "nodes": nodes, "partitions": partitions}
+
+
+def _with_verdict(node: Node, verdicts: dict[tuple[str, ...], Node], first_partition: int, first_fusion: int) -> Node:
+    verdict = verdicts.get(tuple(node["outputs"]))
+    if verdict is None:
+        return {**node, "placement": "folded"}
+    partition, fusion = verdict["partition"], verdict["fusion"]
+    return {
+        **node,
+        "placement": verdict["placement"],
+        "partition": None if partition is None else partition + first_partition,
+        "fusion": fusion and {**fusion, "id": fusion["id"] + first_fusion},
+        "cause": verdict["cause"],
+        "reason": verdict["reason"],
+        "remedy": verdict["remedy"],
+        "backend_lines": verdict["backend_lines"],
+    }
+
+
+def nodes_on(report: Report, placement: Placement) -> list[Node]:
     return [node for node in report["nodes"] if node["placement"] == placement]
+
+
+def may_use_npu(report: Report) -> bool:
+    return any(node["placement"] in ("npu", "deferred") for node in report["nodes"])
 
 
 def _reason_key(node: Node) -> tuple[str, ...]:

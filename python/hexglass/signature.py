@@ -86,7 +86,7 @@ def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapp
         unsized |= dict.fromkeys(dim for dim in shape if isinstance(dim, str))
         shapes[spec.name] = tuple(dim for dim in shape if isinstance(dim, int))
     if unsized:
-        raise HexglassError(f"the NPU needs fixed shapes; give {dim_flags(unsized)}, or --inputs")
+        raise HexglassError(f"random inputs need sizes; give {dim_flags(unsized)}, or --inputs")
     return shapes
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hexglass.agreement import Comparison, compare_outputs
 from hexglass.errors import NpuError
 from hexglass.execution import CpuSession, compile_for_npu
-from hexglass.report import Report, nodes_on
+from hexglass.report import Report, may_use_npu, nodes_on
 from hexglass.sessions import OptionValue
 from hexglass.workload import Workload
 
@@ -41,11 +41,11 @@ def run_trial(
         npu = compile_for_npu(workload.model, options)
     if npu.report is None:
         raise NpuError("nothing ran on the NPU: ONNX Runtime's optimisations left no node to run")
-    if not nodes_on(npu.report, "npu"):
+    if not may_use_npu(npu.report):
         return Trial(npu.report, [])
     executor = "simulator" if npu.report["backend"]["simulator"] else "NPU"
     actual = []
     for number, sample in enumerate(workload.samples, start=1):
         with step(f"Running sample {number} of {len(workload.samples)} on the {executor}"):
             actual.append(npu.run(sample))
-    return Trial(npu.report, compare_outputs(actual, expected, min_sqnr))
+    return Trial(npu.report, compare_outputs(actual, expected, min_sqnr) if nodes_on(npu.report, "npu") else [])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from hexglass.report import Backend, Report, Target, nodes_on
+from hexglass.signature import Sample, describe_tensor
 
 _NAMES_SHOWN = 6
 
@@ -28,7 +29,16 @@ def describe_executor(backend: Backend) -> str:
 
 def describe_placement(report: Report) -> str:
     on_npu, on_cpu = len(nodes_on(report, "npu")), len(nodes_on(report, "cpu"))
-    return f"{on_npu} on the NPU in {counted(len(report['partitions']), 'partition')}, {on_cpu} on the CPU"
+    text = f"{on_npu} on the NPU in {counted(len(report['partitions']), 'partition')}, {on_cpu} on the CPU"
+    if folded := len(nodes_on(report, "folded")):
+        text += f", {folded} folded into constants"
+    if deferred := len(nodes_on(report, "deferred")):
+        text += f", {deferred} deferred until a run gives their shapes"
+    return text
+
+
+def describe_sample(sample: Sample) -> str:
+    return ", ".join(f"{name} {describe_tensor(array.dtype, array.shape)}" for name, array in sample.items()) or "none"
 
 
 def describe_session(report: Report) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
-"""What every command starts from: a model with fixed input shapes, and samples that fit it."""
+"""What every command starts from: samples, and a model whose inputs have the sizes that all of them share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +8,26 @@ from hexglass.errors import HexglassError
 from hexglass.input_files import read_samples
 from hexglass.models import Model
 from hexglass.random_inputs import random_sample
-from hexglass.signature import Sample, Shapes, check_dim_names, model_inputs, resolve_shapes, with_input_shapes
+from hexglass.signature import Sample, check_dim_names, model_inputs, resolve_shapes, with_input_shapes
 
 
 @dataclass(frozen=True)
 class Workload:
     model: Model
     samples: list[Sample]
+
+    def by_shape(self) -> list["Workload"]:
+        """The samples in groups of the same shapes, each with the model fixed to them."""
+        groups: dict[tuple[tuple[int, ...], ...], list[Sample]] = {}
+        names = [spec.name for spec in model_inputs(self.model)]
+        for sample in self.samples:
+            groups.setdefault(tuple(sample[name].shape for name in names), []).append(sample)
+        if len(groups) == 1:
+            return [self]
+        return [
+            Workload(with_input_shapes(self.model, dict(zip(names, shapes, strict=True))), samples)
+            for shapes, samples in groups.items()
+        ]
 
 
 def prepare_workload(model: Model, dims: Mapping[str, int], input_paths: Sequence[Path] = ()) -> Workload:
@@ -26,16 +39,18 @@ def prepare_workload(model: Model, dims: Mapping[str, int], input_paths: Sequenc
         return Workload(with_input_shapes(model, shapes), [random_sample(model, shapes)])
 
     found = [sourced for path in input_paths for sourced in read_samples(path, inputs)]
-    common: Shapes = {}
+    seen: dict[str, set[tuple[int, ...]]] = {}
     for source, sample in found:
         try:
             shapes = resolve_shapes(inputs, dims, sample)
         except HexglassError as error:
             raise HexglassError(f"{source}: {error}") from error
         for name, shape in shapes.items():
-            if common.setdefault(name, shape) != shape:
-                raise HexglassError(
-                    f"{source}: input {name!r} has shape {list(shape)}, but {list(common[name])} in {found[0][0]}; "
-                    "the NPU needs fixed shapes, so pad the samples or run them apart"
-                )
+            seen.setdefault(name, set()).add(shape)
+    common = {name: _common_shape(name, shapes) for name, shapes in seen.items() if len(set(map(len, shapes))) == 1}
     return Workload(with_input_shapes(model, common), [sample for _, sample in found])
+
+
+def _common_shape(name: str, shapes: Iterable[tuple[int, ...]]) -> list[int | str]:
+    extents = map(set, zip(*shapes, strict=True))
+    return [sizes.pop() if len(sizes) == 1 else f"{name}:{axis}" for axis, sizes in enumerate(extents)]

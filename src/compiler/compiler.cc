@@ -74,6 +74,7 @@ class GraphCompiler {
       partition.program = keeps_programs ? std::make_shared<Program>(self_contained(*partition.program)) : nullptr;
     }
     plan_.scale_warning = absurd_scale_warning(graph_);
+    plan_.regions = placement_.regions();
     plan_.verdicts = placement_.verdicts(partitions);
     return std::move(plan_);
   }

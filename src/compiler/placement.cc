@@ -56,7 +56,6 @@ bool borders_other_nodes(const Graph& graph, const std::vector<NodeId>& nodes) {
 // Whether the nodes make short lists out of short lists of int64 from other nodes, as the arithmetic after a Shape
 // does.
 bool only_computes_sizes(const Graph& graph, const std::vector<NodeId>& nodes) {
-  constexpr int64_t kLongestShape = 8;
   const auto is_short = [&](ValueId id) {
     return id == kAbsent ||
            (graph.values[id].is_static() && element_count(graph.values[id].shape.value()) <= kLongestShape);
@@ -94,7 +93,10 @@ std::vector<NodeId> nodes_of(const Candidates& members) {
 }
 
 Placement::Placement(const Graph& graph, const CompilerSettings& settings, const qnn::Validator& validator)
-    : graph_(graph), allows_cpu_fallback_(settings.allows_cpu_fallback), refusals_(graph.nodes.size()) {
+    : graph_(graph),
+      allows_cpu_fallback_(settings.allows_cpu_fallback),
+      deferral_(graph, settings.defers),
+      refusals_(graph.nodes.size()) {
   const std::set<std::string_view> requested(settings.cpu_nodes.begin(), settings.cpu_nodes.end());
   std::vector<bool> available(graph.nodes.size());
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
@@ -107,13 +109,15 @@ Placement::Placement(const Graph& graph, const CompilerSettings& settings, const
 }
 
 void Placement::consider(const Unit& unit, const qnn::Validator& validator, int group) {
+  if (deferral_.defers(unit)) return candidates_.push_back({unit, {}, kRegionGroup});
   std::variant<Program, Refusal> outcome = admit(graph_, unit, validator);
   if (Program* fragment = std::get_if<Program>(&outcome)) {
     candidates_.push_back({unit, std::move(*fragment), group});
   } else if (is_pattern(unit)) {
     for (const Unit& part : unit.parts) consider(part, validator, group);
   } else {
-    refuse_unit(unit, std::get<Refusal>(outcome));
+    const Refusal& refusal = std::get<Refusal>(outcome);
+    refuse_unit(unit, refusal.cause == Cause::dynamic_shape ? deferral_.explained(unit, refusal) : refusal);
   }
 }
 
@@ -148,7 +152,12 @@ std::optional<Refusal> Placement::why_not_worthwhile(const Candidates& piece) co
     });
   };
   const std::vector<NodeId> nodes = nodes_of(piece);
-  if (!allows_cpu_fallback_ || !borders_other_nodes(graph_, nodes)) return std::nullopt;
+  const bool is_deferred_body = piece[0]->is_deferred() && !graph_.parent.empty();
+  if (!allows_cpu_fallback_ || !(is_deferred_body || borders_other_nodes(graph_, nodes))) return std::nullopt;
+  if (piece[0]->is_deferred()) {
+    if (!deferral_.computes_nothing(nodes)) return std::nullopt;
+    return Refusal{Cause::island, "it only moves data or works out sizes, beside nodes that are on the CPU"};
+  }
   if (std::ranges::all_of(piece, moves_data)) {
     return Refusal{Cause::island, "it only moves data to or from a node that is on the CPU"};
   }
@@ -173,10 +182,11 @@ std::vector<Candidates> Placement::partitions() {
   };
 
   std::vector<Candidates> result;
+  regions_.clear();
   for (const ClaimSet& set : partition(graph_, claims)) {
-    result.push_back(members_of(set));
-    if (escaping_values(graph_, nodes_of(result.back())).empty()) {
-      for (Candidate* member : result.back()) withdraw(*member, {Cause::unused, "nothing uses its result"});
+    const Candidates& all = (live[set[0]]->is_deferred() ? regions_ : result).emplace_back(members_of(set));
+    if (escaping_values(graph_, nodes_of(all)).empty()) {
+      for (Candidate* member : all) withdraw(*member, {Cause::unused, "nothing uses its result"});
       continue;
     }
     for (const ClaimSet& piece : connected_pieces(graph_, claims, set)) {
@@ -187,6 +197,15 @@ std::vector<Candidates> Placement::partitions() {
     }
   }
   return std::ranges::any_of(live, &Candidate::is_withdrawn) ? partitions() : result;
+}
+
+std::vector<std::shared_ptr<RegionPlan>> Placement::regions() const {
+  std::vector<std::shared_ptr<RegionPlan>> plans;
+  for (const Candidates& members : regions_) {
+    const std::vector<NodeId> nodes = nodes_of(members);
+    plans.push_back(std::make_shared<RegionPlan>(RegionPlan{nodes, region_of(graph_, deferral_.sizes(), nodes)}));
+  }
+  return plans;
 }
 
 Program Placement::program_of(const Candidates& members) const {
@@ -210,6 +229,9 @@ std::vector<Verdict> Placement::verdicts(const std::vector<Candidates>& partitio
         if (unit.nodes.size() > 1) all[node].fusion = FusedInto{unit.op_type, unit.anchor};
       }
     }
+  }
+  for (size_t index = 0; index < regions_.size(); ++index) {
+    for (const NodeId node : nodes_of(regions_[index])) all[node].region = index;
   }
   std::vector<Verdict> ours;
   for (size_t id = 0; id < all.size(); ++id) {

@@ -3,18 +3,23 @@
 #include <deque>
 #include <set>
 
-#include "compiler/plan.h"
+#include "compiler/deferral.h"
 #include "compiler/settings.h"
 #include "graph/partition.h"
 
 namespace hexglass {
 
-// A unit that the backend has accepted.
+// Regions come after all partitions that can run before them.
+constexpr int kRegionGroup = INT32_MAX;
+
+// A unit that the backend has accepted, or that is deferred to a region and has no fragment.
 struct Candidate {
   Unit unit;
   Program fragment;
   int group = 0;
   bool is_withdrawn = false;
+
+  bool is_deferred() const { return group == kRegionGroup; }
 };
 // In topological order.
 using Candidates = std::vector<Candidate*>;
@@ -27,6 +32,8 @@ class Placement {
 
   // Joins the candidates into partitions, after withdrawing those that would only cost time on the NPU.
   std::vector<Candidates> partitions();
+  // Those that go with what partitions() last gave.
+  std::vector<std::shared_ptr<RegionPlan>> regions() const;
   // The members' fragments as one program, whose outputs are the values that the rest of the graph needs.
   Program program_of(const Candidates& members) const;
 
@@ -46,7 +53,9 @@ class Placement {
 
   const Graph& graph_;
   bool allows_cpu_fallback_;
+  Deferral deferral_;
   std::deque<Candidate> candidates_;
+  std::vector<Candidates> regions_;
   std::vector<std::optional<Refusal>> refusals_;
   int last_group_ = 0;
 };

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/region.h"
 #include "qnn/compiled_graph.h"
 
 namespace hexglass {
@@ -44,13 +44,13 @@ struct Verdict {
   // The node whose subgraph holds this one; empty in the main graph.
   std::string graph;
   std::vector<std::string> inputs, outputs;
-  // Exactly one of these two is set.
-  std::optional<size_t> partition;
+  // Exactly one of these three is set.
+  std::optional<size_t> partition, region;
   std::optional<Refusal> refusal;
   std::optional<FusedInto> fusion;
 };
 
-// With neither a partition nor a refusal yet.
+// With no place and no refusal yet.
 Verdict verdict_for(const Graph& graph, const Node& node);
 
 struct OpRecord {
@@ -111,10 +111,14 @@ struct BinaryRecord {
   qnn::Binary content;
 };
 
+struct RegionPlan;
+
 struct Plan {
   // For the nodes that no other provider has, in topological order.
   std::vector<Verdict> verdicts;
   std::vector<Partition> partitions;
+  // Shared with their kernels, which add to them.
+  std::vector<std::shared_ptr<RegionPlan>> regions;
   std::vector<CompileFailure> failures;
   std::optional<std::string> scale_warning;
   std::vector<BinaryRecord> binaries;
@@ -122,6 +126,34 @@ struct Plan {
 
   // Adds the plan of another graph of the same model.
   void append(Plan other);
+};
+
+// An input of a region, as far as a compile depends on it.
+struct RegionInput {
+  std::string name;
+  TensorType tensor;
+  // Set for a size.
+  std::optional<std::vector<double>> elements;
+
+  std::weak_ordering operator<=>(const RegionInput& other) const;
+};
+
+struct ShapePlan {
+  std::vector<RegionInput> inputs;
+  Plan plan;
+  // The run that brought these shapes ended in an error.
+  bool has_failed = false;
+};
+
+struct RegionPlan {
+  // In the graph that it was cut from.
+  std::vector<NodeId> nodes;
+  Region region;
+  // In the order in which they were met. Only the last can have failed.
+  std::vector<ShapePlan> shapes;
+  bool exceeded_max_shapes = false;
+
+  std::vector<std::string> node_names() const;
 };
 
 }  // namespace hexglass

@@ -31,8 +31,11 @@ Json node_json(const Verdict& verdict) {
           {"graph", verdict.graph},
           {"inputs", verdict.inputs},
           {"outputs", verdict.outputs},
-          {"placement", verdict.partition ? "npu" : "cpu"},
+          {"placement", verdict.partition ? "npu"
+                        : verdict.region  ? "deferred"
+                                          : "cpu"},
           {"partition", verdict.partition ? Json(*verdict.partition) : Json()},
+          {"region", verdict.region ? Json(*verdict.region) : Json()},
           {"fusion", verdict.fusion ? Json{{"op_type", verdict.fusion->op_type}, {"id", verdict.fusion->id}} : Json()},
           {"cause", verdict.refusal ? Json(cause_name(refusal.cause)) : Json()},
           {"reason", refusal.reason},
@@ -79,6 +82,46 @@ Json partition_json(size_t index, const Partition& partition) {
           {"estimate", estimate_json(partition.estimate)}};
 }
 
+Json nodes_json(const Plan& plan) {
+  Json nodes = Json::array();
+  for (const Verdict& verdict : plan.verdicts) nodes.push_back(node_json(verdict));
+  return nodes;
+}
+
+Json partitions_json(const Plan& plan) {
+  Json partitions = Json::array();
+  for (const Partition& partition : plan.partitions) partitions.push_back(partition_json(partitions.size(), partition));
+  return partitions;
+}
+
+Json timings_json(const Timings& timings) {
+  return {{"lower_seconds", timings.lower_seconds},
+          {"rewrite_seconds", timings.rewrite_seconds},
+          {"compile_seconds", timings.compile_seconds}};
+}
+
+Json region_json(size_t index, const RegionPlan& region) {
+  Json shapes = Json::array();
+  for (const ShapePlan& shape : region.shapes) {
+    Json inputs = Json::array();
+    for (const RegionInput& input : shape.inputs) {
+      inputs.push_back({{"name", input.name},
+                        {"type", format_as(input.tensor.type)},
+                        {"shape", input.tensor.shape},
+                        {"elements", input.elements ? Json(*input.elements) : Json()}});
+    }
+    shapes.push_back({{"inputs", inputs},
+                      {"failed", shape.has_failed},
+                      {"nodes", nodes_json(shape.plan)},
+                      {"partitions", partitions_json(shape.plan)},
+                      {"timings", timings_json(shape.plan.timings)}});
+  }
+  return {{"index", index},
+          {"nodes", region.node_names()},
+          {"shapes", shapes},
+          {"exceeded_max_shapes", region.exceeded_max_shapes}};
+}
+
 Json stored_tensors_json(const std::vector<qnn::StoredTensor>& tensors) {
   Json list = Json::array();
   for (const qnn::StoredTensor& tensor : tensors) {
@@ -122,10 +165,8 @@ Json binary_json(const BinaryRecord& record) {
 std::string report_json(const Plan& plan, const qnn::Backend& backend, int vtcm_mb) {
   const qnn::api::Version api = backend.library().provider().core_version;
   const qnn::Chip& chip = backend.chip();
-  Json nodes = Json::array(), partitions = Json::array();
-  for (const Verdict& verdict : plan.verdicts) nodes.push_back(node_json(verdict));
-  for (const Partition& partition : plan.partitions) partitions.push_back(partition_json(partitions.size(), partition));
-  Json binaries = Json::array();
+  Json regions = Json::array(), binaries = Json::array();
+  for (const auto& region : plan.regions) regions.push_back(region_json(regions.size(), *region));
   for (const BinaryRecord& record : plan.binaries) binaries.push_back(binary_json(record));
   const Json report = {{"format", "hexglass-report"},
                        {"version", kReportVersion},
@@ -140,13 +181,11 @@ std::string report_json(const Plan& plan, const qnn::Backend& backend, int vtcm_
                          {"name", chip.label()},
                          {"htp_arch", chip.arch},
                          {"vtcm_mb", vtcm_mb != 0 ? vtcm_mb : chip.vtcm_mb}}},
-                       {"nodes", nodes},
-                       {"partitions", partitions},
+                       {"nodes", nodes_json(plan)},
+                       {"partitions", partitions_json(plan)},
+                       {"regions", regions},
                        {"binaries", binaries},
-                       {"timings",
-                        {{"lower_seconds", plan.timings.lower_seconds},
-                         {"rewrite_seconds", plan.timings.rewrite_seconds},
-                         {"compile_seconds", plan.timings.compile_seconds}}}};
+                       {"timings", timings_json(plan.timings)}};
   // Names in a model need not be valid UTF-8.
   return report.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

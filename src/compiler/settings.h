@@ -25,6 +25,8 @@ struct CompilerSettings {
   std::vector<std::string> cpu_nodes;
   std::set<std::string> cpu_op_types;
   bool allows_cpu_fallback = true;
+  // Nodes without fixed shapes go into regions.
+  bool defers = false;
   bool offloads_io_quantization = true;
   // Each graph is saved and loaded again before it runs.
   bool reloads = false;

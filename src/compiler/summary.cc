@@ -59,6 +59,14 @@ std::string failure_messages(const Plan& plan, bool only_if_nodes_moved) {
   return lines_up_to(messages, kMostFailures, "failure");
 }
 
+std::string compile_errors(const Plan& plan) { return failure_messages(plan, true); }
+
+std::string refusal_errors(const Plan& plan) {
+  std::vector<std::string> lines;
+  for (const Group& group : group_refusals(plan, {Cause::compile_failed})) lines.push_back(describe_group(group));
+  return lines_up_to(lines, kMostGroups, "reason");
+}
+
 }  // namespace
 
 std::string fallback_warning(const Plan& plan) {
@@ -80,12 +88,19 @@ std::string fallback_warning(const Plan& plan) {
   return text + "Set the option report_path to see every node's placement and reason.";
 }
 
-std::string compile_errors(const Plan& plan) { return failure_messages(plan, true); }
-
-std::string refusal_errors(const Plan& plan) {
-  std::vector<std::string> lines;
-  for (const Group& group : group_refusals(plan, {Cause::compile_failed})) lines.push_back(describe_group(group));
-  return lines_up_to(lines, kMostGroups, "reason");
+void forbid_fallback(const Plan& plan, bool for_any_reason) {
+  std::string message = compile_errors(plan);
+  if (const std::string refusals = for_any_reason ? refusal_errors(plan) : ""; !refusals.empty()) {
+    message += fmt::format("{}These nodes cannot run on the NPU:\n{}", message.empty() ? "" : "\n", refusals);
+  }
+  if (message.empty()) return;
+  qnn::BackendLines lines;
+  for (const CompileFailure& failure : plan.failures)
+    lines.insert(lines.end(), failure.lines.begin(), failure.lines.end());
+  throw qnn::BackendError(
+      fmt::format("{}\nTo run such nodes on the CPU instead, allow CPU fallback: remove {}.", message,
+                  for_any_reason ? "session.disable_cpu_ep_fallback" : "on_compile_error=fail"),
+      lines);
 }
 
 }  // namespace hexglass

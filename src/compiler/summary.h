@@ -8,10 +8,7 @@ namespace hexglass {
 // The one warning about failed compiles and about nodes that stay on the CPU unasked; empty if there are none.
 std::string fallback_warning(const Plan& plan);
 
-// The compiles that sent nodes to the CPU; empty if there are none.
-std::string compile_errors(const Plan& plan);
-
-// The other nodes that are not on the NPU, grouped by reason; empty if there are none.
-std::string refusal_errors(const Plan& plan);
+// Throws if a failed compile sent nodes to the CPU, or with `for_any_reason` if anything did.
+void forbid_fallback(const Plan& plan, bool for_any_reason);
 
 }  // namespace hexglass

@@ -50,7 +50,7 @@ void DebugFiles::write_input_graph(const std::string& name, const Graph& graph) 
 
 void DebugFiles::write_op_trace(const std::filesystem::path& model, const Plan& whole,
                                 const qnn::Backend& backend) const {
-  if (!options_.op_trace.is_on || !whole.binaries.empty()) return;
+  if (!whole.binaries.empty()) return;
   honour("enable_framework_op_trace", [&] {
     os::write_atomically(options_.op_trace.folder / "qnn_op_trace.json",
                          op_trace_json(model.filename(), whole, backend));
@@ -83,6 +83,7 @@ std::shared_ptr<qnn::CompiledGraph> DebugFiles::write_partition(const Log& log, 
       std::filesystem::rename(draft.dlc_path, file_in(options_.dlc, name, ".dlc"));
     });
   }
+  const std::lock_guard lock(mutex_);
   qnn::GraphOptions unprofiled = options_.compiler.graph;
   unprofiled.profile_level = qnn::ProfileLevel::off;
   return saver_ ? std::make_shared<qnn::CompiledGraph>(log, saver_, name, *partition.program, unprofiled) : nullptr;

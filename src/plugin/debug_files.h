@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
 #include "plugin/options.h"
 
 namespace hexglass {
@@ -20,7 +23,9 @@ class DebugFiles {
   const Options& options_;
   std::shared_ptr<const qnn::Backend> ir_;
   std::shared_ptr<qnn::Context> saver_;
-  int input_graphs_ = 0;
+  // The Saver's context takes one graph at a time.
+  mutable std::mutex mutex_;
+  std::atomic<int> input_graphs_ = 0;
 };
 
 }  // namespace hexglass

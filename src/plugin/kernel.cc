@@ -8,30 +8,47 @@
 namespace hexglass {
 namespace {
 
-std::vector<size_t> positions_of(const std::vector<qnn::Endpoint>& endpoints,
-                                 const std::vector<Ort::ConstValueInfo>& values) {
+std::vector<std::string> names_of(const std::vector<qnn::Endpoint>& endpoints) {
+  std::vector<std::string> names;
+  for (const qnn::Endpoint& endpoint : endpoints) names.push_back(endpoint.name);
+  return names;
+}
+
+}  // namespace
+
+FusedNode::FusedNode(Log log) : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION}, log_(std::move(log)) {
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
+    *state = self;
+    return nullptr;
+  };
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
+    auto& node = *static_cast<FusedNode*>(self);
+    return guarded(node.log_, [&] { node.compute(Ort::KernelContext(context)); });
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
+}
+
+std::vector<size_t> FusedNode::positions_of(const std::vector<std::string>& names,
+                                            const std::vector<Ort::ConstValueInfo>& values) {
   std::map<std::string, size_t> by_name;
   for (size_t position = 0; position < values.size(); ++position) {
     if (values[position] != nullptr) by_name.emplace(values[position].GetName(), position);
   }
   std::vector<size_t> positions;
-  for (const qnn::Endpoint& endpoint : endpoints) {
-    if (!by_name.contains(endpoint.name)) fail("ONNX Runtime's fused node lacks the value '{}'.", endpoint.name);
-    positions.push_back(by_name[endpoint.name]);
+  for (const std::string& name : names) {
+    if (!by_name.contains(name)) fail("ONNX Runtime's fused node lacks the value '{}'.", name);
+    positions.push_back(by_name[name]);
   }
   return positions;
 }
 
-}  // namespace
-
 Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node, KernelExtras extras)
-    : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
-      log_(std::move(log)),
+    : FusedNode(std::move(log)),
       graph_(extras.why_it_cannot_run.empty() ? partition.graph : nullptr),
       description_(quoted_list(partition.node_names, 3)),
       outputs_(partition.outputs()),
-      input_positions_(positions_of(partition.inputs(), fused_node.GetInputs())),
-      output_positions_(positions_of(outputs_, fused_node.GetOutputs())),
+      input_positions_(positions_of(names_of(partition.inputs()), fused_node.GetInputs())),
+      output_positions_(positions_of(names_of(outputs_), fused_node.GetOutputs())),
       extras_(std::move(extras)),
       name_(partition.graph && extras_.profiler->level() == qnn::ProfileLevel::optrace ? partition.graph->name()
                                                                                        : partition.name) {
@@ -42,18 +59,9 @@ Kernel::Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_
   }
   for (const Ort::ConstValueInfo& input : fused_node.GetInputs())
     input_names_.push_back(input != nullptr ? input.GetName() : "");
-  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
-    *state = self;
-    return nullptr;
-  };
-  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
-    const auto& kernel = *static_cast<Kernel*>(self);
-    return guarded(kernel.log_, [&] { kernel.compute(Ort::KernelContext(context)); });
-  };
-  ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
 }
 
-void Kernel::compute(const Ort::KernelContext& context) const {
+void Kernel::compute(const Ort::KernelContext& context) {
   if (!extras_.why_it_cannot_run.empty()) fail("{}", extras_.why_it_cannot_run);
   std::vector<Buffer<const void>> inputs;
   for (const size_t position : input_positions_) {

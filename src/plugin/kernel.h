@@ -8,6 +8,26 @@
 
 namespace hexglass {
 
+// What ONNX Runtime runs in place of the nodes that were claimed together.
+class FusedNode : public OrtNodeComputeInfo {
+ public:
+  // `log` is the session's, and is used only during creation and runs.
+  explicit FusedNode(Log log);
+  FusedNode(const FusedNode&) = delete;
+  FusedNode& operator=(const FusedNode&) = delete;
+  virtual ~FusedNode() = default;
+
+ protected:
+  // Where each of `names` is among a fused node's `values`.
+  static std::vector<size_t> positions_of(const std::vector<std::string>& names,
+                                          const std::vector<Ort::ConstValueInfo>& values);
+
+  const Log log_;
+
+ private:
+  virtual void compute(const Ort::KernelContext& context) = 0;
+};
+
 // What a kernel does besides running its graph.
 struct KernelExtras {
   std::shared_ptr<Profiler> profiler;
@@ -18,17 +38,15 @@ struct KernelExtras {
   std::string why_it_cannot_run;
 };
 
-// Runs one compiled partition as ONNX Runtime's fused node.
-class Kernel : public OrtNodeComputeInfo {
+// Runs one compiled partition.
+class Kernel : public FusedNode {
  public:
-  // `log` is the session's, and is used only during runs and here.
   Kernel(Log log, const Partition& partition, const Ort::ConstNode& fused_node, KernelExtras extras);
 
  private:
-  void compute(const Ort::KernelContext& context) const;
+  void compute(const Ort::KernelContext& context) override;
   void dump(const Ort::KernelContext& context, const std::vector<Buffer<void>>& outputs) const;
 
-  Log log_;
   std::shared_ptr<qnn::CompiledGraph> graph_;
   std::string description_;
   std::vector<qnn::Endpoint> outputs_;

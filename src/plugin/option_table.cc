@@ -162,6 +162,10 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) {
               options.fails_on_compile_error = parse_choice(value, {"fallback", "fail"}) == "fail";
             }},
+           {"max_shapes", "a count", "4",
+            "How many sets of shapes each [dynamic region](shapes.md) is compiled for. Further ones run on the CPU, "
+            "with one warning. 0 leaves all nodes without fixed shapes there.",
+            [](Options& options, Text value) { options.max_shapes = parse_number(value, 0, INT32_MAX); }},
            {"op_packages", "`Op:Path:Entry[:Target]`, `,` between", "none",
             "† Libraries of custom ops. Every node of such an op type goes to its package, with its numbers and "
             "lists as parameters.",

@@ -23,6 +23,7 @@ struct Options {
   std::vector<qnn::OpPackage> op_packages;
   bool raw_backend_log = false;
   bool fails_on_compile_error = false;
+  int max_shapes = 4;
   std::optional<std::filesystem::path> report_path;
   CompilerSettings compiler;
 

@@ -41,8 +41,9 @@ double relative_difference(const Constant& twin, const Constant& result) {
 
 }  // namespace
 
-PartitionDump::PartitionDump(std::shared_ptr<dump::Dumper> dumper, const Graph& graph, const Partition& partition)
-    : dumper_(std::move(dumper)) {
+PartitionDump::PartitionDump(std::shared_ptr<dump::Dumper> dumper, const Graph& graph, const Partition& partition,
+                             std::shared_ptr<const std::atomic<int64_t>> step)
+    : dumper_(std::move(dumper)), step_(std::move(step)) {
   const std::vector<TwinStage> without_twin = {{partition.nodes, nullptr}};
   std::map<std::string, size_t> last_use;
   for (const TwinStage& twin : partition.twin.empty() ? without_twin : partition.twin) {
@@ -63,7 +64,7 @@ bool PartitionDump::is_empty() const {
 }
 
 void PartitionDump::run(const Log& log, Values inputs, const Values& results) {
-  dump::Dumper::Run dumping(*dumper_, runs_++);
+  dump::Dumper::Run dumping(*dumper_, step_ ? step_->load() : runs_++);
   Values values = std::move(inputs);
   // A result of the partition is shown as the session got it, whatever the twin makes of it.
   const dump::Dumper::Lookup lookup = [&](const std::string& name) -> std::optional<Constant> {

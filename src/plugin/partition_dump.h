@@ -10,7 +10,9 @@ namespace hexglass {
 // Dumps the ONNX nodes of one partition after each of its runs, with inner values from the partition's twin.
 class PartitionDump {
  public:
-  PartitionDump(std::shared_ptr<dump::Dumper> dumper, const Graph& graph, const Partition& partition);
+  // Without a `step`, it counts its own runs.
+  PartitionDump(std::shared_ptr<dump::Dumper> dumper, const Graph& graph, const Partition& partition,
+                std::shared_ptr<const std::atomic<int64_t>> step);
 
   bool is_empty() const;
 
@@ -31,6 +33,7 @@ class PartitionDump {
 
   std::shared_ptr<dump::Dumper> dumper_;
   std::vector<Stage> stages_;
+  std::shared_ptr<const std::atomic<int64_t>> step_;
   std::atomic<int64_t> runs_ = 0;
   bool has_warned_ = false;
 };

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "base/os.h"
 #include "base/text.h"
 #include "compiler/summary.h"
 #include "lower/custom.h"
 #include "plugin/context_nodes.h"
 #include "plugin/import.h"
-#include "plugin/kernel.h"
-#include "plugin/startup.h"
+#include "plugin/region_kernel.h"
 #include "precompiled/compatibility.h"
 #include "precompiled/loading.h"
 
@@ -41,12 +39,21 @@ bool is_branch(const Ort::ConstGraph& graph) {
   return parent != nullptr && parent.GetOperatorType() == "If";
 }
 
-size_t partition_index(const Plan& plan, const Ort::ConstNode& fused_node) {
-  const std::string output = fused_node.GetOutputs().at(0).GetName();
-  for (size_t index = 0; index < plan.partitions.size(); ++index) {
-    if (std::ranges::count(plan.partitions[index].outputs(), output, &qnn::Endpoint::name) > 0) return index;
-  }
-  fail("ONNX Runtime asks for a partition that gives '{}', and Hexglass compiled none.", output);
+bool gives(const Partition& partition, const std::string& output) {
+  return std::ranges::count(partition.outputs(), output, &qnn::Endpoint::name) > 0;
+}
+
+bool gives(const Region& region, const std::string& output) {
+  return std::ranges::any_of(region.outputs, [&](ValueId id) { return region.graph.values[id].name == output; });
+}
+
+// The parent has placed the nodes by name, and the edges of a region are not the model's.
+CompilerSettings settings_for_child(CompilerSettings settings) {
+  settings.cpu_nodes.clear();
+  settings.cpu_op_types.clear();
+  settings.offloads_io_quantization = false;
+  settings.defers = false;
+  return settings;
 }
 
 }  // namespace
@@ -54,9 +61,10 @@ size_t partition_index(const Plan& plan, const Ort::ConstNode& fused_node) {
 Provider::Provider(std::shared_ptr<Registration> registration, const OrtSessionOptions& options,
                    const OrtLogger& logger)
     : ProviderCallbacks{{.ort_version_supported = std::min(registration->host_api_version, kApiWithProfilers)}},
-      registration_(std::move(registration)),
-      logger_(logger) {
-  GetName = [](const OrtEp* self) noexcept { return static_cast<const Provider*>(self)->registration_->name.c_str(); };
+      session_(order_ ? order_->session : std::make_shared<Session>(std::move(registration), logger)) {
+  GetName = [](const OrtEp* self) noexcept {
+    return static_cast<const Provider*>(self)->session_->registration->name.c_str();
+  };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     auto& provider = *static_cast<Provider*>(self);
     return guarded(provider.log(), [&] { provider.get_capability(Ort::ConstGraph(graph), *support); });
@@ -67,14 +75,19 @@ Provider::Provider(std::shared_ptr<Registration> registration, const OrtSessionO
     return guarded(provider.log(), [&] { provider.compile({fused_nodes, count}, {kernels, count}, context_nodes); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, size_t count) noexcept {
-    for (OrtNodeComputeInfo* kernel : std::span(kernels, count)) delete static_cast<Kernel*>(kernel);
+    for (OrtNodeComputeInfo* kernel : std::span(kernels, count)) delete static_cast<FusedNode*>(kernel);
   };
   GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) noexcept {
     return static_cast<Provider*>(self)->compatibility_.c_str();
   };
   create_profiler = [](OrtEp* self, HostProfiler** profiler) noexcept {
-    return guarded(Log::silent(), [&] { *profiler = new_host_profiler(static_cast<Provider*>(self)->profiler_); });
+    return guarded(Log::silent(),
+                   [&] { *profiler = new_host_profiler(static_cast<Provider*>(self)->session_->profiler); });
   };
+  if (order_) {
+    settings_ = settings_for_child(session_->options.compiler);
+    return;
+  }
   set_run_callbacks();
   try {
     start(options);
@@ -109,49 +122,21 @@ void Provider::set_run_callbacks() {
 
 RunControl& Provider::run_control() {
   if (start_failure_) std::rethrow_exception(start_failure_);
-  return *run_control_;
+  return *session_->run_control;
 }
 
 void Provider::start(const OrtSessionOptions& session_options) {
-  OrtKeyValuePairs* raw_entries = nullptr;
-  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(&session_options, &raw_entries));
-  const auto entries = Ort::KeyValuePairs(raw_entries).GetKeyValuePairs();
-  options_ = parse_options({entries.begin(), entries.end()}, registration_->name);
-  options_.compiler.context.shared_memory = registration_->shared_memory;
-  if (options_.compiler.context.runs_on_shared_memory && !registration_->shared_memory) {
-    log().write(qnn::kIsSimulator ? Severity::info : Severity::warning,
-                "The option 'enable_htp_shared_memory_allocator' does nothing here, since there is no libcdsprpc.so.");
-  }
-  is_chip_named_ = requested_chip(options_).has_value();
-  backend_ = start_backend(log(), options_, registration_->sharing);
-  fit_to_backend(options_, *backend_);
-  profiler_->configure(log(), *backend_, options_.profiling);
-  files_ = std::make_unique<DebugFiles>(log(), options_, *backend_);
-  run_control_ = std::make_unique<RunControl>(log(), options_, backend_);
-  if (options_.compiler.exports) {
-    exporter_ = std::make_unique<Exporter>(options_.exporting, options_.compiler, registration_->sharing);
-    compatibility_ = compatibility_text(*backend_, options_.exporting.targets);
-  }
-  start_dump();
-}
-
-void Provider::start_dump() {
-  const std::optional<dump::Settings> settings =
-      dump::parse_settings(os::environment_with_prefix(dump::kVariablePrefix));
-  if (!settings) return;
-  try {
-    dumper_ = std::make_shared<dump::Dumper>(*settings, registration_->name);
-  } catch (const std::runtime_error& error) {
-    fail("The dump that the {}* variables ask for cannot start: {}.", dump::kVariablePrefix, error.what());
-  }
-  options_.compiler.values_to_tap = [dumper = dumper_](const Node& node) {
-    return dumper->settings().values_to_read(node);
-  };
+  session_->start(session_options);
+  const Options& options = session_->options;
+  settings_ = options.compiler;
+  if (!settings_.exports) return;
+  exporter_ = std::make_unique<Exporter>(options.exporting, settings_, session_->registration->sharing);
+  compatibility_ = compatibility_text(*session_->backend, options.exporting.targets);
 }
 
 void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support) {
   // An If can go to the NPU only whole, so the nodes in its branches must stay unclaimed.
-  const bool takes_branches = !options_.compiler.allows_cpu_fallback;
+  const bool takes_branches = !settings_.allows_cpu_fallback;
   if (takes_branches && is_branch(source)) return;
   // ONNX Runtime would write a subgraph's original nodes into the precompiled model.
   if (exporter_ && source.GetParentNode() != nullptr) return;
@@ -160,130 +145,132 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
   try {
     graph = import_graph(source, takes_branches);
     if (start_failure_) std::rethrow_exception(start_failure_);
-    if (graph.parent.empty()) {
-      model_path_ = source.GetModelPath();
+    if (graph.parent.empty() && !order_) {
+      session_->model_path = source.GetModelPath();
       graph_name_ = source.GetName();
     }
-    files_->write_input_graph(source.GetName(), graph);
-    assign_package_ops(graph, backend_->package_ops());
+    opsets_ = opsets_of(source);
+    session_->files->write_input_graph(order_ ? order_->name : source.GetName(), graph);
+    assign_package_ops(graph, session_->backend->package_ops());
     plan(graph);
   } catch (...) {
     failure_ = std::current_exception();
+    if (order_) order_->failure = failure_;
     const std::optional<NodeId> carrier = error_carrier(graph, start_failure_ != nullptr);
     if (carrier) return claim(support, source.GetNodes(), {*carrier});
     if (std::ranges::any_of(graph.nodes, may_be_local_function) || !graph.parent.empty()) return;
     throw;
   }
+  claim_all(source, graph, support);
+}
+
+void Provider::claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtEpGraphSupportInfo& support) {
   const std::vector<Ort::ConstNode> nodes = source.GetNodes();
+  const std::shared_ptr<dump::Dumper>& dumper = session_->dumper;
+  const Plan& latest = ledger_.latest();
   dumps_.clear();
-  for (const Partition& partition : ledger_.latest().partitions) {
-    const auto dump = dumper_ && ledger_.latest().binaries.empty()
-                          ? std::make_shared<PartitionDump>(dumper_, graph, partition)
-                          : nullptr;
+  for (const Partition& partition : latest.partitions) {
+    const auto dump =
+        dumper && latest.binaries.empty()
+            ? std::make_shared<PartitionDump>(dumper, graph, partition, order_ ? order_->dump_step : nullptr)
+            : nullptr;
     dumps_.push_back(dump && !dump->is_empty() ? dump : nullptr);
-    claim(support, nodes, partition.nodes, /*keeps_constants=*/dumps_.back() && dumper_->settings().reads_inputs());
+    claim(support, nodes, partition.nodes, /*keeps_constants=*/dumps_.back() && dumper->settings().reads_inputs());
+  }
+  for (const std::shared_ptr<RegionPlan>& region : latest.regions) {
+    claim(support, nodes, region->nodes, /*keeps_constants=*/true);
+    for (const Node& node : region->region.graph.nodes)
+      dumps_any_node_ = dumps_any_node_ || (dumper && dumper->settings().selects(node));
   }
   // With nothing claimed, no Compile follows.
   const bool is_last_word = !ledger_.expects_more() && std::ranges::none_of(graph.nodes, may_be_local_function);
-  if (ledger_.latest().partitions.empty() && is_last_word) announce();
+  if (latest.partitions.empty() && latest.regions.empty() && is_last_word) announce();
 }
 
 void Provider::plan(const Graph& graph) {
-  qnn::ProfileLevel& level = options_.compiler.graph.profile_level;
-  level = std::max(level, profiler_->level());
-  options_.compiler.is_export_closed = exporter_ && exporter_->has_written();
+  settings_.graph.profile_level = std::max(settings_.graph.profile_level, session_->profiler->level());
+  settings_.is_export_closed = exporter_ && exporter_->has_written();
   const bool is_precompiled =
       std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); });
-  ledger_.record(graph, is_precompiled ? load(graph) : compile_graph(log(), backend_, options_.compiler, graph, memo_));
+  ledger_.record(graph,
+                 is_precompiled ? load(graph) : compile_graph(log(), session_->backend, settings_, graph, memo_));
   if (!graph.parent.empty()) return;
   const Plan whole = ledger_.whole_model();
-  files_->write_report(whole, *backend_);
+  if (order_) {
+    order_->plan = whole;
+  } else {
+    session_->files->write_report(whole, *session_->backend);
+  }
   if (!ledger_.expects_more()) check(whole);
 }
 
 Plan Provider::load(const Graph& graph) {
   if (exporter_) fail("The option 'ep.context_enable' is set, but the model is precompiled already.");
-  const PrecompiledModel model(log(), backend_->system(), graph, context_path().parent_path());
+  std::shared_ptr<const qnn::Backend>& backend = session_->backend;
+  const PrecompiledModel model(log(), backend->system(), graph, context_path().parent_path());
   const std::optional<qnn::Chip> chip = model.chip();
-  if (qnn::kIsSimulator && !is_chip_named_ && chip && chip->soc_model != backend_->chip().soc_model) {
-    backend_ = backend_->for_chip(log(), *chip);
-    options_.compiler.graph.vtcm_mb = chip->vtcm_mb;
+  if (qnn::kIsSimulator && !session_->is_chip_named && chip && chip->soc_model != backend->chip().soc_model) {
+    backend = backend->for_chip(log(), *chip);
+    settings_.graph.vtcm_mb = session_->options.compiler.graph.vtcm_mb = chip->vtcm_mb;
   }
   // What the binaries are is wanted most when they do not load.
-  files_->write_report({.binaries = model.binaries()}, *backend_);
-  return model.load(log(), backend_, options_.compiler,
-                    options_.exporting.joins_group ? &registration_->sharing : nullptr);
+  session_->files->write_report({.binaries = model.binaries()}, *backend);
+  return model.load(log(), backend, settings_,
+                    session_->options.exporting.joins_group ? &session_->registration->sharing : nullptr);
 }
 
 std::filesystem::path Provider::context_path() const {
-  if (!options_.context_file_path.empty()) return options_.context_file_path;
-  return model_path_.empty() ? std::filesystem::path(graph_name_ + ".onnx").filename() : model_path_;
-}
-
-std::string Provider::why_it_cannot_run() const {
-  if (options_.compiler.context.is_prepare_only) {
-    return "This session only writes a precompiled model (option 'enable_htp_prepare_only'). Load that model to run "
-           "it.";
-  }
-  if (backend_->library().id() == qnn::api::BackendId::ir) {
-    return "This session only writes DLC files (option 'skip_backend_op_validation').";
-  }
-  if (qnn::kIsSimulator && options_.compiler.graph.cores > 1) {
-    return "The simulator gives no result for a graph of several cores (option 'htp_num_cores').";
-  }
-  return "";
+  if (!session_->options.context_file_path.empty()) return session_->options.context_file_path;
+  const std::filesystem::path& model = session_->model_path;
+  return model.empty() ? std::filesystem::path(graph_name_ + ".onnx").filename() : model;
 }
 
 void Provider::check(const Plan& whole) const {
   const std::set<std::string>& known = ledger_.node_names();
-  for (const std::string& name : options_.compiler.cpu_nodes) {
+  for (const std::string& name : settings_.cpu_nodes) {
     if (known.contains(name)) continue;
     fail(
         "The option 'cpu_nodes' names '{}', which is not in the graph.{} ONNX Runtime's optimisations merge and rename "
-        "nodes; "
-        "the option report_path lists those that remain.",
+        "nodes; the option report_path lists those that remain.",
         name, did_you_mean(name, {known.begin(), known.end()}));
   }
+  if (session_->options.fails_on_compile_error) forbid_fallback(whole, !settings_.allows_cpu_fallback);
+}
 
-  const bool is_strict = !options_.compiler.allows_cpu_fallback;
-  std::string message = options_.fails_on_compile_error ? compile_errors(whole) : "";
-  if (const std::string refusals = is_strict ? refusal_errors(whole) : ""; !refusals.empty()) {
-    message += fmt::format("{}These nodes cannot run on the NPU:\n{}", message.empty() ? "" : "\n", refusals);
+std::unique_ptr<FusedNode> Provider::kernel_for(const Ort::ConstNode& fused, std::vector<Partition>& accepted) {
+  const std::string output = fused.GetOutputs().at(0).GetName();
+  Plan& latest = ledger_.latest();
+  for (const std::shared_ptr<RegionPlan>& region : latest.regions) {
+    if (gives(region->region, output)) return std::make_unique<RegionKernel>(session_, region, opsets_, fused);
   }
-  if (message.empty()) return;
-  qnn::BackendLines lines;
-  for (const CompileFailure& failure : whole.failures)
-    lines.insert(lines.end(), failure.lines.begin(), failure.lines.end());
-  throw qnn::BackendError(fmt::format("{}\nTo run such nodes on the CPU instead, allow CPU fallback: remove {}.",
-                                      message, is_strict ? "session.disable_cpu_ep_fallback" : "on_compile_error=fail"),
-                          lines);
+  const auto partition = std::ranges::find_if(latest.partitions, [&](const Partition& p) { return gives(p, output); });
+  if (partition == latest.partitions.end()) {
+    fail("ONNX Runtime asks for a partition that gives '{}', and Hexglass compiled none.", output);
+  }
+  const size_t index = partition - latest.partitions.begin();
+  partition->name = order_ ? fmt::format("{}_{}", order_->name, kernel_count_++) : fused.GetName();
+  const KernelExtras extras{session_->profiler, dumps_[index],
+                            session_->files->write_partition(log(), partition->name, *partition),
+                            session_->why_it_cannot_run()};
+  if (extras.why_it_cannot_run.empty()) session_->run_control->add(log(), *partition);
+  if (exporter_) accepted.push_back(*partition);
+  dumps_any_node_ = dumps_any_node_ || dumps_[index];
+  return std::make_unique<Kernel>(log(), *partition, fused, extras);
 }
 
 void Provider::compile(std::span<const OrtNode* const> fused_nodes, std::span<OrtNodeComputeInfo*> kernels,
                        OrtNode** context_nodes) {
   if (failure_) std::rethrow_exception(failure_);
-  std::vector<std::unique_ptr<Kernel>> made;
+  std::vector<std::unique_ptr<FusedNode>> made;
   std::vector<Partition> accepted;
-  const std::string obstacle = why_it_cannot_run();
-  for (const OrtNode* node : fused_nodes) {
-    const Ort::ConstNode fused(node);
-    const size_t index = partition_index(ledger_.latest(), fused);
-    Partition& partition = ledger_.latest().partitions[index];
-    partition.name = fused.GetName();
-    const KernelExtras extras{profiler_, dumps_[index], files_->write_partition(log(), partition.name, partition),
-                              obstacle};
-    made.push_back(std::make_unique<Kernel>(log(), partition, fused, extras));
-    if (obstacle.empty()) run_control_->add(partition);
-    if (exporter_) accepted.push_back(partition);
-    dumps_any_node_ = dumps_any_node_ || dumps_[index];
-  }
+  for (const OrtNode* node : fused_nodes) made.push_back(kernel_for(Ort::ConstNode(node), accepted));
   std::vector<Ort::Node> exported;
   if (exporter_) {
-    for (const ContextNode& node : exporter_->write(log(), backend_, accepted, context_path())) {
+    for (const ContextNode& node : exporter_->write(log(), session_->backend, accepted, context_path())) {
       exported.push_back(host_node_for(node, Ort::ConstNode(fused_nodes[exported.size()])));
     }
   }
-  ledger_.confirm(/*keeps_graphs=*/obstacle.empty());
+  ledger_.confirm(/*keeps_graphs=*/session_->why_it_cannot_run().empty());
   if (!ledger_.expects_more()) announce();
   for (size_t i = 0; i < made.size(); ++i) kernels[i] = made[i].release();
   for (size_t i = 0; i < exported.size(); ++i) context_nodes[i] = exported[i].release();
@@ -293,26 +280,14 @@ void Provider::announce() {
   // A model with no node to carry the error gets this far.
   if (start_failure_) std::rethrow_exception(start_failure_);
   std::call_once(announced_, [this] {
-    const Plan whole = ledger_.whole_model();
+    Plan whole = ledger_.whole_model();
     memo_.clear();
+    if (order_) {
+      order_->plan = std::move(whole);
+      return;
+    }
     if (exporter_) exporter_->close_group(log(), context_path());
-    files_->write_op_trace(model_path_, whole, *backend_);
-    for (const std::string& warning : options_.warnings) log().write(Severity::warning, warning);
-    if (options_.profiling.level != qnn::ProfileLevel::off && !profiler_->has_destination()) {
-      log().write(
-          Severity::warning,
-          "The option 'profiling_level' does nothing without 'profiling_file_path' or ONNX Runtime's own profiling.");
-    }
-    for (const CompileFailure& failure : whole.failures)
-      qnn::log_outcome(log(), failure.lines, qnn::Outcome::recovered);
-    if (const std::string warning = fallback_warning(whole); !warning.empty()) log().write(Severity::warning, warning);
-    if (whole.scale_warning) log().write(Severity::warning, *whole.scale_warning);
-    if (dumper_ && !dumps_any_node_) {
-      log().write(Severity::warning,
-                  fmt::format("The {}* variables select no node that is on the NPU, so nothing will be dumped. "
-                              "The option report_path lists the nodes. A precompiled model has none to show.",
-                              dump::kVariablePrefix));
-    }
+    session_->announce(std::move(whole), dumps_any_node_);
   });
 }
 

@@ -28,14 +28,16 @@ constexpr const char* kModeAfterRun = "qnn.htp_perf_mode_post_run";
 }  // namespace
 
 RunControl::RunControl(const Log& log, const Options& options, std::shared_ptr<const qnn::Backend> backend)
-    : votes_(std::move(backend)), priority_(options.compiler.context.priority) {
+    : votes_(std::move(backend)), default_priority_(options.compiler.context.priority), priority_(default_priority_) {
   if (options.compiler.context.is_prepare_only) return;
   votes_.vote(log, options.performance_mode);
   if (options.rpc_latency != 0) votes_.vote_latency(log, options.rpc_latency);
 }
 
-void RunControl::add(const Partition& partition) {
+void RunControl::add(const Log& log, const Partition& partition) {
   if (!partition.graph) return;
+  const std::lock_guard lock(mutex_);
+  if (priority_ != default_priority_) partition.graph->context().set_priority(log, priority_);
   graphs_[partition.name] = partition.graph;
   if (partition.ops.empty()) graphs_[partition.graph->name()] = graphs_[partition.node_names.at(0)] = partition.graph;
 }
@@ -62,6 +64,7 @@ void RunControl::apply_adapter(const Log& log, const std::filesystem::path& conf
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   const std::vector<std::string> parts = split(line, ';');
   if (parts.size() != 2) fail("the file's first line must be <graph name>;<adapter file>, in UTF-8.");
+  const std::lock_guard lock(mutex_);
   if (!graphs_.contains(parts[0])) {
     std::vector<std::string> names;
     for (const auto& entry : graphs_) names.push_back(entry.first);
@@ -77,10 +80,11 @@ void RunControl::set_dynamic_option(const Log& log, std::string_view key, std::s
     if (key != "ep.dynamic.workload_type") {
       fail("the dynamic options are ep.dynamic.workload_type and ep.dynamic.qnn_htp_performance_mode.");
     }
-    const uint32_t priority = parse_choice(text, {"default", "efficient"}) == "default" ? priority_ : qnn::kLowPriority;
+    const std::lock_guard lock(mutex_);
+    priority_ = parse_choice(text, {"default", "efficient"}) == "default" ? default_priority_ : qnn::kLowPriority;
     std::set<qnn::Context*> contexts;
     for (const auto& entry : graphs_) contexts.insert(&entry.second->context());
-    for (qnn::Context* context : contexts) context->set_priority(log, priority);
+    for (qnn::Context* context : contexts) context->set_priority(log, priority_);
   });
 }
 

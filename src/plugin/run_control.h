@@ -11,7 +11,7 @@ class RunControl {
   // Casts the session's own votes.
   RunControl(const Log& log, const Options& options, std::shared_ptr<const qnn::Backend> backend);
 
-  void add(const Partition& partition);
+  void add(const Log& log, const Partition& partition);
 
   void start_run(const Log& log, const OrtRunOptions* options);
   void end_run(const Log& log, const OrtRunOptions* options);
@@ -21,6 +21,9 @@ class RunControl {
   void apply_adapter(const Log& log, const std::filesystem::path& config);
 
   PowerVotes votes_;
+  const uint32_t default_priority_;
+  // Graphs for new shapes arrive during runs.
+  std::mutex mutex_;
   uint32_t priority_;
   // Under each name by which a user may know them.
   std::map<std::string, std::shared_ptr<qnn::CompiledGraph>> graphs_;

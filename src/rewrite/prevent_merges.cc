@@ -61,12 +61,24 @@ bool would_not_compile(const Op& op, Value x) {
          x.builder().value(reshaping->inputs[0]).rank() == 1;
 }
 
+// A Reshape that cuts each row into two or four would take int32 through float32. It does not if they go to a new axis.
+bool would_round_integers(Value x, Value reshaped) {
+  constexpr int64_t kVectorLength = 32;
+  if (x.type() != ElementType::int32 || x.rank() == 0 || reshaped.rank() < 2 || reshaped.dim(-2) == 1) return false;
+  const int64_t row = reshaped.dim(-1);
+  return row % kVectorLength == 0 && (x.dim(-1) == 2 * row || x.dim(-1) == 4 * row);
+}
+
 }  // namespace
 
 void prevent_merges(Program& program, const Accepts& accepts) {
   apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     const Value y = builder.value(op.outputs[0]);
     std::vector<Value> inputs = builder.inputs_of(op);
+    if (op.type == "Reshape" && would_round_integers(inputs[0], y)) {
+      inputs[0] =
+          shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
+    }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) ||
           (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||

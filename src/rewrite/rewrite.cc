@@ -6,6 +6,7 @@ namespace hexglass {
 
 void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& settings) {
   simplify_movement(program, accepts);
+  drop_idle_transposes(program, accepts);
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
   sum_constants_in_halves(program, accepts);

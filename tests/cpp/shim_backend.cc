@@ -7,6 +7,7 @@
 //   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
 //   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
 //   SHIM_HANG_OP   a run never ends if the graph that this thread built last holds an op of this type
+//   SHIM_GATE      a file; while it exists, finalize adds a line to it and waits
 //   SHIM_SPOIL     a run of a graph with several outputs gives zeros for the last
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
@@ -92,6 +93,7 @@ Status create_log(LogCallback* receiver, uint32_t level, Handle* log) {
 
 Status create_graph(Handle context, const char* name, ConfigList configs, Handle* graph) {
   op_types.clear();
+  say(kLogInfo, "shim graph created");
   for (ConfigList config = configs; *config != nullptr; ++config) {
     const auto& htp = *static_cast<const HtpGraphConfig*>((*config)->custom);
     if (htp.option == HtpGraphConfig::finalize_setting) {
@@ -116,6 +118,9 @@ Status add_node(Handle graph, OpConfig op) {
 
 Status finalize(Handle graph, Handle profile, Handle signal) {
   if (holds_op("SHIM_ABORT_OP")) std::abort();
+  const std::string gate = setting("SHIM_GATE");
+  if (std::ifstream(gate)) std::ofstream(gate, std::ios::app) << "waiting\n";
+  while (std::ifstream(gate)) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   const Status status = forward<kGraphFinalize>(graph, profile, signal);
   const std::string most = setting("SHIM_MOST_OPS");
   if (holds_op("SHIM_FAIL_OP") || (!most.empty() && op_types.size() > std::stoul(most))) {

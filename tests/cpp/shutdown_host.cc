@@ -1,6 +1,6 @@
 // An application that ends its sessions in one of many ways, always logging at VERBOSE:
 //   shutdown_host SCENARIO LIBONNXRUNTIME PLUGIN BACKEND MODEL
-// MODEL negates a float[4] called "x" into "y". It prints "done" if all went as it should.
+// MODEL negates a float[4] or float[n] called "x" into "y". It prints "done" if all went as it should.
 #include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
 
@@ -44,9 +44,8 @@ Ort::Env make_env() {
   return env;
 }
 
-void run(Ort::Session& session) {
+void run(Ort::Session& session, int64_t size = 4) {
   std::array<float, 4> x = {1, -2, 3, -4};
-  const int64_t size = x.size();
   const Ort::Value input = Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault),
                                                     x.data(), size, &size, 1);
   const char *input_name = "x", *output_name = "y";
@@ -58,13 +57,14 @@ struct Setup {
   OrtLoggingFunction log_function = nullptr;
   void* log_state = nullptr;
   std::unordered_map<std::string, std::string> options;
+  bool allows_fallback = false;
 };
 
 // A session that has run once, on the NPU.
 Ort::Session open(Ort::Env& env, Setup setup = {}) {
   Ort::SessionOptions options;
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_VERBOSE).SetIntraOpNumThreads(1);
-  options.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
+  options.AddConfigEntry("session.disable_cpu_ep_fallback", setup.allows_fallback ? "0" : "1");
   if (setup.log_function != nullptr)
     Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(options, setup.log_function, setup.log_state));
   std::vector<Ort::ConstEpDevice> devices = env.GetEpDevices();
@@ -157,6 +157,22 @@ std::map<std::string, std::function<void()>> scenarios() {
          Ort::Session session = open(env);
          env.UnregisterExecutionProviderLibrary(kProvider);
          run(session);
+       }},
+      {"threads_bring_shapes",
+       [] {
+         Ort::Env env = make_env();
+         Ort::Session session = open(env, {.options = {{"max_shapes", "3"}}, .allows_fallback = true});
+         std::vector<std::jthread> threads;
+         for (int thread = 0; thread < 6; ++thread) threads.emplace_back([&, thread] { run(session, 1 + thread % 4); });
+       }},
+      {"new_shape_after_unregistering",
+       [] {
+         Ort::Env env = make_env();
+         Ort::Session session = open(env, {.allows_fallback = true});
+         env.UnregisterExecutionProviderLibrary(kProvider);
+         run(session, 3);
+         env.RegisterExecutionProviderLibrary(kProvider, paths.plugin);
+         run(session, 2);
        }},
       {"failed_creation",
        [] {

@@ -2,6 +2,7 @@
 
 import re
 
+NEW_GRAPH = "shim graph created"
 _RECORD = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[([VIWEF]):onnxruntime:([^\]]*)\] ")
 
 

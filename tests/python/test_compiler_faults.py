@@ -95,3 +95,8 @@ def test_an_outer_product_of_floats_on_the_first_generation(npu):
     graph = """g (float[2, 32] a, float[2, 32] b) => (y) {
         column = Reshape(a, tall)  row = Reshape(b, wide)  y = Mul(column, row) }"""
     npu.assert_matches_cpu(model(graph, tall=[2, 4, 8, 1], wide=[2, 4, 1, 8]), options={"soc_model": "SM8350"})
+
+
+@pytest.mark.parametrize(("before", "after"), [([64], [2, 32]), ([128], [4, 32]), ([5, 1, 128], [5, 2, 64])])
+def test_cutting_rows_of_integers_keeps_their_digits(npu, before, after):
+    check_node(npu, "Reshape", [integers(*before, low=2**25, high=2**30), np.array(after)], constants=[1])

@@ -16,7 +16,13 @@ import hexglass
 
 DENSE = dense()[0]
 ARM64_PACKAGES = BUILD / "arm64-packages"
-QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+# ONNX Runtime crashes on an ARM64 machine that describes itself as x86-64.
+ONE_ARM_CORE = {
+    "proc/cpuinfo": "processor : 0\nFeatures : fp asimd\nCPU implementer : 0x41\nCPU architecture : 8\n"
+    "CPU variant : 0x0\nCPU part : 0xd08\nCPU revision : 3\n",
+    "sys/devices/system/cpu/possible": "0\n",
+    "sys/devices/system/cpu/present": "0\n",
+}
 
 
 def cmake(*arguments):
@@ -32,6 +38,14 @@ def built_example(folder, ort_package, *settings):
     cmake("-S", ROOT / "examples/cpp", "-B", folder / "build", *paths, *settings)
     cmake("--build", folder / "build")
     return folder / "build/run_model"
+
+
+def emulator(root):
+    for name, text in ONE_ARM_CORE.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+    return ["qemu-aarch64", "-L", root]
 
 
 def test_the_example_runs_a_model_with_the_installed_plugin(tmp_path):
@@ -50,8 +64,9 @@ def test_the_arm64_wheel_registers_and_says_that_it_needs_a_dsp(tmp_path, option
     with zipfile.ZipFile(wheel) as archive:
         plugin = archive.extract("hexglass/libhexglass.so", tmp_path)
     example = built_example(tmp_path, ARM64_PACKAGES / "onnxruntime", "--toolchain", ROOT / "cmake/arm64.cmake")
-    result = subprocess.run(
-        [*QEMU, example, plugin, saved(DENSE, tmp_path / "m.onnx"), *options], capture_output=True, text=True
-    )
+    backend = f"backend_path={ARM64_PACKAGES / 'onnxruntime_qnn/libQnnHtp.so'}"
+    command = [*emulator(tmp_path / "root"), example, plugin, saved(DENSE, tmp_path / "m.onnx"), backend, *options]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1, result.stderr
+    assert "cannot start" in result.stderr
     assert "has no Hexagon DSP" in result.stderr

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from graphs import model, normal
-from logs import loud
+from logs import NEW_GRAPH, loud
 
 # Conv runs channels-last, the GELU is fused, and the indices are int32 on the NPU.
 MIXED = model(
@@ -88,13 +88,13 @@ def test_a_long_model_is_tapped_in_stages(npu, dump, shim, tmp_path, capfd):
     assert_like_cpu(read_folder(tmp_path), graph, feed)
     capfd.readouterr()
     npu.session(graph, log_level=1, **shim())
-    assert capfd.readouterr().err.count("shim graph option") == 3
+    assert capfd.readouterr().err.count(NEW_GRAPH) == 3
 
 
 def test_with_no_variable_there_is_no_twin_and_no_output(npu, shim, capfd):
     npu.session(MIXED, log_level=1, **shim()).run(None, FEED)
     printed = capfd.readouterr()
-    assert printed.err.count("shim graph option") == 1
+    assert printed.err.count(NEW_GRAPH) == 1
     assert "node:" not in printed.out
 
 

@@ -14,9 +14,13 @@ SPLIT_BY_DET = "g (float[2,3,3] x) => (float[2] y) { a = Tanh(x)  b = Det(a)  y 
 def test_open_dimensions_need_no_flags_and_the_remedy_names_all_that_are_left(tmp_path):
     path = save(tmp_path, OPEN)
     result = hexglass("explain", path, "--dim", "batch=2")
-    assert result.returncode == 1
-    assert "Give --dim x:1=N --dim rows=N." in result.stdout
-    assert "2 of 2 nodes stay on the CPU" in result.stdout
+    assert result.returncode == 0
+    assert "2 nodes in 1 region, with 100% of the work. Give --dim x:1=N --dim rows=N to see" in result.stdout
+
+    refused = hexglass("explain", path, "--dim", "batch=2", "--option", "max_shapes=0")
+    assert refused.returncode == 1
+    assert "Give --dim x:1=N --dim rows=N." in refused.stdout
+    assert "2 of 2 nodes stay on the CPU" in refused.stdout
 
     cured = hexglass("explain", path, "--dim", "batch=2", "--dim", "x:1=3", "--dim", "rows=1")
     assert (cured.returncode, cured.stderr) == (0, "")
@@ -26,7 +30,7 @@ def test_open_dimensions_need_no_flags_and_the_remedy_names_all_that_are_left(tm
 def test_no_dim_is_offered_for_a_size_that_follows_from_values():
     graph = model("g (float[4] x) => (float[1,found] y) { n = NonZero(x)  y = Cast<to=1>(n) }")
     (reason,) = [reason for reason in explain_model(Model(graph), {}).reasons if reason.cause == "dynamic_shape"]
-    assert "no --dim helps" in reason.remedy
+    assert "No --dim helps" in reason.remedy
     assert reason.work.is_lower_bound
 
 

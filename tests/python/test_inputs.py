@@ -140,7 +140,11 @@ def test_dimensions_come_from_the_inputs_and_must_agree(tmp_path):
     path = npz(tmp_path, x=X, k=K)
     assert input_shapes(prepare_workload(TWO, {}, [path])) == [[2, 3], [2]]
     assert "n=5" in refusal(TWO, path, n=5)
-    assert "has shape [1, 3], but [2, 3] in" in refusal(TWO, path, npz(tmp_path, "short.npz", x=X[:1], k=K[:1]))
+    mixed = prepare_workload(TWO, {}, [path, npz(tmp_path, "short.npz", x=X[:1], k=K[:1]), path])
+    assert [(input_shapes(group), len(group.samples)) for group in mixed.by_shape()] == [
+        ([[2, 3], [2]], 2),
+        ([[1, 3], [1]], 1),
+    ]
 
 
 def test_open_dimensions_are_asked_for_by_name_or_position():

@@ -2,7 +2,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from command_line import hexglass, strict_json
+
+from hexglass.agreement import compare_outputs, default_min_sqnr
+from hexglass.execution import CpuSession, run_by_name
+from hexglass.hub import local_path
+from hexglass.models import load_model
 
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
@@ -15,6 +21,18 @@ def test_runs_whole_on_the_npu_and_agrees():
     (output,) = document["outputs"]
     assert output["tensor"] == "float32[1,16,384]"
     assert output["cosine"] >= 0.999
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "model_quantized.onnx"])
+def test_runs_whole_on_the_npu_as_downloaded(npu, file):
+    downloaded = load_model(local_path(MINILM.replace("model.onnx", file)))
+    session, cpu = npu.session(MINILM.replace("model.onnx", file), fallback=False), CpuSession(downloaded)
+    for ids in np.array([[101, 7592, 2088, 102]]), np.array([[101, 3899, 102], [101, 4937, 102]]):
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        [output] = compare_outputs([run_by_name(session, feed)], [cpu.run(feed)], default_min_sqnr(downloaded))
+        assert output.agrees
+    [region] = npu.report["regions"]
+    assert [len(shape["partitions"]) for shape in region["shapes"]] == [1, 1]
 
 
 def test_the_demo_pairs_sentences_by_meaning(pytestconfig):

@@ -35,7 +35,7 @@ def test_with_fallback_disabled_the_error_names_nodes_and_reasons(npu):
 
 
 def test_a_model_wholly_on_the_cpu_is_not_silent(npu, capfd):
-    npu.session(DYNAMIC)
+    npu.session(DYNAMIC, max_shapes=0)
     [(_, text)] = loud(capfd.readouterr().err)
     assert re.match(r"(?s)2 of 2 nodes.*float32\[batch,4\].*--dim batch=N", text)
 

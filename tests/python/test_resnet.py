@@ -1,7 +1,10 @@
+from graphs import normal
+
 from bench.measure import HEXGLASS, INCUMBENT, measure
 from bench.resnet import resnet18
 from hexglass.agreement import FLOAT_MIN_SQNR
 from hexglass.models import Model
+from hexglass.signature import with_input_shapes
 from hexglass.trial import run_trial
 from hexglass.workload import prepare_workload
 
@@ -20,6 +23,12 @@ def test_runs_whole_on_the_npu_with_no_transpose_between_convolutions():
     convolutions = [index for index, op in enumerate(ops) if op == "Conv2d"]
     assert len(convolutions) == 20
     assert "Transpose" not in ops[convolutions[0] : convolutions[-1]]
+
+
+def test_runs_whole_on_the_npu_with_a_free_batch(npu):
+    free = with_input_shapes(Model(resnet18(image_size=32)), {"image": ["batch", 3, 32, 32]})
+    free.proto.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    npu.assert_matches_cpu(free.proto, {"image": normal(2, 3, 32, 32)})
 
 
 def test_the_benchmark_finds_it_as_cheap_as_on_the_incumbent():

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import onnx
 import onnxruntime
 import pytest
 from builds import BUILD, OLDEST_ORT, shim_path
 from graphs import model
+from sessions import saved
 
 import hexglass
 
@@ -40,11 +40,30 @@ PYTHON_SCENARIOS = {
 }
 
 
-@pytest.fixture(scope="module")
-def negation(tmp_path_factory):
-    path = tmp_path_factory.mktemp("shutdown") / "negation.onnx"
-    onnx.save(model("g (float[4] x) => (float[4] y) { y = Neg(x) }"), path)
-    return path
+# Each scenario, and whether it needs the shim.
+ENDINGS = {
+    "first_ends_first": False,
+    "last_ends_first": False,
+    "empty_logging_function": False,
+    "logging_function": False,
+    "exit_with_session_alive": False,
+    "session_destroyed_during_exit": False,
+    "register_again": False,
+    "unregister_with_session_alive": False,
+    "failed_creation": True,
+    "backend_thread_logs": True,
+}
+SHAPE_ENDINGS = {**ENDINGS, "threads_bring_shapes": False, "new_shape_after_unregistering": False}
+CPP_CASES = [
+    *((scenario, "4", build) for scenario in ENDINGS for build in ("release", "address", "thread")),
+    *((scenario, "n", "address") for scenario in SHAPE_ENDINGS),
+    *((scenario, "n", "release") for scenario in ("session_destroyed_during_exit", "threads_bring_shapes")),
+]
+
+
+def negation(folder, size):
+    """With a symbolic size, each session has child sessions."""
+    return saved(model(f"g (float[{size}] x) => (float[{size}] y) {{ y = Neg(x) }}"), folder / "negation.onnx")
 
 
 def assert_ends_well(command, **environment):
@@ -56,28 +75,13 @@ def assert_ends_well(command, **environment):
 
 
 @pytest.mark.parametrize("runtime", PACKAGES)
-@pytest.mark.parametrize("build", ["release", "address", "thread"])
-@pytest.mark.parametrize(
-    ("scenario", "needs_shim"),
-    [
-        ("first_ends_first", False),
-        ("last_ends_first", False),
-        ("empty_logging_function", False),
-        ("logging_function", False),
-        ("exit_with_session_alive", False),
-        ("session_destroyed_during_exit", False),
-        ("register_again", False),
-        ("unregister_with_session_alive", False),
-        ("failed_creation", True),
-        ("backend_thread_logs", True),
-    ],
-)
-def test_a_cpp_application(negation, scenario, needs_shim, build, runtime):
+@pytest.mark.parametrize(("scenario", "size", "build"), CPP_CASES)
+def test_a_cpp_application(tmp_path, scenario, size, build, runtime):
     [library] = PACKAGES[runtime].glob("onnxruntime/capi/libonnxruntime.so.*")
-    backend = shim_path(build) if needs_shim else hexglass.get_qnn_htp_path()
+    backend = shim_path(build) if SHAPE_ENDINGS[scenario] else hexglass.get_qnn_htp_path()
     host, plugin = BUILD / build / "tests/cpp/shutdown_host", BUILD / build / "libhexglass.so"
     assert_ends_well(
-        [host, scenario, library, plugin, backend, negation],
+        [host, scenario, library, plugin, backend, negation(tmp_path, size)],
         SHIM_BACKEND=hexglass.get_qnn_htp_path(),
         **SANITIZER_OPTIONS,
     )
@@ -85,7 +89,9 @@ def test_a_cpp_application(negation, scenario, needs_shim, build, runtime):
 
 @pytest.mark.parametrize("runtime", PACKAGES)
 @pytest.mark.parametrize("scenario", PYTHON_SCENARIOS)
-def test_a_python_application(negation, scenario, runtime):
+@pytest.mark.parametrize("size", ["4", "n"])
+def test_a_python_application(tmp_path, scenario, size, runtime):
     program = f"{PROLOGUE}\n{PYTHON_SCENARIOS[scenario]}\nprint('done')"
     search_path = os.pathsep.join([str(PACKAGES[runtime]), *sys.path])
-    assert_ends_well([sys.executable, "-c", program, negation, PACKAGES[runtime]], PYTHONPATH=search_path)
+    command = [sys.executable, "-c", program, negation(tmp_path, size), PACKAGES[runtime]]
+    assert_ends_well(command, PYTHONPATH=search_path)

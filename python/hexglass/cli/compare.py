@@ -93,10 +93,8 @@ def _judged(outputs: list[Comparison]) -> list[dict[str, object]]:
 
 
 def _print_summary(result: Result, random: bool) -> None:
-    on_npu = sum(node.placement == "npu" for node in result.nodes)
-    placement = (
-        f"{on_npu} on the NPU in {counted(result.partitions, 'partition')}, {len(result.nodes) - on_npu} on the CPU"
-    )
+    on_npu, on_cpu = (sum(node.placement == side for node in result.nodes) for side in ("npu", "cpu"))
+    placement = f"{on_npu} on the NPU in {counted(result.partitions, 'partition')}, {on_cpu} on the CPU"
     worst = "; each figure is its worst" if result.samples > 1 else ""
     against_reference = zip(result.reference.cpu, result.reference.npu, strict=True) if result.reference else ()
     print_rows(

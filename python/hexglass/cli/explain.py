@@ -10,8 +10,10 @@ from hexglass.cli.progress import progress
 from hexglass.explaining import phrases
 from hexglass.explaining.explanation import Explanation, Part, explain_model
 from hexglass.explaining.work import MEASURE
+from hexglass.models import Model
 from hexglass.pages import write_explain_page
-from hexglass.wording import counted, describe_session, some_names
+from hexglass.signature import Sample
+from hexglass.wording import counted, describe_sample, describe_session, some_names
 
 _CROSSINGS_SHOWN = 4
 
@@ -25,23 +27,30 @@ def explain(
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Say where each node runs and why. The model is compiled, but not run."""
+    """Say where each node runs and why, at each shape of the inputs."""
     with command_work(as_json):
         provider_options = flags.provider_options(soc, options)
-        sized = flags.load_sized_model(model, dims, inputs)
+        if inputs:
+            groups = flags.load_workload(model, dims, inputs).by_shape()
+            cases: list[tuple[Model, Sample | None]] = [(group.model, group.samples[0]) for group in groups]
+        else:
+            cases = [(flags.load_sized_model(model, dims, None), None)]
         with progress("Compiling for the NPU"):
-            explanation = explain_model(sized, provider_options)
+            explanations = [explain_model(sized, provider_options, sample) for sized, sample in cases]
         if html:
-            write_explain_page(model, explanation, html)
+            write_explain_page(model, explanations[0], html)
+    is_fine = not any(explanation.unasked for explanation in explanations)
     if as_json:
-        print_json(_document(model, explanation))
+        first, *others = (_document(model, explanation) for explanation in explanations)
+        print_json({**first, "ok": is_fine, "other_shapes": others})
     else:
-        _print_summary(model, explanation)
-        _print_reasons(explanation)
-        _print_fusions(explanation)
-        _print_partitions(explanation)
-        print_verdict(phrases.verdict(explanation), not explanation.unasked)
-    raise typer.Exit(MODEL_HAS_PROBLEM if explanation.unasked else FINE)
+        for (_, sample), explanation in zip(cases, explanations, strict=True):
+            _print_summary(model, explanation, sample)
+            _print_reasons(explanation)
+            _print_fusions(explanation)
+            _print_partitions(explanation)
+            print_verdict(phrases.verdict(explanation), not explanation.unasked)
+    raise typer.Exit(FINE if is_fine else MODEL_HAS_PROBLEM)
 
 
 def _document(model: str, explanation: Explanation) -> dict[str, object]:
@@ -61,14 +70,18 @@ def _document(model: str, explanation: Explanation) -> dict[str, object]:
     }
 
 
-def _print_summary(model: str, explanation: Explanation) -> None:
+def _print_summary(model: str, explanation: Explanation, sample: Sample | None) -> None:
     print_rows(
         [
             ("Model", model),
+            *([("Inputs", describe_sample(sample))] if sample else []),
             *describe_session(explanation.report),
             ("Work", f"{phrases.describe_work(explanation.work)} ({MEASURE})"),
         ]
     )
+    if explanation.deferred:
+        _print_heading("Deferred")
+        print_line(f"  {phrases.describe_deferred(explanation)}")
 
 
 def _print_heading(title: str) -> None:

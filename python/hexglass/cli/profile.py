@@ -11,8 +11,8 @@ from hexglass.cli import flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows
 from hexglass.cli.progress import progress
 from hexglass.files import write_atomically
-from hexglass.profiling import SIMULATOR_CAVEAT, Profile, profile_workload, trace_of
-from hexglass.wording import counted, describe_bytes, describe_session
+from hexglass.profiling import SIMULATOR_CAVEAT, Cost, Profile, profile_workload, trace_of
+from hexglass.wording import counted, describe_bytes, describe_sample, describe_session
 
 _ROWS_SHOWN = 20
 
@@ -32,31 +32,47 @@ def profile(
     all_nodes: AllNodes = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Run the model once with the backend's profiler, and list its nodes by cost."""
+    """Run the model with the backend's profiler, once for each shape of the inputs, and list its nodes by cost."""
     with command_work(as_json):
         provider_options = flags.provider_options(soc, options)
-        workload = flags.load_workload(model, dims, inputs)
+        groups = flags.load_workload(model, dims, inputs).by_shape()
         with progress("Compiling and running"):
-            result = profile_workload(workload, provider_options)
+            results = [profile_workload(group, provider_options) for group in groups]
         if trace:
-            write_atomically(trace, trace_of(result))
-    costs = sorted(result.costs, key=lambda cost: cost.cycles, reverse=True)
-    caveat = SIMULATOR_CAVEAT if result.report["backend"]["simulator"] else None
+            write_atomically(trace, trace_of(results[0]))
     if as_json:
-        print_json(
-            {
-                "ok": True,
-                "model": model,
-                "backend": result.report["backend"],
-                "target": result.report["target"],
-                "caveat": caveat,
-                "microseconds": result.microseconds,
-                "estimate": result.estimate and {**result.estimate.total, "target": result.estimate.target},
-                "nodes": list(map(asdict, costs)),
-            }
-        )
+        first, *others = (_document(model, result) for result in results)
+        print_json({**first, "other_shapes": others})
         return
-    print_rows([("Model", model), *describe_session(result.report), *_estimate_rows(result)])
+    for group, result in zip(groups, results, strict=True):
+        head = [("Model", model), ("Inputs", describe_sample(group.samples[0]))]
+        print_rows([*head, *describe_session(result.report), *_estimate_rows(result)])
+        _print_costs(result, all_nodes)
+
+
+def _costliest_first(result: Profile) -> list[Cost]:
+    return sorted(result.costs, key=lambda cost: cost.cycles, reverse=True)
+
+
+def _caveat(result: Profile) -> str | None:
+    return SIMULATOR_CAVEAT if result.report["backend"]["simulator"] else None
+
+
+def _document(model: str, result: Profile) -> dict[str, object]:
+    return {
+        "ok": True,
+        "model": model,
+        "backend": result.report["backend"],
+        "target": result.report["target"],
+        "caveat": _caveat(result),
+        "microseconds": result.microseconds,
+        "estimate": result.estimate and {**result.estimate.total, "target": result.estimate.target},
+        "nodes": list(map(asdict, _costliest_first(result))),
+    }
+
+
+def _print_costs(result: Profile, all_nodes: bool) -> None:
+    costs, caveat = _costliest_first(result), _caveat(result)
     print_line()
     shown = costs if all_nodes else costs[:_ROWS_SHOWN]
     rows = ((f"{c.cycles / max(result.cycles, 1):.1%}", f"{c.cycles:,}", c.op_type, c.name) for c in shown)

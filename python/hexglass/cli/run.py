@@ -11,7 +11,7 @@ from hexglass.cli.progress import progress
 from hexglass.report import Report, cpu_nodes_by_reason, nodes_on
 from hexglass.signature import describe_tensor
 from hexglass.trial import Trial, run_trial
-from hexglass.wording import counted, describe_session
+from hexglass.wording import counted, describe_sample, describe_session
 from hexglass.workload import Workload
 
 _REASONS_SHOWN = 5
@@ -68,6 +68,7 @@ def _document(model: str, workload: Workload, trial: Trial, threshold: float, ra
         "random_inputs": random,
         "nodes": {"npu": len(nodes_on(report, "npu")), "cpu": len(nodes_on(report, "cpu"))},
         "partitions": len(report["partitions"]),
+        "regions": len(report["regions"]),
         "cpu_nodes": nodes_on(report, "cpu"),
         "min_sqnr_db": threshold,
         "outputs": [{**asdict(output), "agrees": output.agrees} for output in trial.outputs],
@@ -75,13 +76,13 @@ def _document(model: str, workload: Workload, trial: Trial, threshold: float, ra
 
 
 def _print_summary(model: str, workload: Workload, report: Report, random: bool) -> None:
-    tensors = [f"{name} {describe_tensor(array.dtype, array.shape)}" for name, array in workload.samples[0].items()]
+    shapes = dict.fromkeys(map(describe_sample, workload.samples))
     source = "seeded random" if random else counted(len(workload.samples), "sample")
     worst = "; each output shows its worst" if len(workload.samples) > 1 else ""
     print_rows(
         [
             ("Model", model),
-            ("Inputs", f"{', '.join(tensors) or 'none'} ({source}{worst})"),
+            ("Inputs", f"{'; '.join(shapes)} ({source}{worst})"),
             *describe_session(report),
         ]
     )

@@ -97,12 +97,13 @@ def _run_both_sides(
         expected = list(map(CpuSession(workload.model).run, workload.samples))
     with step("Compiling and running the model as it is"):
         npu = compile_for_npu(workload.model, options)
+        actual = list(map(npu.run, workload.samples))
         if npu.report is None or not nodes_on(npu.report, "npu"):
             raise NpuError(
                 "nothing ran on the NPU, and comparing the CPU with itself would mean nothing; "
                 "`hexglass explain` says why"
             )
-        return Runs(workload.samples, expected, list(map(npu.run, workload.samples)), min_sqnr), npu.report
+        return Runs(workload.samples, expected, actual, min_sqnr), npu.report
 
 
 def _with_steps(output: Comparison, runs: Runs, yardstick: Yardstick) -> Comparison:

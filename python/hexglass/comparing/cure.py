@@ -12,7 +12,7 @@ from hexglass.comparing.units import Unit
 from hexglass.errors import HexglassError
 from hexglass.execution import compile_for_npu, session_options
 from hexglass.models import Model
-from hexglass.report import Report, nodes_on
+from hexglass.report import Report, may_use_npu, nodes_on
 from hexglass.sessions import OptionValue, option_text
 
 # What one more trip to the NPU and back is taken to cost, in nodes on the CPU.
@@ -100,7 +100,7 @@ class CureSearch:
         options = session_options(self._model)
         options.log_severity_level = LOG_ONLY_FATAL
         npu = compile_for_npu(self._model, {**self._options, "cpu_nodes": cpu_nodes}, options)
-        if npu.report is None or not nodes_on(npu.report, "npu"):
+        if npu.report is None or not may_use_npu(npu.report):
             return False
         outputs = compare_outputs(list(map(npu.run, self._runs.samples)), self._runs.cpu, self._runs.min_sqnr)
         worst_db = min(map(decibels, outputs))

@@ -18,7 +18,7 @@ from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, NpuSession, compile_for_npu
 from hexglass.models import Model
 from hexglass.prepared import batch_share, unoptimised_options, value_infos, with_outputs
-from hexglass.report import nodes_on
+from hexglass.report import may_use_npu, nodes_on
 from hexglass.sessions import OptionValue
 from hexglass.signature import Sample
 
@@ -123,7 +123,7 @@ class Survey:
             npu = compile_for_npu(model, {**self._options, **placement}, options)
         except NpuError as error:
             raise HexglassError(f"the model compiles, but not with its inner values tapped: {error}") from error
-        if npu.report is None or not nodes_on(npu.report, "npu"):
+        if npu.report is None or not may_use_npu(npu.report):
             raise HexglassError(
                 "with its inner values tapped the model runs wholly on the CPU, so it cannot be measured"
             )

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from hexglass.agreement import Comparison
-from hexglass.report import Backend, Target
+from hexglass.report import Backend, Placement, Target
 
 
 class Kind(StrEnum):
@@ -44,7 +44,7 @@ class NodeRow:
     op_type: str
     depth: int
     """The length of the longest path from an input."""
-    placement: Literal["npu", "cpu"]
+    placement: Placement
     fusion: str | None
     """The op that it is fused into. A fusion is judged as one, so only one of its nodes has errors."""
     accumulated: Comparison | None

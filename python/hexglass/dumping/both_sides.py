@@ -17,7 +17,7 @@ from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, compile_for_npu
 from hexglass.models import Model, all_graphs
 from hexglass.prepared import cpu_values, prepared, unoptimised_options, value_infos
-from hexglass.report import Report, nodes_on
+from hexglass.report import Report, may_use_npu
 from hexglass.sessions import OptionValue
 from hexglass.signature import Sample
 from hexglass.workload import Workload
@@ -87,7 +87,7 @@ def _dump_npu(
     """A session dumps to one folder, so `running` is renamed after each sample."""
     with step("Compiling for the NPU"), _only_dump_variables({**_DUMP_ALL_QUIETLY, "OUTPUT_DIR": str(running)}):
         npu = compile_for_npu(model, options, unoptimised_options(model))
-    if npu.report is None or not nodes_on(npu.report, "npu"):
+    if npu.report is None or not may_use_npu(npu.report):
         raise NpuError("nothing ran on the NPU, so no dump was written; `hexglass explain` says why")
     for number, (folder, sample) in enumerate(staged.items(), start=1):
         running.mkdir(exist_ok=True)

@@ -12,13 +12,14 @@ from hexglass.models import Model
 from hexglass.prepared import prepared
 from hexglass.report import Endpoint, Node, Partition, Report, cpu_nodes_by_reason
 from hexglass.sessions import OptionValue
-from hexglass.signature import dim_flags, tensor_inputs
+from hexglass.signature import Sample, dim_flags, tensor_inputs
 
 # For reasons to which the plugin adds no remedy of its own.
 _GENERAL_REMEDIES = {
     "no_lowering": "Write it with operators that Hexglass has, or accept it on the CPU with cpu_nodes.",
     "unsupported": "Export the model without that form of the operator, or accept it on the CPU with cpu_nodes.",
     "backend_refused": "Try other types, ranks or attributes, or accept it on the CPU with cpu_nodes.",
+    "dynamic_shape": "No --dim helps. Accept it on the CPU with cpu_nodes; what follows it can still use the NPU.",
     "island": "It moves to the NPU when its neighbours do.",
     "unused": "Remove it from the model.",
 }
@@ -59,7 +60,7 @@ class Crossing:
     bytes: int
     direction: Literal["in", "out"]
     peers: list[str]
-    """Where it comes from or goes: "model input", "model output", "CPU" or "partition N"."""
+    """Where it comes from or goes: "model input", "model output", "CPU", "partition N" or "region N"."""
     is_internal: bool
     """It would not cross if the whole model were one partition."""
 
@@ -91,6 +92,10 @@ class Explanation:
         return [reason for reason in self.reasons if reason.cause != "requested"]
 
     @property
+    def deferred(self) -> list[PlacedNode]:
+        return [node for node in self.nodes if node.verdict["placement"] == "deferred"]
+
+    @property
     def work(self) -> Work:
         return total_work(node.work for node in self.nodes)
 
@@ -105,21 +110,29 @@ def total_work(works: Iterable[Work]) -> Work:
     return sum(works, Work(0))
 
 
-def explain_model(model: Model, options: Mapping[str, OptionValue]) -> Explanation:
+def explain_model(model: Model, options: Mapping[str, OptionValue], sample: Sample | None = None) -> Explanation:
+    """`sample` is run only if some shapes cannot be known otherwise."""
     inputs = tensor_inputs(model)
     open_dims = list(dict.fromkeys(dim for spec in inputs for dim in spec.shape or () if isinstance(dim, str)))
     remedy = _remedy_for_shapes(open_dims, [spec.name for spec in inputs if spec.shape is None])
     # This goes first, so that a model that the CPU refuses is not blamed on the NPU.
     with prepared(model) as optimised:
         works = work_by_value(optimised)
-    report = compile_for_npu(model, options).report
+    npu = compile_for_npu(model, options)
+    if sample is not None and npu.report and npu.report["regions"]:
+        npu.run(sample)
+    report = npu.report
     if report is None:
         raise NpuError("nothing runs on the NPU: ONNX Runtime's optimisations left no node to run")
 
     def work_of(node: Node) -> Work:
         return next((works[name] for name in node["outputs"] if name in works), Work(1, is_lower_bound=True))
 
-    nodes = [PlacedNode(node, depth, work_of(node)) for node, depth in _with_depths(report["nodes"])]
+    nodes = [
+        PlacedNode(node, depth, work_of(node))
+        for node, depth in _with_depths(report["nodes"])
+        if node["placement"] != "folded"
+    ]
     reasons = [_reason([(node, work_of(node)) for node in group], remedy) for group in cpu_nodes_by_reason(report)]
     reasons.sort(key=lambda reason: (reason.work.operations, len(reason.nodes)), reverse=True)
     edges = _Edges(model, report)
@@ -151,10 +164,11 @@ def _reason(group: list[tuple[Node, Work]], remedy_for_shapes: str) -> Reason:
     nodes = [node for node, _ in sorted(group, key=lambda pair: pair[1].operations, reverse=True)]
     costliest = nodes[0]
     cause = costliest["cause"] or ""
+    remedy = costliest["remedy"] or _GENERAL_REMEDIES.get(cause, "")
     return Reason(
         cause,
         costliest["reason"],
-        remedy_for_shapes if cause == "dynamic_shape" else costliest["remedy"] or _GENERAL_REMEDIES.get(cause, ""),
+        remedy_for_shapes if "--dim" in remedy else remedy,
         costliest["backend_lines"],
         [node["name"] for node in nodes],
         dict(Counter(node["op_type"] for node in nodes).most_common()),
@@ -188,7 +202,8 @@ class _Edges:
         self._maker: dict[str, str] = {}
         self._readers: dict[str, set[str]] = {}
         for node in report["nodes"]:
-            place = "CPU" if node["partition"] is None else f"partition {node['partition']}"
+            elsewhere = f"region {node['region']}" if node["placement"] == "deferred" else "CPU"
+            place = elsewhere if node["partition"] is None else f"partition {node['partition']}"
             self._maker |= dict.fromkeys(node["outputs"], place)
             for name in node["inputs"]:
                 self._readers.setdefault(name, set()).add(place)

@@ -2,6 +2,7 @@
 
 from hexglass.explaining.explanation import Crossing, Explanation, Fused, Part, Reason, total_work
 from hexglass.explaining.work import Work
+from hexglass.signature import dim_flags
 from hexglass.wording import counted, describe_bytes
 
 _OP_TYPES_SHOWN = 4
@@ -15,7 +16,17 @@ def verdict(explanation: Explanation) -> str:
         return f"{count} of {counted(total, 'node')} {'stays' if count == 1 else 'stay'} on the CPU, with {share}."
     if requested := sum(len(reason.nodes) for reason in explanation.reasons):
         return f"{total - requested} of {counted(total, 'node')} on the NPU; cpu_nodes asks for the rest on the CPU."
+    if explanation.deferred:
+        return "No node is refused, and the deferred ones are compiled for the NPU at each shape that a run brings."
     return f"Every node runs on the NPU, in {counted(len(explanation.partitions), 'partition')}."
+
+
+def describe_deferred(explanation: Explanation) -> str:
+    deferred = explanation.deferred
+    regions = counted(len({node.verdict["region"] for node in deferred}), "region")
+    share = describe_share(total_work(node.work for node in deferred), explanation.work)
+    flags = dim_flags(explanation.open_dims) or "--inputs"
+    return f"{counted(len(deferred), 'node')} in {regions}, with {share}. Give {flags} to see where they run."
 
 
 def describe_share(part: Work, whole: Work) -> str:

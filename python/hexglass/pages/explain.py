@@ -29,7 +29,7 @@ def write_explain_page(model: str, explanation: Explanation, path: Path) -> None
         phrases=phrases,
         measure=MEASURE,
         plot=Plot(max((node.depth for node in nodes), default=0), 0, top, ticks),
-        on_npu=[_point(node) for node in nodes if node.verdict["placement"] == "npu"],
+        on_npu=[_point(node) for node in nodes if node.verdict["placement"] != "cpu"],
         on_cpu=[_point(node) for node in nodes if node.verdict["placement"] == "cpu"],
     )
 
@@ -45,12 +45,13 @@ def _point(node: PlacedNode) -> Point:
 
 def _row(node: PlacedNode) -> Row:
     verdict = node.verdict
-    on_npu, fusion = verdict["placement"] == "npu", verdict["fusion"]
+    on_npu, fusion = verdict["placement"] != "cpu", verdict["fusion"]
+    places = {"npu": f"NPU partition {verdict['partition']}", "deferred": f"Deferred to region {verdict['region']}"}
     cells = (
         verdict["name"],
         verdict["op_type"],
         Figure(str(node.depth), node.depth),
-        f"NPU partition {verdict['partition']}" if on_npu else "CPU",
+        places.get(verdict["placement"], "CPU"),
         Figure(phrases.describe_work(node.work), node.work.operations),
         f"{fusion['op_type']} #{fusion['id']}" if fusion and on_npu else "",
         "\nbackend: ".join([verdict["reason"], *verdict["backend_lines"]]),

@@ -16,7 +16,7 @@ from hexglass.agreement import compare_outputs
 from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, ReportFile, compile_for_npu
 from hexglass.reducing.outcome import Case, Failure, Kind, Outcome, Stage, compile_failure, run_error, wrong_result
-from hexglass.report import nodes_on
+from hexglass.report import may_use_npu
 
 _LAST_LINES_KEPT = 5
 _ORPHAN_SECONDS = 10
@@ -120,7 +120,7 @@ def _run_stages(
         outcome.failure = compile_failure(str(error), outcome.report)
         return
     outcome.report = npu.report
-    if not (npu.report and nodes_on(npu.report, "npu")):
+    if not (npu.report and may_use_npu(npu.report)):
         raise HexglassError("no node runs on the NPU, so there is no failure to reduce; `hexglass explain` says why")
     if last_stage is Stage.COMPILE:
         return
@@ -130,5 +130,7 @@ def _run_stages(
     except NpuError as error:
         outcome.failure = run_error(str(error))
         return
+    finally:
+        outcome.report = npu.report
     if wrong := [each for each in compare_outputs([outcome.actual], [outcome.expected], min_sqnr) if not each.agrees]:
         outcome.failure = wrong_result(wrong)

@@ -58,15 +58,14 @@ def reduced(workload: Workload, settings: Settings, step: Step) -> Iterator[Redu
     if original is None:
         yield None
         return
-    with prepared(workload.model) as model:
+    with prepared(original.case.model) as model:
         yield _Search(original, settings).run(Case(model, original.case.sample), step)
 
 
 def _first_failure(workload: Workload, settings: Settings) -> Finding | None:
     # A fallback to the CPU would hide a compile failure.
     strict = {"on_compile_error": "fail", **settings.options}
-    for sample in workload.samples:
-        case = Case(workload.model, sample)
+    for case in (Case(group.model, sample) for group in workload.by_shape() for sample in group.samples):
         outcome = try_case(case, strict, settings.min_sqnr, settings.trial_seconds)
         if outcome.obstacle:
             raise HexglassError(outcome.obstacle)

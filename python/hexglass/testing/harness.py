@@ -16,7 +16,7 @@ from hexglass.execution import CpuSession, ReportFile, run_by_name, session_opti
 from hexglass.hub import local_path
 from hexglass.models import Model, load_model
 from hexglass.random_inputs import random_sample
-from hexglass.report import Report, nodes_on
+from hexglass.report import Report, nodes_on, settled
 from hexglass.sessions import OptionValue, session
 from hexglass.signature import Array, Sample, model_inputs, resolve_shapes
 
@@ -50,11 +50,15 @@ class Attempt:
 class _RecordingSession(ort.InferenceSession):  # type: ignore[misc]
     npu: "Npu"
     attempt: Attempt
+    report_file: ReportFile
 
     def run(self, output_names: list[str] | None, input_feed: Sample, run_options: Any = None) -> Any:
         self.npu.last_attempt = self.attempt
         self.attempt.inputs, self.attempt.actual = dict(input_feed), {}
-        outputs = super().run(output_names, input_feed, run_options)
+        try:
+            outputs = super().run(output_names, input_feed, run_options)
+        finally:
+            self.attempt.report = self.report_file.read()
         names = output_names or [output.name for output in self.get_outputs()]
         self.attempt.actual = dict(zip(names, outputs, strict=True))
         return outputs
@@ -63,15 +67,17 @@ class _RecordingSession(ort.InferenceSession):  # type: ignore[misc]
 class Npu:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._report: Report | None = None
+        self._created: Attempt | None = None
+        self._sessions = 0
         self.last_attempt: Attempt | None = None
         """What a failing test leaves. Hypothesis runs its smallest failing example last."""
 
     @property
     def report(self) -> Report:
         """The report of the last session, even one whose creation failed."""
-        assert self._report is not None, "no report: the plugin was offered no node, or failed before it saw the model"
-        return self._report
+        report = self._created.report if self._created else None
+        assert report is not None, "no report: the plugin was offered no node, or failed before it saw the model"
+        return report
 
     def session(
         self, model: ModelLike, *, fallback: bool = True, log_level: int | None = None, **options: OptionValue
@@ -110,26 +116,28 @@ class Npu:
         sample = attempt.inputs = complete_sample(loaded, inputs or {})
         expected = CpuSession(loaded).run(sample)
         inference = self._create(attempt, fallback=bool(on_cpu))
-        _assert_placement(self.report, on_cpu)
         actual = run_by_name(inference, sample)
+        report = settled(self.report)
+        _assert_placement(report, on_cpu)
         for name in expected:
             _assert_close(name, actual[name], expected[name], rtol, atol)
-        return Result(sample, actual, self.report)
+        return Result(sample, actual, report)
 
     def _create(self, attempt: Attempt, *, fallback: bool, log_level: int | None = None) -> ort.InferenceSession:
-        self.last_attempt = attempt
+        self.last_attempt = self._created = attempt
+        self._sessions += 1
         settings = session_options(attempt.model, cpu_fallback=fallback)
         if log_level is not None:
             settings.log_severity_level = log_level
-        options = {"report_path": self._folder / "report.json", **attempt.options}
+        options = {"report_path": self._folder / f"report{self._sessions}.json", **attempt.options}
         report_file = ReportFile(Path(str(options["report_path"])))
         try:
             created = session(attempt.model.proto, settings, **options)
         finally:
-            self._report = attempt.report = report_file.read()
+            attempt.report = report_file.read()
         # Wrapping its `run` instead would make a cycle, and the session would outlive the test's `del`.
         created.__class__ = _RecordingSession
-        created.npu, created.attempt = self, attempt
+        created.npu, created.attempt, created.report_file = self, attempt, report_file
         return created
 
 
@@ -150,7 +158,10 @@ def complete_sample(model: Model, inputs: Mapping[str, ArrayLike]) -> Sample:
 
 def _assert_placement(report: Report, on_cpu: Collection[str]) -> None:
     __tracebackhide__ = True
-    assert report["nodes"], "ONNX Runtime folded every node away, so nothing ran on the NPU"
+    # A branch need not have been taken.
+    assert all(node["graph"] for node in nodes_on(report, "deferred")), "a region ran on the CPU for these inputs"
+    remaining = len(report["nodes"]) - len(nodes_on(report, "folded"))
+    assert remaining, "ONNX Runtime folded every node away, so nothing ran on the NPU"
     reasons = {node["name"]: node["reason"] for node in nodes_on(report, "cpu")}
     assert reasons.keys() == set(on_cpu), f"expected {sorted(on_cpu)} on the CPU, but found {reasons}"
 

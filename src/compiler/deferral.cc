@@ -1,0 +1,62 @@
+#include "compiler/deferral.h"
+
+#include <algorithm>
+#include <set>
+
+#include "lower/registry.h"
+
+namespace hexglass {
+
+Deferral::Deferral(const Graph& graph, bool is_allowed)
+    : graph_(graph), is_allowed_(is_allowed), sizes_(graph), is_deferred_(graph.nodes.size()) {}
+
+// A node whose result's shape depends on data stays outside, which ends the region there: what follows it is another.
+bool Deferral::fits_a_region(NodeId id) const {
+  const Node& node = graph_.nodes[id];
+  return (sizes_.folds(id) || all_operators().contains(operator_name(node))) && can_be_rebuilt(graph_, node) &&
+         !sizes_.deciding_data(node);
+}
+
+bool Deferral::waits(const Unit& unit) const {
+  const auto is_awaited = [&](ValueId id) {
+    if (id == kAbsent) return false;
+    const GraphValue& value = graph_.values[id];
+    if (std::ranges::binary_search(unit.nodes, value.producer)) return false;
+    return !value.is_static() || (value.producer != kAbsent && is_deferred_[value.producer]);
+  };
+  return std::ranges::any_of(unit.nodes, [&](NodeId id) {
+    const Node& node = graph_.nodes[id];
+    return std::ranges::any_of(node.inputs, is_awaited) ||
+           (hides_its_shape(node) && !graph_.values[node.output(0)].is_static());
+  });
+}
+
+bool Deferral::defers(const Unit& unit) {
+  if (!is_allowed_ || !waits(unit)) return false;
+  if (!std::ranges::all_of(unit.nodes, [&](NodeId node) { return fits_a_region(node); })) return false;
+  for (const NodeId node : unit.nodes) is_deferred_[node] = true;
+  return true;
+}
+
+bool Deferral::computes_nothing(const std::vector<NodeId>& nodes) const {
+  static const std::set<std::string> kMovers = {"Cast",     "Concat",         "DequantizeLinear", "Expand",   "Flatten",
+                                                "Identity", "QuantizeLinear", "Reshape",          "Slice",    "Split",
+                                                "Squeeze",  "Tile",           "Transpose",        "Unsqueeze"};
+  return std::ranges::all_of(
+      nodes, [&](NodeId node) { return sizes_.folds(node) || kMovers.contains(graph_.nodes[node].op_type); });
+}
+
+Refusal Deferral::explained(const Unit& unit, Refusal refusal) const {
+  const Node& node = graph_.nodes[unit.anchor];
+  if (const std::optional<ValueId> data = sizes_.deciding_data(node)) {
+    return {Cause::dynamic_shape,
+            fmt::format("the size of its result depends on the values in '{}', and HTP needs fixed shapes",
+                        graph_.values[*data].name)};
+  }
+  if (is_allowed_ && !waits(unit)) {
+    return {Cause::dynamic_shape, refusal.reason, "Declare that shape in the model, since it cannot be inferred."};
+  }
+  return refusal;
+}
+
+}  // namespace hexglass

@@ -1,0 +1,31 @@
+// Which nodes wait for a run to give their shapes.
+#pragma once
+
+#include "compiler/plan.h"
+#include "graph/unit.h"
+
+namespace hexglass {
+
+class Deferral {
+ public:
+  Deferral(const Graph& graph, bool is_allowed);
+
+  const Sizes& sizes() const { return sizes_; }
+  // Whether the unit goes into a region. Ask in topological order, since what follows a region joins it.
+  bool defers(const Unit& unit);
+  // Whether the nodes only move data or work out sizes, however they would be lowered.
+  bool computes_nothing(const std::vector<NodeId>& nodes) const;
+  // `refusal`, which is for a shape that is not fixed, with the reason why no region helps.
+  Refusal explained(const Unit& unit, Refusal refusal) const;
+
+ private:
+  bool fits_a_region(NodeId node) const;
+  bool waits(const Unit& unit) const;
+
+  const Graph& graph_;
+  bool is_allowed_;
+  Sizes sizes_;
+  std::vector<bool> is_deferred_;
+};
+
+}  // namespace hexglass
