@@ -1,19 +1,30 @@
 """python -m bench [MODEL ...]: prints the comparison as a Markdown table."""
 
 import json
+import math
+import statistics
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bench.measure import HEXGLASS, INCUMBENT, Figures, measure
 from bench.models import MODELS
+from bench.plot import bar_chart
+from bench.worker import ON_DEVICE
+from hexglass.files import write_atomically
 
+_SPEED = "Run, microseconds" if ON_DEVICE else "Estimated cycles"
+_TIME, _MEMORY = "Creation, CPU s", "Peak MiB"
 _COLUMNS = (
-    *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", "Estimated cycles", "Unpriced ops"),
-    *("Creation, CPU s", "Peak MiB", "Cosine", "SQNR dB"),
+    *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", _SPEED, "Unpriced ops"),
+    *(_TIME, _MEMORY, "MiB afterwards", "Cosine", "SQNR dB"),
 )
+# Most of Piper is compiled in its first run, and ShuffleNet's gain would swamp the others'.
+_NOT_COMPARABLE, _OUTLIER = "piper", "shufflenet"
+_QDQ = {"minilm-a16w8", "resnet18-a8w8"}
 
 
 def _print_row(*cells: object) -> None:
@@ -24,32 +35,56 @@ def _shown(value: float | None, form: str) -> str:
     return "n/a" if value is None else format(value, form)
 
 
+def _speed(figures: Figures) -> float | None:
+    return figures.microseconds if ON_DEVICE else figures.cycles
+
+
 def _print_model(model: str, results: dict[str, Figures]) -> None:
     for provider, figures in results.items():
         _print_row(
-            model,
+            f"`{model}`" if provider == HEXGLASS else "",
             provider,
             f"{figures.npu_nodes} / {figures.cpu_nodes}",
             figures.partitions,
-            _shown(figures.cycles, ","),
+            _shown(_speed(figures), ",.0f"),
             _shown(figures.unpriced_ops, "d"),
             f"{figures.creation_cpu_seconds:.2f}",
             f"{figures.peak_mib:.0f}",
+            f"{figures.kept_mib:.0f}",
             _shown(figures.cosine, ".4f"),
             _shown(figures.sqnr_db, ".1f") + ("" if figures.agrees else " (wrong)"),
         )
-    ours, theirs = results[HEXGLASS], results[INCUMBENT]
-    cycles = ours.cycles / theirs.cycles if ours.cycles and theirs.cycles else None
-    seconds, memory = ours.creation_cpu_seconds / theirs.creation_cpu_seconds, ours.peak_mib / theirs.peak_mib
-    _print_row(model, "ratio", "", "", _shown(cycles, ".2f"), "", f"{seconds:.2f}", f"{memory:.2f}", "", "")
+
+
+def _ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
+    return {
+        _SPEED: (_speed(ours) or math.nan) / (_speed(theirs) or math.nan),
+        _TIME: ours.creation_cpu_seconds / theirs.creation_cpu_seconds,
+        _MEMORY: ours.peak_mib / theirs.peak_mib,
+    }
+
+
+def _print_means(ratios: dict[str, dict[str, float]]) -> None:
+    print()
+    _print_row("Hexglass over onnxruntime-qnn", "Geometric mean", "Highest")
+    _print_row(*["---"] * 3)
+    for title, measure_name, models in (
+        (f"{_SPEED}, without ShuffleNet and the QDQ models", _SPEED, ratios.keys() - _QDQ - {_OUTLIER}),
+        (f"{_SPEED}, QDQ models", _SPEED, ratios.keys() & _QDQ),
+        (_TIME, _TIME, set(ratios)),
+        (_MEMORY, _MEMORY, set(ratios)),
+    ):
+        if values := [ratios[model][measure_name] for model in models]:
+            _print_row(title, f"{statistics.geometric_mean(values):.2f}", f"{max(values):.2f}")
 
 
 def main(
     models: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(MODELS)}. Default: all.")] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Timed creations, of which the fastest counts.")] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per model instead.")] = False,
+    plot: Annotated[Path | None, typer.Option(help="Also draw the ratios, as SVG.")] = None,
 ) -> None:
-    """Measure Hexglass beside Qualcomm's own provider. Cycles are the compiler's estimate, not a device's."""
+    """Measure Hexglass beside Qualcomm's own provider. On a device runs are timed; elsewhere cycles are estimated."""
     if unknown := [model for model in models or () if model not in MODELS]:
         raise typer.BadParameter(f"no model {unknown[0]!r}; there are {', '.join(MODELS)}")
     if not as_json:
@@ -58,12 +93,19 @@ def main(
         )
         _print_row(*_COLUMNS)
         _print_row(*["---"] * len(_COLUMNS))
+    ratios = {}
     for model in models or MODELS:
         results = measure(MODELS[model](), repeats)
+        if model != _NOT_COMPARABLE:
+            ratios[model] = _ratios(results[HEXGLASS], results[INCUMBENT])
         if as_json:
             print(json.dumps({"model": model} | {provider: asdict(figures) for provider, figures in results.items()}))
         else:
             _print_model(model, results)
+    if not as_json:
+        _print_means(ratios)
+    if plot and ratios:
+        write_atomically(plot, bar_chart(ratios).encode())
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from bench.worker import ON_DEVICE
 from hexglass.agreement import compare_outputs, default_min_sqnr
 from hexglass.cli.progress import progress
 from hexglass.execution import CpuSession
@@ -28,6 +29,10 @@ class Figures:
     unpriced_ops: int | None
     creation_cpu_seconds: float
     peak_mib: float
+    kept_mib: float
+    """Resident after the session has ended."""
+    microseconds: float | None
+    """Of a run, on a device."""
     sqnr_db: float | None
     """Of the worst float output."""
     cosine: float | None
@@ -64,6 +69,8 @@ def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, f
         **inspected,
         creation_cpu_seconds=min(timing["creation_cpu_seconds"] for timing in timings),
         peak_mib=min(timing["peak_mib"] for timing in timings),
+        kept_mib=min(timing["kept_mib"] for timing in timings),
+        microseconds=run_worker("runs", provider, folder)["microseconds"] if ON_DEVICE else None,
         sqnr_db=min((output.sqnr_db for output in comparisons if output.sqnr_db is not None), default=None),
         cosine=min((output.cosine for output in comparisons if output.cosine is not None), default=None),
         agrees=all(output.agrees for output in comparisons),

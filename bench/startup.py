@@ -1,13 +1,16 @@
-"""python -m bench.startup [MODEL ...]: CPU time to open a model cold, from the cache, and precompiled."""
+"""python -m bench.startup [MODEL ...]: CPU time to open a model in each way, and a run's overhead."""
 
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
+import onnx
 import typer
 
 from bench.measure import HEXGLASS, INCUMBENT, run_worker, save_workload
 from bench.models import MODELS
+from hexglass.models import Model
+from hexglass.workload import prepare_workload
 
 _WAYS = {
     "Cold, onnxruntime-qnn": ("time", INCUMBENT),
@@ -28,6 +31,18 @@ def _seconds(model: str, repeats: int) -> list[float]:
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
+def _print_overhead(repeats: int) -> None:
+    graph = '<ir_version: 9, opset_import: ["": 18]> g (float[1,8] x) => (float[1,8] y) { y = Neg(x) }'
+    with tempfile.TemporaryDirectory(prefix="hexglass-bench-") as scratch:
+        folder = Path(scratch)
+        save_workload(prepare_workload(Model(onnx.parser.parse_model(graph)), {}), folder)
+        rounds = [
+            [run_worker("runs", p, folder)["microseconds"] for p in (HEXGLASS, INCUMBENT)] for _ in range(repeats)
+        ]
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    print(f"\nA run of one Neg: {ours:.0f} microseconds, and {theirs:.0f} on onnxruntime-qnn")
+
+
 def main(
     models: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(MODELS)}. Default: minilm.")] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Timed creations, of which the fastest counts.")] = 5,
@@ -40,6 +55,7 @@ def main(
     for model in models or ["minilm"]:
         seconds = _seconds(model, repeats)
         print(f"| `{model}` |", *(f"{each:.2f} |" for each in (*seconds, seconds[2] / seconds[0])), flush=True)
+    _print_overhead(repeats)
 
 
 if __name__ == "__main__":

@@ -7,18 +7,23 @@ since it would count as that provider's memory.
 import csv
 import importlib
 import json
+import platform
 import re
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
-_TIMED_CHIP = "60"
+ON_DEVICE = platform.machine() == "aarch64"
+# On a device, 0 is its own chip.
+_TIMED_CHIP = "0" if ON_DEVICE else "60"
 # Qualcomm's compiler estimates cycles only for a few chips. This one has the same architecture as the timed one.
-_ESTIMATED_CHIP = "77"
+_ESTIMATED_CHIP = "0" if ON_DEVICE else "77"
+_TIMED_RUNS = 200
 
 
 def create_session(
@@ -39,8 +44,20 @@ def time_creation(provider: str, model: Path, **provider_options: str) -> dict[s
     seconds = time.process_time() - start
     del session
     # getrusage would give the parent's peak if that is higher, because it survives exec.
-    (peak_kib,) = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
-    return {"creation_cpu_seconds": seconds, "peak_mib": int(peak_kib) / 1024}
+    return {"creation_cpu_seconds": seconds, "peak_mib": _mib("VmHWM"), "kept_mib": _mib("VmRSS")}
+
+
+def _mib(field: str) -> float:
+    (kib,) = re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    return int(kib) / 1024
+
+
+def time_runs(provider: str, folder: Path) -> dict[str, float | None]:
+    session = create_session(provider, folder / "model.onnx", ort.SessionOptions(), {"soc_model": _TIMED_CHIP})
+    with np.load(folder / "inputs.npz") as inputs:
+        feed = dict(inputs)
+    seconds = timeit.repeat(lambda: session.run(None, feed), number=1, repeat=_TIMED_RUNS)
+    return {"microseconds": float(np.median(seconds)) * 1e6}
 
 
 def precompile(provider: str, folder: Path) -> dict[str, float | None]:
@@ -55,21 +72,32 @@ def inspect(provider: str, folder: Path) -> dict[str, float | None]:
     """Placement and estimated cycles. The outputs of one run go to outputs.npz."""
     options = ort.SessionOptions()
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    if provider == "hexglass":
-        path = folder / "report.json"
-        session = create_session(
-            provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, "report_path": str(path)}
-        )
-        estimates = [partition["estimate"] for partition in json.loads(path.read_bytes())["partitions"]]
-        cycles, unpriced = ([estimate[key] for estimate in estimates] for key in ("cycles", "unpriced_ops"))
-    else:
-        path = folder / "profile.csv"
-        profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
-        session = create_session(provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, **profiling})
-        cycles, unpriced = _profile_values(path, "exec cycles)"), _profile_values(path, "no Costs associated)")
-
+    path = folder / f"{provider}.txt"
+    profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
+    reporting = {"report_path": str(path)} if provider == "hexglass" else profiling
+    session = create_session(provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, **reporting})
     with np.load(folder / "inputs.npz") as inputs:
         np.savez(folder / "outputs.npz", *session.run(None, dict(inputs)))
+    return _from_report(path) if provider == "hexglass" else _from_profile(path, session)
+
+
+def _from_report(path: Path) -> dict[str, float | None]:
+    """ONNX Runtime would count a region as one partition, and all its nodes as the NPU's."""
+    from hexglass.report import nodes_on, read_report, settled
+
+    report = settled(read_report(path))
+    estimates = [partition["estimate"] for partition in report["partitions"] if partition["estimate"]]
+    return {
+        "npu_nodes": len(nodes_on(report, "npu")),
+        "cpu_nodes": len(nodes_on(report, "cpu")),
+        "partitions": len(report["partitions"]),
+        "cycles": sum(estimate["cycles"] for estimate in estimates) if estimates else None,
+        "unpriced_ops": sum(estimate["unpriced_ops"] for estimate in estimates) if estimates else None,
+    }
+
+
+def _from_profile(path: Path, session: ort.InferenceSession) -> dict[str, float | None]:
+    cycles, unpriced = _profile_values(path, "exec cycles)"), _profile_values(path, "no Costs associated)")
     subgraphs = session.get_provider_graph_assignment_info()
     on_npu = [len(subgraph.get_nodes()) for subgraph in subgraphs if subgraph.ep_name != "CPUExecutionProvider"]
     # With several partitions the incumbent repeats rows, and their sum is no figure to compare.
@@ -94,6 +122,7 @@ KINDS: dict[str, Callable[[str, Path], dict[str, float | None]]] = {
     "precompile": precompile,
     "precompiled": lambda provider, folder: time_creation(provider, folder / f"{provider}.onnx"),
     "inspect": inspect,
+    "runs": time_runs,
 }
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #include "base/os.h"
 #include "lower/registry.h"
 #include "plugin/option_table.h"
+#include "speed/speed.h"
 
 namespace hexglass {
 namespace {
@@ -28,6 +29,13 @@ std::string operators_table() {
   for (const auto& [name, entry] : all_operators()) {
     if (!name.starts_with(kInternalDomain)) table += fmt::format("| {} | {} |\n", name, entry.limits);
   }
+  return table;
+}
+
+std::string rewrites_table() {
+  std::string table = "| Name | Does | Where |\n|---|---|---|\n";
+  for (const auto& [name, effect, conditions] : speed_rewrites())
+    table += fmt::format("| `{}` | {} | {} |\n", name, effect, conditions);
   return table;
 }
 
@@ -58,7 +66,8 @@ int main(int argc, char** argv) try {
   const bool only_check = argc > 2;
   const bool is_current = fill(docs / "options.md", "options", options_table(), only_check) &&
                           fill(docs / "options.md", "chips", chips_table(), only_check) &&
-                          fill(docs / "operators.md", "operators", operators_table(), only_check);
+                          fill(docs / "operators.md", "operators", operators_table(), only_check) &&
+                          fill(docs / "rewrites.md", "rewrites", rewrites_table(), only_check);
   return is_current ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -16,7 +16,7 @@ from hexglass.workload import Workload
 EDGES = "(inputs and outputs)"
 SIMULATOR_CAVEAT = "These cycles time Qualcomm's simulator on this CPU, not the NPU, and vary from run to run."
 # The compiler makes estimates for few chips.
-_ESTIMATED_CHIP = 77
+ESTIMATED_CHIP = 77
 _LOG_ONLY_ERRORS = 3
 
 
@@ -97,7 +97,7 @@ def _estimate(workload: Workload, options: Mapping[str, OptionValue], report: Re
         settings.log_severity_level = _LOG_ONLY_ERRORS
         kept = {key: value for key, value in options.items() if key not in ("htp_arch", "report_path")}
         try:
-            stand_in = compile_for_npu(workload.model, {**kept, "soc_model": _ESTIMATED_CHIP}, settings)
+            stand_in = compile_for_npu(workload.model, {**kept, "soc_model": ESTIMATED_CHIP}, settings)
             if report["regions"]:
                 stand_in.run(workload.samples[0])
             report = stand_in.report or report

@@ -71,6 +71,7 @@ class Partition(TypedDict):
     inputs: list[Endpoint]
     outputs: list[Endpoint]
     ops: list[Op]
+    rewrites: list[str]
     estimate: Estimate | None
 
 
@@ -119,6 +120,7 @@ class Report(TypedDict):
     hexglass_version: str
     backend: Backend
     target: Target
+    fingerprint: str
     nodes: list[Node]
     partitions: list[Partition]
     regions: list[Region]

@@ -11,7 +11,7 @@
 #include "compiler/placement.h"
 #include "compiler/twin.h"
 #include "graph/quantization.h"
-#include "rewrite/rewrite.h"
+#include "speed/speed.h"
 
 namespace hexglass {
 namespace {
@@ -44,6 +44,14 @@ Candidates part_of(const Candidates& members, size_t begin, size_t end) {
   return {part.begin(), part.end()};
 }
 
+// A program that is ready for the compiler.
+struct Draft {
+  Program program;
+  std::vector<std::string> rewrites;
+  int optimization_mode = 0;
+  Digest digest;
+};
+
 class GraphCompiler {
  public:
   GraphCompiler(const Log& log, std::shared_ptr<const qnn::Backend> backend, const CompilerSettings& settings,
@@ -62,10 +70,11 @@ class GraphCompiler {
     do {
       partitions = placement_.partitions();
       plan_.partitions.clear();
-      std::vector<Program> programs;
-      for (const Candidates& members : partitions) programs.push_back(rewritten(placement_.program_of(members)));
-      compile_new(programs);
-      for (size_t i = 0; i < partitions.size(); ++i) add_partition(partitions[i], std::move(programs[i]));
+      std::vector<Draft> drafts;
+      for (const Candidates& members : partitions)
+        drafts.push_back(rewritten(placement_.program_of(members), /*for_speed=*/true));
+      compile_new(drafts);
+      for (size_t i = 0; i < partitions.size(); ++i) add_partition(partitions[i], std::move(drafts[i]));
     } while (plan_.partitions.size() < partitions.size());
     for (size_t i = 0; i < partitions.size(); ++i) plan_.partitions[i].twin = compile_twin(partitions[i]);
     // Several partitions are exported in one context, for which they are compiled again.
@@ -80,14 +89,40 @@ class GraphCompiler {
   }
 
  private:
-  Program rewritten(Program program) {
+  Draft rewritten(Program program, bool for_speed) {
     const Stopwatch stopwatch;
     const qnn::Validator validator(log_, *backend_);
-    rewrite(
-        program, [&](const Program& draft, const Op& op) { return !validator.objection(draft, op); },
-        settings_.rewrites);
+    const Accepts accepts = [&](const Program& whole, const Op& op) { return !validator.objection(whole, op); };
+    Draft draft{std::move(program), {}, settings_.graph.optimization_mode};
+    tidy(draft.program, accepts);
+    if (for_speed) draft.rewrites = speed_up(draft.program, accepts, settings_.speed);
+    finish(draft.program, accepts, settings_.rewrites);
+    if (for_speed)
+      std::ranges::move(shrink(draft.program, accepts, settings_.speed), std::back_inserter(draft.rewrites));
+    if (for_speed && !settings_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
+      draft.rewrites.emplace_back(kHigherEffort);
+      draft.optimization_mode = 3;
+    }
+    draft.digest = digest_of(fmt::format("{} {}", digest_of(draft.program), draft.optimization_mode));
     plan_.timings.rewrite_seconds += stopwatch.seconds();
-    return program;
+    return draft;
+  }
+
+  Compilation compile(const Draft& draft, bool is_trial = false) const {
+    CompilerSettings settings = settings_;
+    settings.graph.optimization_mode = draft.optimization_mode;
+    return compile_program(log_, backend_, settings, draft.program, is_trial);
+  }
+
+  // A rewrite for speed must never be why a node leaves the NPU, so a failure is tried again without them.
+  const Compilation& compiled_or_plain(Draft& draft, const std::function<Program()>& make) {
+    if (const std::optional<qnn::CallFailed>& failure = memo_.at(draft.digest).failure;
+        failure && !draft.rewrites.empty()) {
+      qnn::log_outcome(log_, failure->lines(), qnn::Outcome::recovered);
+      draft = rewritten(make(), /*for_speed=*/false);
+      compile_new({&draft, 1});
+    }
+    return memo_.at(draft.digest);
   }
 
   size_t threads_for(size_t programs) const {
@@ -98,18 +133,18 @@ class GraphCompiler {
   }
 
   // Puts the programs that are not in the memo there.
-  void compile_new(std::span<const Program> programs) {
+  void compile_new(std::span<const Draft> drafts) {
     const Stopwatch stopwatch;
-    std::map<Digest, const Program*> missing;
-    for (const Program& program : programs) {
-      if (const Digest digest = digest_of(program); !memo_.contains(digest)) missing.emplace(digest, &program);
+    std::map<Digest, const Draft*> missing;
+    for (const Draft& draft : drafts) {
+      if (!memo_.contains(draft.digest)) missing.emplace(draft.digest, &draft);
     }
-    const std::vector<std::pair<Digest, const Program*>> jobs(missing.begin(), missing.end());
+    const std::vector<std::pair<Digest, const Draft*>> jobs(missing.begin(), missing.end());
     std::vector<Compilation> results(jobs.size());
     std::atomic<size_t> next = 0;
     const auto work = [&] {
       for (size_t job = next++; job < jobs.size(); job = next++) {
-        results[job] = compile_program(log_, backend_, settings_, *jobs[job].second);
+        results[job] = compile(*jobs[job].second);
       }
     };
     std::vector<std::future<void>> helpers;
@@ -131,10 +166,10 @@ class GraphCompiler {
   }
 
   void compile_stage(const Candidates& stage, const std::set<std::string>& taps, std::vector<TwinStage>& twin) {
-    Program program = twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_));
-    program = rewritten(std::move(program));
-    compile_new({&program, 1});
-    const Compilation result = memo_.at(digest_of(program));
+    const auto make = [&] { return twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_)); };
+    Draft draft = rewritten(make(), /*for_speed=*/true);
+    compile_new({&draft, 1});
+    const Compilation result = compiled_or_plain(draft, make);
     if (!result.failure) return twin.push_back({nodes_of(stage), result.graph});
     if (stage.size() == 1) {
       throw result.failure->explained(
@@ -146,11 +181,14 @@ class GraphCompiler {
     compile_stage(part_of(stage, stage.size() / 2, stage.size()), taps, twin);
   }
 
-  void add_partition(const Candidates& members, Program program) {
-    const Compilation& result = memo_.at(digest_of(program));
+  void add_partition(const Candidates& members, Draft draft) {
+    const Compilation& result = compiled_or_plain(draft, [&] { return placement_.program_of(members); });
+    Program& program = draft.program;
     if (result.failure) return recover(members, *result.failure);
 
     Partition partition{.nodes = nodes_of(members),
+                        .rewrites = draft.rewrites,
+                        .optimization_mode = draft.optimization_mode,
                         .graph = result.graph,
                         .estimate = result.estimate,
                         .binary = result.binary,
@@ -173,8 +211,8 @@ class GraphCompiler {
       if (units > 1) qnn::log_outcome(log_, step.lines(), qnn::Outcome::recovered);
     };
     const Trial trial = [&](size_t begin, size_t end) -> std::optional<qnn::CallFailed> {
-      const Program program = rewritten(placement_.program_of(part_of(members, begin, end)));
-      const Compilation result = compile_program(log_, backend_, settings_, program, /*is_trial=*/true);
+      const Draft draft = rewritten(placement_.program_of(part_of(members, begin, end)), /*for_speed=*/false);
+      const Compilation result = compile(draft, /*is_trial=*/true);
       plan_.timings.compile_seconds += result.seconds;
       if (result.failure) log_step(end - begin, *result.failure);
       return result.failure;

@@ -38,6 +38,7 @@ void Plan::append(Plan other) {
   std::ranges::move(other.regions, std::back_inserter(regions));
   std::ranges::move(other.failures, std::back_inserter(failures));
   std::ranges::move(other.binaries, std::back_inserter(binaries));
+  if (fingerprint.empty()) fingerprint = other.fingerprint;
   if (!scale_warning) scale_warning = other.scale_warning;
   timings.lower_seconds += other.timings.lower_seconds;
   timings.rewrite_seconds += other.timings.rewrite_seconds;

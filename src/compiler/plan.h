@@ -72,6 +72,9 @@ struct Partition {
   std::vector<NodeId> nodes;
   std::vector<std::string> node_names;
   std::vector<OpRecord> ops;
+  // The rewrites for speed that it has had.
+  std::vector<std::string> rewrites;
+  int optimization_mode = 0;
   // Null if all outputs are empty.
   std::shared_ptr<qnn::CompiledGraph> graph;
   std::optional<qnn::Estimate> estimate;
@@ -121,6 +124,8 @@ struct Plan {
   std::vector<std::shared_ptr<RegionPlan>> regions;
   std::vector<CompileFailure> failures;
   std::optional<std::string> scale_warning;
+  // Of the main graph, where a report or a tuning file needs it.
+  std::string fingerprint;
   std::vector<BinaryRecord> binaries;
   Timings timings;
 

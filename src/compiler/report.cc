@@ -77,6 +77,8 @@ Json partition_json(size_t index, const Partition& partition) {
           {"inputs", endpoints_json(partition.inputs())},
           {"outputs", endpoints_json(partition.outputs())},
           {"ops", ops},
+          {"rewrites", partition.rewrites},
+          {"optimization_mode", partition.optimization_mode},
           {"compile_seconds", partition.compile_seconds},
           {"from_cache", partition.is_from_cache},
           {"estimate", estimate_json(partition.estimate)}};
@@ -181,6 +183,7 @@ std::string report_json(const Plan& plan, const qnn::Backend& backend, int vtcm_
                          {"name", chip.label()},
                          {"htp_arch", chip.arch},
                          {"vtcm_mb", vtcm_mb != 0 ? vtcm_mb : chip.vtcm_mb}}},
+                       {"fingerprint", plan.fingerprint},
                        {"nodes", nodes_json(plan)},
                        {"partitions", partitions_json(plan)},
                        {"regions", regions},

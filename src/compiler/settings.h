@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 #include "qnn/compiled_graph.h"
 #include "rewrite/rewrite.h"
+#include "speed/settings.h"
 
 namespace hexglass {
 
@@ -21,6 +22,7 @@ struct CompilerSettings {
   qnn::GraphOptions graph;
   qnn::ContextOptions context;
   RewriteSettings rewrites;
+  SpeedSettings speed;
   CacheSettings cache;
   std::vector<std::string> cpu_nodes;
   std::set<std::string> cpu_op_types;

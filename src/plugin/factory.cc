@@ -1,4 +1,5 @@
 // The plugin's two entry points, and the factory that ONNX Runtime gets from them.
+#include "base/os.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "plugin/allocator.h"
@@ -42,7 +43,10 @@ class Factory : public OrtEpFactory {
         *provider = new Provider({factory.self_, &factory.registration_}, *options, *logger);
       });
     };
-    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
+    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+      delete static_cast<Provider*>(provider);
+      os::return_free_memory();
+    };
 
     ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t,
                                                 const char* text, OrtCompiledModelCompatibility* result) noexcept {

@@ -177,9 +177,16 @@ const std::vector<OptionGroup>& option_groups() {
       {"Compiling",
        true,
        {
-           {"htp_graph_finalization_optimization_mode", "0 to 3", "0",
-            "The compiler's effort; 0 is its own default. Mode 1 can make convolutions many times slower.",
-            [](Options& options, Text value) { options.compiler.graph.optimization_mode = parse_number(value, 0, 3); }},
+           {"htp_graph_finalization_optimization_mode", "0 to 3", "see there",
+            "The compiler's effort; 0 is its own default. Unset, it is 3 for a partition with much work, and else 0. "
+            "Mode 1 can make convolutions many times slower.",
+            [](Options& options, Text value) { options.optimization_mode = parse_number(value, 0, 3); }},
+           {"disable_rewrites", "names, `;` between, or `all`", "none", "Turns off [rewrites for speed](rewrites.md).",
+            [](Options& options, Text value) { options.compiler.speed.disabled = rewrites_called(split(value, ';')); }},
+           {"tuning_path", "a file", "none",
+            "The choices that [`hexglass tune`](commands.md#hexglass-tune) made for this model. The two options above "
+            "go before it.",
+            [](Options& options, Text value) { options.tuning = parse_tuning(os::map_file(file_path(value)).text()); }},
            {"enable_htp_fp16_precision", "0, 1", "0",
             "Sends the FP16 precision setting to the compiler. Since QAIRT 2.35, HTP computes in FP16 either way.",
             [](Options& options, Text value) { options.compiler.graph.fp16_precision = parse_flag(value); }},

@@ -1,10 +1,12 @@
 #include "plugin/options.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/os.h"
 #include "base/text.h"
 #include "plugin/option_table.h"
+#include "speed/speed.h"
 
 namespace hexglass {
 namespace {
@@ -113,7 +115,21 @@ void check_combinations(const Options& options) {
          "The option 'skip_backend_op_validation' leaves HTP out, and so excludes 'ep.context_enable'.");
 }
 
+void choose_speed(Options& options) {
+  SpeedSettings& speed = options.compiler.speed;
+  if (options.tuning) {
+    const std::set<std::string> disabled = std::exchange(speed, options.tuning->speed).disabled;
+    speed.disabled.insert(disabled.begin(), disabled.end());
+    if (!options.optimization_mode) options.optimization_mode = options.tuning->optimization_mode;
+  }
+  // These two depend on the shapes, and would leave the models of a group with different weights.
+  if (options.exporting.joins_group) speed.disabled.insert({"split_heads", "widen_weights"});
+  if (options.optimization_mode) speed.disabled.insert(kHigherEffort);
+  options.compiler.graph.optimization_mode = options.optimization_mode.value_or(0);
+}
+
 void derive_settings(Options& options) {
+  choose_speed(options);
   CompilerSettings& compiler = options.compiler;
   if (!compiler.allows_cpu_fallback) compiler.offloads_io_quantization = false;
   if (!compiler.allows_cpu_fallback) options.fails_on_compile_error = true;
@@ -161,6 +177,11 @@ void fit_to_backend(Options& options, const qnn::Backend& backend) {
     targets = {target_for(backend.chip(), options.vtcm_mbs.empty() ? 0 : options.vtcm_mbs[0])};
   }
   compiler.graph.vtcm_mb = targets[0].vtcm_mb;
+  if (options.tuning && options.tuning->soc_model != backend.chip().soc_model) {
+    options.warnings.push_back(
+        fmt::format("The file of the option 'tuning_path' was made for soc_model {}, and may slow {} down.",
+                    options.tuning->soc_model, backend.chip().label()));
+  }
   compiler.rewrites.uses_float16 = backend.chip().arch == 68;
   compiler.rewrites.overflows_to_nan =
       std::ranges::any_of(targets, [](const ExportTarget& each) { return each.chip.arch >= 81; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugin/tuning.h"
 #include "precompiled/exporting.h"
 #include "runtime/power.h"
 #include "runtime/profiler.h"
@@ -26,6 +27,8 @@ struct Options {
   int max_shapes = 4;
   std::optional<std::filesystem::path> report_path;
   CompilerSettings compiler;
+  std::optional<int> optimization_mode;
+  std::optional<Tuning> tuning;
 
   bool prepares_and_loads = false;
   std::filesystem::path context_file_path;

@@ -187,13 +187,34 @@ void Provider::claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtE
   if (latest.partitions.empty() && latest.regions.empty() && is_last_word) announce();
 }
 
+std::string Provider::checked_fingerprint(const Graph& graph, bool is_precompiled) const {
+  const std::optional<Tuning>& tuning = session_->options.tuning;
+  if (tuning && is_precompiled) fail("The option 'tuning_path' is set, but the model is precompiled already.");
+  // Only the first question about the whole, inlined model shows it as the tuner saw it.
+  const auto is_claimed = [](const Node& node) { return !node.provider.empty(); };
+  if (order_ || !graph.parent.empty() || !(tuning || session_->options.report_path) ||
+      std::ranges::any_of(graph.nodes, is_claimed)) {
+    return "";
+  }
+  std::string fingerprint = fingerprint_of(graph);
+  if (tuning && !tuning->fingerprints.contains(fingerprint) &&
+      std::ranges::none_of(graph.nodes, may_be_local_function)) {
+    fail(
+        "The file of the option 'tuning_path' was made for another model, or for other sizes of its inputs. Run "
+        "`hexglass tune` on this one, with the same --dim and graph optimisations as this session has.");
+  }
+  return fingerprint;
+}
+
 void Provider::plan(const Graph& graph) {
   settings_.graph.profile_level = std::max(settings_.graph.profile_level, session_->profiler->level());
   settings_.is_export_closed = exporter_ && exporter_->has_written();
   const bool is_precompiled =
       std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); });
-  ledger_.record(graph,
-                 is_precompiled ? load(graph) : compile_graph(log(), session_->backend, settings_, graph, memo_));
+  const std::string fingerprint = checked_fingerprint(graph, is_precompiled);
+  Plan latest = is_precompiled ? load(graph) : compile_graph(log(), session_->backend, settings_, graph, memo_);
+  latest.fingerprint = fingerprint;
+  ledger_.record(graph, std::move(latest));
   if (!graph.parent.empty()) return;
   const Plan whole = ledger_.whole_model();
   if (order_) {

@@ -23,6 +23,8 @@ class Provider : public ProviderCallbacks {
   void start(const OrtSessionOptions& session_options);
   void get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support);
   void claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtEpGraphSupportInfo& support);
+  // Empty where nothing needs one.
+  std::string checked_fingerprint(const Graph& graph, bool is_precompiled) const;
   void plan(const Graph& graph);
   Plan load(const Graph& graph);
   void check(const Plan& whole) const;

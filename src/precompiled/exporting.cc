@@ -29,6 +29,7 @@ void Exporter::compile_into(const Log& log, const std::shared_ptr<qnn::Context>&
   qnn::GraphOptions options = compiler_.graph;
   options.vtcm_mb = vtcm_mb;
   for (const Partition& each : partitions) {
+    options.optimization_mode = each.optimization_mode;
     try {
       const qnn::CompiledGraph graph(log, context, each.name, *each.program, options);
     } catch (const qnn::CallFailed& failure) {

@@ -117,7 +117,7 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
   std::vector<int64_t> ranges;
   for (const int64_t extent : x.shape()) ranges.insert(ranges.end(), {0, extent, 1});
   std::ranges::copy(Shape{begin, end, step}, ranges.begin() + 3 * axis);
-  return x.builder().emit("StridedSlice", {x}, {x.type(), shape},
+  return x.builder().emit("StridedSlice", {x}, x.tensor().with_shape(shape),
                           {{"ranges", Constant::of({ElementType::int32, {x.rank(), 3}}, ranges)},
                            {"begin_mask", 0U},
                            {"end_mask", 0U},

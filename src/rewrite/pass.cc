@@ -29,10 +29,11 @@ std::vector<Value> try_rule(Builder& builder, const Op& op, const Accepts& accep
 
 }  // namespace
 
-void apply_rule(Program& program, const Accepts& accepts, const Rule& rule) {
+bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule) {
   std::vector<TensorId> successor(program.tensors.size());
   std::iota(successor.begin(), successor.end(), 0);
   Builder builder(program);
+  bool has_changed = false;
   for (Op& op : std::exchange(program.ops, {})) {
     for (TensorId& input : op.inputs) input = successor[input];
     const std::vector<Value> replacement = try_rule(builder, op, accepts, rule);
@@ -46,9 +47,11 @@ void apply_rule(Program& program, const Accepts& accepts, const Rule& rule) {
       successor[op.outputs[i]] = replacement[i].id();
     }
     if (replacement.empty()) builder.append(std::move(op));
+    has_changed = has_changed || !replacement.empty();
   }
   for (Port& output : program.outputs) output.tensor = successor[output.tensor];
   drop_unused(program);
+  return has_changed;
 }
 
 }  // namespace hexglass

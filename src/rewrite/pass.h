@@ -15,6 +15,7 @@ using Accepts = std::function<bool(const Program&, const Op&)>;
 using Rule = std::function<std::vector<Value>(Builder&, const Op&)>;
 
 // Offers each op to `rule` in order. A replacement is kept only if the backend accepts all of its new ops.
-void apply_rule(Program& program, const Accepts& accepts, const Rule& rule);
+// Returns whether any was.
+bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule);
 
 }  // namespace hexglass

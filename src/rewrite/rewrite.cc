@@ -4,11 +4,15 @@
 
 namespace hexglass {
 
-void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& settings) {
+void tidy(Program& program, const Accepts& accepts) {
   simplify_movement(program, accepts);
   drop_idle_transposes(program, accepts);
   reduce_angles(program, accepts);
   drop_idle_transposes(program, accepts);
+}
+
+void finish(Program& program, const Accepts& accepts, const RewriteSettings& settings) {
+  keep_integers_wide(program, accepts);
   sum_constants_in_halves(program, accepts);
   if (settings.overflows_to_nan) bound_masks(program, accepts);
   compare_with_infinity(program, accepts);

@@ -12,11 +12,14 @@ struct RewriteSettings {
   bool overflows_to_nan = false;
 };
 
-// Runs all passes, and leaves the program ready to compile.
-void rewrite(Program& program, const Accepts& accepts, const RewriteSettings& settings = {});
+// Removes what the lowerings have put around themselves.
+void tidy(Program& program, const Accepts& accepts);
+// Guards against the compiler's faults, and leaves the program ready to compile. Rewrites for speed go before it.
+void finish(Program& program, const Accepts& accepts, const RewriteSettings& settings = {});
 
 // The passes.
 void simplify_movement(Program& program, const Accepts& accepts);
+void keep_integers_wide(Program& program, const Accepts& accepts);
 void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
 void keep_weights_quantized(Program& program, const Accepts& accepts);

@@ -26,7 +26,8 @@ target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME unit_tests COMMAND unit_tests)
 
-add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/option_table.cc)
+add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/option_table.cc
+                          ../../src/plugin/tuning.cc)
 target_link_libraries(write_docs PRIVATE hexglass_core)
 target_compile_options(write_docs PRIVATE -O0)
 add_test(NAME generated_docs_are_current COMMAND write_docs "${PROJECT_SOURCE_DIR}/docs" --check)

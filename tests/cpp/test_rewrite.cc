@@ -26,7 +26,7 @@ Program add_between_transposes(double weight) {
 
 TEST_CASE("Transposes cancel around an element-wise op, which keeps its origin") {
   Program program = add_between_transposes(1);
-  rewrite(program, [](const Program&, const Op&) { return true; });
+  tidy(program, [](const Program&, const Op&) { return true; });
   REQUIRE(program.ops.size() == 1);
   CHECK(describe(program, program.ops[0]) ==
         "%2:float32[1,4,5,3] = ElementWiseAdd(%0:float32[1,4,5,3], %1:const float32[1,1,1,3])");
@@ -35,7 +35,7 @@ TEST_CASE("Transposes cancel around an element-wise op, which keeps its origin")
 
 TEST_CASE("a rewrite that the backend refuses is not kept") {
   Program program = add_between_transposes(1);
-  rewrite(program, [](const Program&, const Op& op) { return op.type != "ElementWiseAdd"; });
+  tidy(program, [](const Program&, const Op& op) { return op.type != "ElementWiseAdd"; });
   CHECK(program.ops.size() == 3);
   CHECK(program.tensors[program.ops[1].outputs[0]].shape == Shape{1, 3, 4, 5});
 }

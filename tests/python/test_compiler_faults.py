@@ -100,3 +100,17 @@ def test_an_outer_product_of_floats_on_the_first_generation(npu):
 @pytest.mark.parametrize(("before", "after"), [([64], [2, 32]), ([128], [4, 32]), ([5, 1, 128], [5, 2, 64])])
 def test_cutting_rows_of_integers_keeps_their_digits(npu, before, after):
     check_node(npu, "Reshape", [integers(*before, low=2**25, high=2**30), np.array(after)], constants=[1])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize(
+    "producer",
+    ["m = Gather(table, i)", "m = Gather(x, i)", "m = Transpose(x)", "m = Add(x, table)", "m = Reshape(x, flat)"],
+)
+def test_small_integers_pass_exactly_from_node_to_node(npu, dtype, producer):
+    limits, name = np.iinfo(dtype), np.dtype(dtype).name
+    table, x = (integers(4, 6, low=limits.min, high=limits.max, dtype=dtype, seed=seed) for seed in (0, 1))
+    graph = f"""g ({name}[4,6] x, int64[3] i) => (int32[] wide, float[] real, {name}[] same) {{
+        {producer}  wide = Cast<to=6>(m)  real = DequantizeLinear(m, scale)  same = Add(m, m) }}"""
+    constants = {"table": table, "scale": np.float32(0.01), "flat": [-1]}
+    npu.assert_matches_cpu(model(graph, 21, **constants), {"x": x, "i": [3, 0, -2]}, rtol=0.002)

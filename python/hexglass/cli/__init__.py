@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hexglass import __version__
-from hexglass.cli import compare, compile, doctor, dump, explain, inspect, profile, reduce, run
+from hexglass.cli import compare, compile, doctor, dump, explain, inspect, profile, reduce, run, tune
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(run.run)
@@ -16,6 +16,7 @@ app.command()(compare.compare)
 app.command("compile")(compile.compile_model)
 app.command()(inspect.inspect)
 app.command()(profile.profile)
+app.command()(tune.tune)
 app.command()(doctor.doctor)
 
 

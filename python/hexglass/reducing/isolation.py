@@ -7,8 +7,10 @@ import resource
 import signal
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -23,7 +25,12 @@ _ORPHAN_SECONDS = 10
 
 
 def try_case(
-    case: Case, options: Mapping[str, str], min_sqnr: float, seconds: float, last_stage: Stage = Stage.RUN
+    case: Case,
+    options: Mapping[str, str],
+    min_sqnr: float,
+    seconds: float,
+    last_stage: Stage = Stage.RUN,
+    timed_runs: int = 0,
 ) -> Outcome:
     # A fork of this process would inherit ONNX Runtime's threads. The server has done the imports and nothing else.
     processes = multiprocessing.get_context("forkserver")
@@ -32,7 +39,8 @@ def try_case(
     with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch, receiver:
         log = Path(scratch, "log.txt")
         options = {**options, "report_path": str(Path(scratch, "report.json"))}
-        child = processes.Process(target=_child, args=(sender, log, seconds, case, options, min_sqnr, last_stage))
+        stages = partial(_run_stages, case, options, min_sqnr, last_stage, timed_runs)
+        child = processes.Process(target=_child, args=(sender, log, seconds, stages))
         with sender:
             child.start()
         deadline = time.monotonic() + seconds
@@ -77,10 +85,7 @@ def _child(
     sender: "Connection[Outcome, None]",
     log: Path,
     seconds: float,
-    case: Case,
-    options: Mapping[str, str],
-    min_sqnr: float,
-    last_stage: Stage,
+    stages: Callable[[Outcome, Callable[[Stage], None]], None],
 ) -> None:
     # Ends a hung child even if its parent was killed.
     signal.alarm(math.ceil(seconds) + _ORPHAN_SECONDS)
@@ -94,7 +99,7 @@ def _child(
         sender.send(outcome)
 
     try:
-        _run_stages(outcome, enter, case, options, min_sqnr, last_stage)
+        stages(outcome, enter)
     except HexglassError as error:
         outcome.obstacle = str(error)
     except Exception as error:  # Left alone, it would pass for a crash of the backend.
@@ -103,12 +108,13 @@ def _child(
 
 
 def _run_stages(
-    outcome: Outcome,
-    enter: Callable[[Stage], None],
     case: Case,
     options: Mapping[str, str],
     min_sqnr: float,
     last_stage: Stage,
+    timed_runs: int,
+    outcome: Outcome,
+    enter: Callable[[Stage], None],
 ) -> None:
     outcome.expected = CpuSession(case.model).run(case.sample)
     enter(Stage.COMPILE)
@@ -127,6 +133,8 @@ def _run_stages(
     enter(Stage.RUN)
     try:
         outcome.actual = npu.run(case.sample)
+        times = timeit.repeat(lambda: npu.session.run(None, case.sample), number=1, repeat=timed_runs)
+        outcome.run_seconds = min(times, default=0)
     except NpuError as error:
         outcome.failure = run_error(str(error))
         return

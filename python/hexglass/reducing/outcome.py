@@ -67,6 +67,8 @@ class Outcome:
     actual: Sample = field(default_factory=dict)
     report: Report | None = None
     failure: Failure | None = None
+    run_seconds: float = 0
+    """Of the fastest timed run."""
     obstacle: str | None = None
     """Why the trial says nothing about the NPU: the CPU refuses the model too, say."""
 

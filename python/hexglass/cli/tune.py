@@ -1,0 +1,85 @@
+"""`hexglass tune`: which choices make the model fastest?"""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hexglass.cli import flags
+from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.progress import progress
+from hexglass.errors import HexglassError
+from hexglass.files import write_atomically
+from hexglass.hub import local_path
+from hexglass.models import load_model
+from hexglass.tuning import Tuner, describe
+from hexglass.wording import counted, describe_session
+
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file for the option tuning_path.")]
+Budget = Annotated[float, typer.Option("--budget", metavar="SECONDS", help="How long to try choices.")]
+
+
+def tune(
+    model: flags.ModelLocation,
+    output: Output,
+    soc: flags.Soc = None,
+    dims: flags.Dims = None,
+    inputs: flags.Inputs = None,
+    options: flags.Options = None,
+    min_sqnr: flags.MinSqnr = None,
+    budget: Budget = 120,
+    as_json: flags.Json = False,
+) -> None:
+    """Search for the compiler mode and rewrites that make a model fastest."""
+    with command_work(as_json):
+        if not (math.isfinite(budget) and budget >= 0):
+            raise HexglassError(f"--budget takes a number of seconds, not {budget:g}")
+        source = local_path(model)
+        if output.resolve() == source.resolve():
+            raise HexglassError(f"{output} is the model itself; give another file")
+        workload = flags.load_workload(model, dims, inputs)
+        threshold = flags.sqnr_threshold(min_sqnr, workload.model)
+        tuner = Tuner(workload, load_model(source), flags.provider_options(soc, options), threshold, progress)
+        default, best = tuner.search(budget)
+        write_atomically(output, tuner.file_for(best.choices))
+    unit = "microseconds" if tuner.is_timed else "estimated cycles"
+    ratio = best.cost / default.cost if default.cost else 1
+    verdict = f"Wrote {output}: {describe(best.choices)}, at {ratio:.2f} of the default's {unit}."
+    notes = [_describe_measure(tuner), *tuner.notes]
+    if tuner.ran_out_of_time:
+        notes.append(f"The search stopped after {budget:g} s; a larger --budget may find more.")
+    if as_json:
+        print_json(
+            {
+                "ok": True,
+                "verdict": verdict,
+                "model": model,
+                "backend": tuner.report["backend"],
+                "target": tuner.report["target"],
+                "measured_for": tuner.measured_for,
+                "unit": unit,
+                "default_cost": default.cost,
+                "cost": best.cost,
+                "choices": asdict(best.choices),
+                "trials": [{"choices": asdict(key), "cost": c and c.cost} for key, c in tuner.tried.items()],
+                "notes": notes,
+            }
+        )
+        return
+    costs = [("Default", f"{default.cost:,.0f} {unit}"), ("Best", f"{best.cost:,.0f} {unit}")]
+    print_rows(
+        [("Model", model), *describe_session(tuner.report), ("Tried", counted(len(tuner.tried), "choice")), *costs]
+    )
+    for note in notes:
+        print_line(note)
+    print_verdict(verdict, ok=True)
+
+
+def _describe_measure(tuner: Tuner) -> str:
+    if tuner.is_timed:
+        return "Each time is that of the fastest of many runs on this machine's NPU."
+    chip, target = tuner.measured_for["name"], tuner.report["target"]["name"]
+    stand_in = "" if chip == target else f", another chip than the target, since it makes none for {target}"
+    return f"Cycles are the compiler's estimate for {chip}{stand_in}. Nothing ran on a device."

@@ -1,0 +1,252 @@
+"""Each rewrite for speed gives the original's results, and holds back outside its conditions."""
+
+import numpy as np
+import pytest
+from graphs import integers, model, normal, one_node
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from qdq import S8, U8, U16, output_step, quantized
+
+few = settings(max_examples=8)
+
+
+def rewrites_of(result):
+    return {name for partition in result.report["partitions"] for name in partition["rewrites"]}
+
+
+def check(npu, name, graph, feed=None, *, applies=True, atol=0.005, **options):
+    result = npu.assert_matches_cpu(graph, feed, atol=atol, options=options)
+    assert (name in rewrites_of(result)) == applies
+    return result
+
+
+def convolution(shape, weights, **attributes):
+    kernel = normal(*weights, scale=np.prod(weights[1:]) ** -0.5)
+    return one_node("Conv", [normal(*shape), kernel, normal(weights[0])], constants=[1, 2], **attributes)
+
+
+def attention(tokens, heads, size, *, mask="1,1,1", scale=0.25, bias="Add({0}f, b)"):
+    project = "{0}f = MatMul(x, {0}w) {0}b = " + bias + "{0}s = Reshape({0}b, split)  {0} = Transpose<perm={1}>({0}s)"
+    width = heads * size
+    return model(
+        f"""g (float[1,{tokens},16] x, float[{mask},{tokens}] mask) => (float[1,{tokens},{width}] y) {{
+        {project.format("q", [0, 2, 1, 3])}  {project.format("k", [0, 2, 3, 1])}  {project.format("v", [0, 2, 1, 3])}
+        [scores] s = MatMul(q, k)  [scale] t = Mul(s, scale)  m = Add(t, mask)  [softmax] p = Softmax(m)
+        c = MatMul(p, v)  j = Transpose<perm=[0,2,1,3]>(c)  y = Reshape(j, joined) }}""",
+        **{f"{name}w": normal(16, width, scale=0.2, seed=seed) for seed, name in enumerate("qkv")},
+        b=normal(width, scale=0.1),
+        scale=np.float32(scale),
+        split=[1, tokens, heads, size],
+        joined=[1, tokens, width],
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "applies"), [(300, 128, True), (256, 96, True), (300, 48, False), (9, 128, False)]
+)
+def test_split_tables(npu, rows, width, applies):
+    graph, feed = one_node("Gather", [normal(rows, width), integers(2, 3, low=-rows, high=rows)], constants=[0])
+    check(npu, "split_tables", graph, feed, applies=applies)
+    with pytest.raises(Exception, match="out of range"):
+        npu.session(graph).run(None, {"in1": np.full((2, 3), rows)})
+
+
+@pytest.mark.parametrize(("dtype", "applies"), [(np.uint8, True), (np.int16, False)])
+def test_dequantize_rows(npu, dtype, applies):
+    graph = "g (int64[5] i) => (float[5,8] y) { rows = Gather(table, i)  y = DequantizeLinear(rows, scale, zero) }"
+    constants = {"table": integers(9, 8, low=0, high=256, dtype=dtype), "scale": np.float32(0.01), "zero": dtype(100)}
+    check(npu, "dequantize_rows", model(graph, 21, **constants), {"i": [0, 8, -1, 3, 3]}, applies=applies)
+
+
+@pytest.mark.parametrize(("rows", "applies"), [(32, True), (4, False)])
+def test_widen_weights(npu, rows, applies):
+    graph = f"g (float[{rows},32] x) => (float[{rows},16] y) {{ w = DequantizeLinear(steps, scale)  y = MatMul(x, w) }}"
+    constants = {"steps": integers(32, 16, dtype=np.int8), "scale": np.float32(0.01)}
+    result = check(npu, "widen_weights", model(graph, **constants), applies=applies, atol=0.01)
+    assert any("const int8" in op["text"] for op in result.report["partitions"][0]["ops"]) != applies
+
+
+@pytest.mark.parametrize(
+    ("addend", "outputs", "applies"), [([8], "", True), ([3, 1], "", False), ([8], ", float[] p", False)]
+)
+def test_fold_biases(npu, addend, outputs, applies):
+    graph = f"g (float[2,3,4] x) => (float[] y{outputs}) {{ f = MatMul(x, w)  p = Add(f, b)  y = Add(c, p) }}"
+    check(npu, "fold_biases", model(graph, w=normal(4, 8), b=normal(8), c=normal(*addend, seed=1)), applies=applies)
+
+
+@pytest.mark.parametrize(("scale", "applies"), [(0.25, True), (0.001, False), (-0.25, False), (1.5, False)])
+def test_fold_scales(npu, scale, applies):
+    result = check(npu, "fold_scales", attention(6, 2, 4, scale=scale), applies=applies)
+    assert "scale" in {name for op in result.report["partitions"][0]["ops"] for name in op["origin"]}
+
+
+def test_fold_scales_and_split_heads_in_a_quantised_model(npu):
+    feed = {"x": normal(1, 128, 16), "mask": normal(1, 1, 1, 128)}
+    graph = quantized(attention(128, 5, 32, bias="Reshape({0}f, joined)"), feed, U16)
+    assert "split_heads" in rewrites_of(check(npu, "fold_scales", graph, feed, atol=0.01))
+
+
+@pytest.mark.parametrize(("factor", "applies"), [(2, True), (0.001, False)])
+def test_merge_affine(npu, factor, applies):
+    graph = "g (float[1,4,3,3] x) => (float[] y) { p = Mul(x, a)  q = Add(p, b)  r = Mul(q, a)  y = Add(r, d) }"
+    constants = {"a": np.linspace(factor, 2 * factor, 4, dtype="f").reshape(4, 1, 1), "b": normal(4, 1, 1)}
+    check(npu, "merge_affine", model(graph, **constants, d=normal(4, 1, 1, seed=1)), applies=applies, atol=0.02)
+
+
+@pytest.mark.parametrize(("axis", "applies"), [(-1, True), (1, False)])
+def test_fuse_quantized_norms(npu, axis, applies):
+    graph = """g (float[1,24,32] x) => (float[1,24,32] y) {
+        m = ReduceMean(x, axes)  c = Sub(x, m)  s = Mul(c, c)  v = ReduceMean(s, axes)  e = Add(v, epsilon)
+        r = Sqrt(e)  n = Div(c, r)  g = Mul(n, gain)  y = Add(g, shift) }"""
+    constants = {"axes": [axis], "epsilon": np.float32(1e-5), "gain": normal(32), "shift": normal(32, seed=1)}
+    feed = {"x": normal(1, 24, 32)}
+    graph = quantized(model(graph, **constants), feed, U16)
+    check(npu, "fuse_quantized_norms", graph, feed, applies=applies, atol=max(0.01, output_step(graph)))
+
+
+@few
+@given(st.sampled_from([2, 3, 4, 8]), st.sampled_from([2, 6, 16]), st.sampled_from([3, 8, 16]), st.sampled_from([1, 3]))
+def test_dense_groups(npu, groups, depth, width, kernel):
+    check(
+        npu,
+        "dense_groups",
+        *convolution((1, groups * depth, 5, 6), (groups * width, depth, kernel, kernel), group=groups),
+    )
+
+
+def test_dense_groups_holds_back_where_groups_fill_vectors(npu):
+    check(npu, "dense_groups", *convolution((1, 64, 3, 3), (64, 32, 1, 1), group=2), applies=False)
+
+
+@pytest.mark.parametrize(
+    ("before", "perm", "applies"),
+    [
+        ("c = Conv(x, w)  r = Relu(c)", [0, 2, 1, 3, 4], True),
+        ("c = Conv(x, w)  r = Add(c, x)", [0, 2, 1, 3, 4], True),
+        ("c = Conv(x, w)  r = Relu(c)", [1, 0, 2, 3, 4], False),
+        ("c = Conv(x, w)  r = Relu(c)", [0, 1, 2, 4, 3], False),
+    ],
+)
+def test_fold_shuffles(npu, before, perm, applies):
+    graph = f"""g (float[2,12,4,4] x) => (float[] y) {{ {before}
+        s = Reshape(r, blocks)  t = Transpose<perm={perm}>(s)  u = Reshape(t, planes)  y = Conv(u, w) }}"""
+    constants = {"w": normal(12, 12, 1, 1, scale=0.3), "blocks": [2, 3, 4, 4, 4], "planes": [2, 12, 4, 4]}
+    check(npu, "fold_shuffles", model(graph, **constants), applies=applies, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("steps", "filters", "applies"),
+    [
+        ("c = Conv(x, w, b)  y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(c)", 8, True),
+        ("c = Conv(x, w, b)  y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(c)", 8, False),
+        ("p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)  y = Conv(p, w, b)", 8, True),
+        ("p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)  y = Conv(p, w, b)", 8, True),
+        ("p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)  y = Conv(p, w, b)", 16, False),
+    ],
+)
+def test_order_pools(npu, steps, filters, applies):
+    graph = model(
+        f"g (float[1,16,6,8] x) => (float[] y) {{ {steps} }}", w=normal(filters, 16, 1, 1, scale=0.3), b=normal(filters)
+    )
+    check(npu, "order_pools", graph, applies=applies)
+
+
+@pytest.mark.parametrize(("sides", "applies"), [((2, 2), True), ((7, 7), True), ((16, 16), True), ((4, 5), False)])
+def test_pool_for_mean(npu, sides, applies):
+    graph = f"g (float[2,32,{sides[0]},{sides[1]}] x) => (float[] y) {{ c = Conv(x, w, b)  y = GlobalAveragePool(c) }}"
+    # The sum is beyond FP16.
+    constants = {"w": normal(32, 32, 1, 1, scale=0.2), "b": normal(32, scale=5000)}
+    check(npu, "pool_for_mean", model(graph, **constants), applies=applies)
+
+
+@few
+@given(
+    st.integers(1, 4), st.sampled_from([(2, 0, 0), (3, 0, 0), (3, 1, 1), (3, 0, 1), (4, 1, 1), (5, 2, 2), (7, 3, 3)])
+)
+def test_space_to_depth(npu, channels, window):
+    kernel, before, after = window
+    attributes = {"strides": [2, 2], "pads": [before, before, after, after]}
+    check(npu, "space_to_depth", *convolution((1, channels, 32, 36), (8, channels, kernel, kernel), **attributes))
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_space_to_depth_and_dense_groups_in_a_quantised_model(npu, per_channel):
+    graph = """g (float[1,3,32,32] x) => (float[] y) {
+        c = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w)  y = Conv<group=2>(c, v) }"""
+    feed = {"x": normal(1, 3, 32, 32)}
+    constants = {"w": normal(8, 3, 3, 3, scale=0.2), "v": normal(8, 4, 1, 1, scale=0.4)}
+    graph = quantized(model(graph, **constants), feed, weights=S8 if per_channel else U8, per_channel=per_channel)
+    assert "dense_groups" in rewrites_of(check(npu, "space_to_depth", graph, feed, atol=2.01 * output_step(graph)))
+
+
+@pytest.mark.parametrize(("shape", "stride"), [((1, 3, 33, 32), 2), ((1, 16, 32, 32), 2), ((1, 3, 32, 32), 1)])
+def test_space_to_depth_holds_back(npu, shape, stride):
+    check(npu, "space_to_depth", *convolution(shape, (4, shape[1], 3, 3), strides=[stride] * 2), applies=False)
+
+
+@given(
+    st.integers(1, 2),
+    st.sampled_from([600, 601, 640, 713]),
+    st.sampled_from([1, 2, 3, 7]),
+    st.sampled_from([(1, 1), (2, 1), (3, 1), (1, 3)]),
+    st.booleans(),
+    st.sampled_from([1, 4]),
+)
+def test_fold_rows(npu, batch, length, kernel, steps, is_padded, groups):
+    stride, dilation = steps
+    attributes = {"strides": [stride], "dilations": [dilation], "pads": [kernel // 2 * dilation * is_padded] * 2}
+    check(npu, "fold_rows", *convolution((batch, 4, length), (4, 4 // groups, kernel), group=groups, **attributes))
+
+
+def test_fold_rows_stays_folded_between_convolutions(npu):
+    graph = """g (float[1,8,400] x, float[1,1,400] mask) => (float[] y) {
+        a = Conv<pads=[1,1]>(x, w)  b = Tanh(a)  m = Mul(b, mask)  s = Add(m, x)
+        y = Conv<pads=[1,1], strides=[2]>(s, w) }"""
+    ops = check(npu, "fold_rows", model(graph, w=normal(8, 8, 3, scale=0.2)), atol=0.01).report["partitions"][0]["ops"]
+    assert all(op["text"].partition(":")[2].startswith("float32[1,8,50,") for op in ops if op["type"] == "Tanh")
+    check(npu, "fold_rows", *convolution((1, 4, 100), (4, 4, 3)), applies=False)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "mask", "applies"), [(128, "1,1,1", True), (128, "1,5,1", False), (16, "1,1,1", False)]
+)
+def test_split_heads(npu, tokens, mask, applies):
+    result = check(npu, "split_heads", attention(tokens, 5, 32, mask=mask), applies=applies)
+    softmaxes = [op for op in result.report["partitions"][0]["ops"] if op["type"] == "Softmax"]
+    assert [set(op["origin"]) - {"y"} for op in softmaxes] == [{"softmax"}] * (2 if applies else 1)
+
+
+@pytest.mark.parametrize(("depth", "applies"), [(256, True), (16, False)])
+def test_half_weights(npu, depth, applies):
+    weights = normal(depth, 128, scale=0.05) * np.float32(1.0003)
+    weights[:3, 0] = 1e-6, -3e-5, 40
+    check(npu, "half_weights", *one_node("MatMul", [normal(2, depth), weights], constants=[1]), applies=applies)
+
+
+def test_higher_effort_is_for_much_work_and_yields_to_the_option(npu):
+    large, _ = convolution((1, 64, 32, 32), (64, 64, 3, 3))
+    mode = "htp_graph_finalization_optimization_mode"
+    cases = (large, {}, 3), (large, {mode: 0}, 0), (large, {"disable_rewrites": "all"}, 0), (attention(6, 2, 4), {}, 0)
+    for graph, options, expected in cases:
+        npu.session(graph, **options)
+        assert npu.report["partitions"][0]["optimization_mode"] == expected
+
+
+def test_each_is_turned_off_by_its_name(npu):
+    graph = attention(6, 2, 4)
+    check(npu, "fold_scales", graph, applies=False, disable_rewrites=" Fold_Scales ;split_heads")
+    assert "Did you mean 'fold_scales'?" in npu.refusal(graph, disable_rewrites="fold_scale")
+
+
+def test_a_graph_that_fails_to_compile_is_tried_without_them(npu, shim):
+    stem = convolution((1, 3, 32, 32), (4, 3, 3, 3), strides=[2, 2])
+    check(npu, "space_to_depth", *stem, applies=False, **shim(fail_op="SpaceToDepth"))
+
+
+def test_they_lower_the_estimate(npu):
+    stem, _ = convolution((1, 3, 64, 64), (32, 3, 7, 7), strides=[2, 2], pads=[3] * 4)
+    cycles = []
+    for disabled in "", "all":
+        npu.session(stem, soc_model=77, disable_rewrites=disabled)
+        cycles.append(npu.report["partitions"][0]["estimate"]["cycles"])
+    assert cycles[0] < 0.9 * cycles[1]
