@@ -14,14 +14,14 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # Nearly all time is spent in Qualcomm's library, so -O3 would only lengthen the build.
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -ftree-vectorize")
 
 # GCC 12 reports -Wrestrict falsely inside std::string.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 if(HEXGLASS_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-g1")
-  add_compile_options(-fsanitize=${HEXGLASS_SANITIZE} -fno-omit-frame-pointer)
+  add_compile_options(-fsanitize=${HEXGLASS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HEXGLASS_SANITIZE})
 endif()
 

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 ORT_OLDEST := 1.24.4
 DIST := dist
+FUZZ_SECONDS := 120
+ADDRESS_CHECKS := address,undefined
 # The tests take an unoptimised build, which is quicker to make.
 ARM64_TYPE := Release
 
@@ -16,7 +18,7 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build plugin quick docs demo test lint format bench wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
+.PHONY: build plugin quick docs demo test lint format bench fuzz wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -65,6 +67,17 @@ format: $(VENV) | git clang-tools
 bench: plugin
 	$(BIN)/python -m bench $(MODELS)
 
+# Only the parsers are built with Clang. Its release 14 has no _Float16, with which they do not compute.
+PARSERS := $(addprefix src/,base/parse base/text compiler/cache dump/settings plugin/option_table plugin/options \
+             plugin/tuning precompiled/compatibility precompiled/context_node runtime/power)
+fuzz: plugin
+	$(call need,ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-*,clang libclang-rt-dev)
+	clang++ -std=c++20 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_Float16=__fp16 \
+	  -DFMT_HEADER_ONLY -Isrc $(addprefix -isystem build/deps/,fmt nlohmann_json) tests/cpp/fuzz_parsers.cc \
+	  $(PARSERS:=.cc) build/release/libhexglass_core.a -Wl,--allow-multiple-definition -o build/fuzz_parsers
+	mkdir -p build/corpus
+	build/fuzz_parsers build/corpus tests/cpp/fuzz_seeds -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/
+
 wheel: $(VENV) | compiler
 	$(BIN)/pip wheel --no-deps --wheel-dir $(DIST) .
 
@@ -86,7 +99,7 @@ build/release/build.ninja: | $(VENV) compiler
 	$(configure)
 
 build/address/build.ninja build/thread/build.ninja: | $(VENV) compiler
-	$(configure) -DHEXGLASS_SANITIZE=$(notdir $(@D))
+	$(configure) -DHEXGLASS_SANITIZE=$(subst address,$(ADDRESS_CHECKS),$(notdir $(@D)))
 
 build/quick/build.ninja: | $(VENV) compiler
 	$(configure) -DCMAKE_BUILD_TYPE=None

@@ -30,7 +30,8 @@ def create_session(
     provider: str, model: Path, options: ort.SessionOptions, provider_options: dict[str, str]
 ) -> ort.InferenceSession:
     module = importlib.import_module(provider)
-    ort.register_execution_provider_library(module.get_ep_name(), module.get_library_path())
+    if all(device.ep_name != module.get_ep_name() for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(module.get_ep_name(), module.get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == module.get_ep_name()]
     options.intra_op_num_threads = 1
     options.add_provider_for_devices(devices, {"backend_path": module.get_qnn_htp_path(), **provider_options})
@@ -58,6 +59,24 @@ def time_runs(provider: str, folder: Path) -> dict[str, float | None]:
         feed = dict(inputs)
     seconds = timeit.repeat(lambda: session.run(None, feed), number=1, repeat=_TIMED_RUNS)
     return {"microseconds": float(np.median(seconds)) * 1e6}
+
+
+def repeat(provider: str, folder: Path) -> dict[str, float | None]:
+    """The growth of the resident size in bytes, after some rounds to settle."""
+    with np.load(folder / "inputs.npz") as inputs:
+        feed = dict(inputs)
+
+    def growth(action: Callable[[], object], count: int) -> float:
+        timeit.timeit(action, number=count // 10)
+        before = _mib("VmRSS")
+        timeit.timeit(action, number=count)
+        return (_mib("VmRSS") - before) * 2**20 / count
+
+    def new_session() -> ort.InferenceSession:
+        return create_session(provider, folder / "model.onnx", ort.SessionOptions(), {"soc_model": _TIMED_CHIP})
+
+    per_session, kept = growth(lambda: new_session().run(None, feed), 1000), new_session()
+    return {"per_session": per_session, "per_run": growth(lambda: kept.run(None, feed), 100_000)}
 
 
 def precompile(provider: str, folder: Path) -> dict[str, float | None]:
@@ -123,6 +142,10 @@ KINDS: dict[str, Callable[[str, Path], dict[str, float | None]]] = {
     "precompiled": lambda provider, folder: time_creation(provider, folder / f"{provider}.onnx"),
     "inspect": inspect,
     "runs": time_runs,
+    "cycles": repeat,
+    "reported": lambda provider, folder: time_creation(
+        provider, folder / "model.onnx", report_path=str(folder / "report.json")
+    ),
 }
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@
 namespace hexglass {
 namespace {
 
+constexpr int64_t kByteValues = 256;
+
 // Calls `action` with a zero of the C++ type that holds `type`.
 template <typename Action>
 void with_element(ElementType type, Action action) {
@@ -70,9 +72,11 @@ void narrow(const std::vector<Wide>& numbers, ElementType type, std::byte* to) {
 
 template <typename Fill>
 Bytes allocate(const TensorType& tensor, Fill fill) {
-  auto storage = std::make_shared<std::vector<std::byte>>(tensor.bytes());
-  fill(storage->data());
-  return {*storage, storage};
+  const size_t size = tensor.bytes();
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would fill it with zeros first
+  const std::shared_ptr<std::byte[]> storage = std::make_unique_for_overwrite<std::byte[]>(size);
+  fill(storage.get());
+  return {{storage.get(), size}, storage};
 }
 
 template <typename Wide>
@@ -81,20 +85,27 @@ Bytes encode(const TensorType& tensor, const std::vector<Wide>& numbers) {
   return allocate(tensor, [&](std::byte* to) { narrow(numbers, tensor.type, to); });
 }
 
-// Copies the elements of `shape`, read at `strides`, into dense order. Returns the end of what it wrote.
+// Copies the elements of `shape`, read at `strides`, into dense order. The last axis goes in bands, so that the lines
+// of the source that a band reads stay in the cache.
 template <size_t kSize>
-std::byte* gather(const std::byte* from, std::span<const int64_t> shape, std::span<const int64_t> strides,
-                  std::byte* to) {
-  const int64_t step = strides[0] * static_cast<int64_t>(kSize);
-  for (int64_t index = 0; index < shape[0]; ++index, from += step) {
-    if (shape.size() > 1) {
-      to = gather<kSize>(from, shape.subspan(1), strides.subspan(1), to);
-    } else {
-      std::memcpy(to, from, kSize);
-      to += kSize;
+void gather(const std::byte* from, std::span<const int64_t> shape, std::span<const int64_t> strides, std::byte* to) {
+  constexpr int64_t kBand = 16;
+  const int64_t width = shape.back(), step = strides.back();
+  std::vector<int64_t> starts = {0};
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    std::vector<int64_t> finer;
+    for (const int64_t start : starts) {
+      for (int64_t index = 0; index < shape[axis]; ++index) finer.push_back(start + index * strides[axis]);
+    }
+    starts = std::move(finer);
+  }
+  for (int64_t first = 0; first < width; first += kBand) {
+    const int64_t last = std::min(first + kBand, width);
+    for (int64_t row = 0; row < std::ssize(starts); ++row) {
+      for (int64_t column = first; column < last; ++column)
+        std::memcpy(to + (row * width + column) * kSize, from + (starts[row] + column * step) * kSize, kSize);
     }
   }
-  return to;
 }
 
 }  // namespace
@@ -199,11 +210,23 @@ Constant Constant::transposed(const Axes& permutation) const {
 
 Constant Constant::stored_as(const std::optional<QuantizedWeights>& weights) const {
   Constant result = *this;
-  if (weights) result.stored_form_ = std::make_shared<QuantizedWeights>(*weights);
+  result.stored_form_ = weights ? std::make_shared<QuantizedWeights>(*weights) : nullptr;
   return result;
 }
 
 Constant Constant::mapped(ElementType type, double factor, double offset) const {
+  if (element_size(tensor_.type) == 1 && size() > kByteValues) {
+    const Constant table = of({tensor_.type, {kByteValues}}, axis_range(0, kByteValues)).mapped(type, factor, offset);
+    return derived({type, shape()}, fmt::format("look up in {}", table.digest()),
+                   [table, count = size()](const std::byte* from, std::byte* to) {
+                     const Bytes entries = table.bytes();
+                     with_element(table.type(), [&](auto element) {
+                       for (int64_t i = 0; i < count; ++i)
+                         std::memcpy(to + i * sizeof element,
+                                     &entries.view[std::to_integer<size_t>(from[i]) * sizeof element], sizeof element);
+                     });
+                   });
+  }
   const auto fill = [source = tensor_.type, count = size(), type, factor, offset](const std::byte* from,
                                                                                   std::byte* to) {
     // In pieces, so that weights are never held whole as doubles.

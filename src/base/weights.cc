@@ -7,14 +7,19 @@
 namespace hexglass {
 namespace {
 
-// Calls `action(element, cell)` for each element from `axis` on, where `cell` is the position of its scale.
+// Calls `action(first, count, cell)` for each run of elements that share a scale, where `cell` is its position.
 template <typename Action>
-void for_each_element(const QuantizedWeights& weights, size_t axis, int64_t element, int64_t cell, Action& action) {
-  if (axis == weights.block.size()) return action(element, cell);
-  const int64_t extent = weights.stored.shape()[axis], cells = weights.scales.shape()[axis];
-  for (int64_t index = 0; index < extent; ++index) {
-    for_each_element(weights, axis + 1, element * extent + index, cell * cells + index / weights.block[axis], action);
+void for_each_run(const QuantizedWeights& weights, size_t axis, int64_t element, int64_t cell, Action& action) {
+  if (weights.block.empty()) return action(0, 1, 0);
+  const int64_t extent = weights.stored.shape()[axis], cells = weights.scales.shape()[axis],
+                block = weights.block[axis];
+  if (axis + 1 < weights.block.size()) {
+    for (int64_t index = 0; index < extent; ++index)
+      for_each_run(weights, axis + 1, element * extent + index, cell * cells + index / block, action);
+    return;
   }
+  for (int64_t run = 0; run * block < extent; ++run)
+    action(element * extent + run * block, std::min(block, extent - run * block), cell * cells + run);
 }
 
 }  // namespace
@@ -66,11 +71,14 @@ Constant dequantized(const QuantizedWeights& weights, ElementType type) {
   const auto fill = [weights](const std::byte* from, std::byte* to) {
     const std::vector<double> scales = weights.scales.numbers();
     const std::vector<int64_t> zero_points = weights.zero_points.integers();
-    auto dequantize = [&](int64_t element, int64_t cell) {
-      const int64_t steps = reinterpret_cast<const int32_t*>(from)[element] - zero_points[cell];
-      reinterpret_cast<float*>(to)[element] = static_cast<float>(static_cast<double>(steps) * scales[cell]);
+    auto dequantize = [&](int64_t first, int64_t count, int64_t cell) {
+      const auto zero = static_cast<double>(zero_points[cell]);
+      const double scale = scales[cell];
+      for (int64_t i = first; i < first + count; ++i)
+        reinterpret_cast<float*>(to)[i] =
+            static_cast<float>((reinterpret_cast<const int32_t*>(from)[i] - zero) * scale);
     };
-    for_each_element(weights, 0, 0, 0, dequantize);
+    for_each_run(weights, 0, 0, 0, dequantize);
   };
   // Not converted(), which would pass an int32 on as it is, perhaps unaligned.
   const Constant wide = weights.stored.mapped(ElementType::int32, 1, 0);

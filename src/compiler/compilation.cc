@@ -39,7 +39,7 @@ class ProgramCompiler {
                            digest_of(hexadecimal(digest_of(program_)) + circumstances(*backend_, settings_)));
     try {
       if (std::optional<Compilation> kept = entry.read()) {
-        if (!kept->failure && !is_trial_) kept->graph = load(kept->binary);
+        if (!kept->failure && !is_trial_) kept->graph = load(kept->binary, /*is_from_file=*/true);
         return *kept;
       }
     } catch (const std::exception& damage) {
@@ -50,9 +50,10 @@ class ProgramCompiler {
   }
 
  private:
-  std::shared_ptr<qnn::CompiledGraph> load(const Bytes& binary) const {
-    const auto context =
-        std::make_shared<qnn::Context>(log_, backend_, settings_.context, binary, settings_.graph.profile_level);
+  std::shared_ptr<qnn::CompiledGraph> load(const Bytes& binary, bool is_from_file) const {
+    qnn::ContextOptions options = settings_.context;
+    options.is_from_file = is_from_file;
+    const auto context = std::make_shared<qnn::Context>(log_, backend_, options, binary, settings_.graph.profile_level);
     const qnn::StoredGraph stored = backend_->system().read(log_, binary).graphs.at(0);
     const qnn::Endpoints ours = qnn::endpoints_of(program_);
     const auto in_order = [](const std::vector<qnn::Endpoint>& endpoints,
@@ -84,7 +85,7 @@ class ProgramCompiler {
     try {
       if (is_wanted && (entry != nullptr || settings_.reloads || settings_.exports))
         result.binary = context->binary(log_);
-      if (is_wanted && settings_.reloads) result.graph = load(result.binary);
+      if (is_wanted && settings_.reloads) result.graph = load(result.binary, /*is_from_file=*/false);
     } catch (const qnn::CallFailed& failure) {
       throw failure.explained("The backend cannot save the compiled graph, or load it again.");
     }

@@ -44,6 +44,24 @@ Candidates part_of(const Candidates& members, size_t begin, size_t end) {
   return {part.begin(), part.end()};
 }
 
+Program without_names(Program program) {
+  for (auto* ports : {&program.inputs, &program.outputs}) {
+    for (Port& port : *ports) port.name.clear();
+  }
+  return program;
+}
+
+// `graph` was compiled from this program, or from one that is the same but for its names.
+std::shared_ptr<qnn::CompiledGraph> with_names_of(const Program& program,
+                                                  const std::shared_ptr<qnn::CompiledGraph>& graph) {
+  const auto is_named = [](const std::vector<qnn::Endpoint>& endpoints, const std::vector<Port>& ports) {
+    return std::ranges::equal(endpoints, ports, {}, &qnn::Endpoint::name, &Port::name);
+  };
+  if (!graph || (is_named(graph->inputs(), program.inputs) && is_named(graph->outputs(), program.outputs)))
+    return graph;
+  return std::make_shared<qnn::CompiledGraph>(graph, qnn::endpoints_of(program));
+}
+
 // A program that is ready for the compiler.
 struct Draft {
   Program program;
@@ -103,7 +121,9 @@ class GraphCompiler {
       draft.rewrites.emplace_back(kHigherEffort);
       draft.optimization_mode = 3;
     }
-    draft.digest = digest_of(fmt::format("{} {}", digest_of(draft.program), draft.optimization_mode));
+    // A binary holds the names of its ports.
+    const Digest content = settings_.exports ? digest_of(draft.program) : digest_of(without_names(draft.program));
+    draft.digest = digest_of(fmt::format("{} {}", content, draft.optimization_mode));
     plan_.timings.rewrite_seconds += stopwatch.seconds();
     return draft;
   }
@@ -125,11 +145,11 @@ class GraphCompiler {
     return memo_.at(draft.digest);
   }
 
-  size_t threads_for(size_t programs) const {
-    // Each compile needs memory of its own, which only many partitions repay.
-    constexpr size_t kFewestForThreads = 5, kMostThreads = 8;
-    if (settings_.threads > 0) return settings_.threads;
-    return programs < kFewestForThreads ? 1 : std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
+  size_t thread_count() const {
+    // Each compile needs memory of its own.
+    constexpr size_t kMostThreads = 4;
+    return settings_.threads > 0 ? settings_.threads
+                                 : std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kMostThreads);
   }
 
   // Puts the programs that are not in the memo there.
@@ -148,7 +168,7 @@ class GraphCompiler {
       }
     };
     std::vector<std::future<void>> helpers;
-    while (helpers.size() + 1 < std::min(threads_for(jobs.size()), jobs.size()))
+    while (helpers.size() + 1 < std::min(thread_count(), jobs.size()))
       helpers.push_back(std::async(std::launch::async, work));
     work();
     for (std::future<void>& helper : helpers) helper.get();
@@ -170,7 +190,7 @@ class GraphCompiler {
     Draft draft = rewritten(make(), /*for_speed=*/true);
     compile_new({&draft, 1});
     const Compilation result = compiled_or_plain(draft, make);
-    if (!result.failure) return twin.push_back({nodes_of(stage), result.graph});
+    if (!result.failure) return twin.push_back({nodes_of(stage), with_names_of(draft.program, result.graph)});
     if (stage.size() == 1) {
       throw result.failure->explained(
           fmt::format("HTP cannot compile {} with its values tapped for the dump. Leave it out with a filter.",
@@ -189,7 +209,7 @@ class GraphCompiler {
     Partition partition{.nodes = nodes_of(members),
                         .rewrites = draft.rewrites,
                         .optimization_mode = draft.optimization_mode,
-                        .graph = result.graph,
+                        .graph = with_names_of(program, result.graph),
                         .estimate = result.estimate,
                         .binary = result.binary,
                         .compile_seconds = result.seconds,

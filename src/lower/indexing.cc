@@ -9,8 +9,9 @@ namespace hexglass {
 namespace {
 
 void lower_gather(Lowering& op) {
-  // A table of bytes stays one.
-  const Value data = element_size(op.input_type(0)) == 1 ? op.stored_input(0) : op.input(0);
+  // A table of bytes stays one. HTP gathers an int8 that it has cast as if it were unsigned.
+  const bool stays_stored = element_size(op.input_type(0)) == 1 && (op.is_constant_input(0) || op.input_encoding(0));
+  const Value data = stays_stored ? op.stored_input(0) : op.input(0);
   Value indices = op.input(1);
   const int64_t axis = op.axis("axis", 0, data.rank());
   // The float kernel alone understands negative indices at run time, and quantised weights may not stay float.

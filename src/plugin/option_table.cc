@@ -224,8 +224,7 @@ const std::vector<OptionGroup>& option_groups() {
             },
             "enable_htp_graph_splitting"},
            {"num_graph_prepare_threads", "1 to 1024", "see there",
-            "Partitions that are compiled at once. By default one, or from five partitions on as many as there "
-            "are cores, up to 8.",
+            "Partitions that are compiled at once. By default as many as there are cores, up to 4.",
             [](Options& options, Text value) { options.compiler.threads = parse_number(value, 1, 1024); }},
            {"enable_htp_cross_device_prepare", "0, 1", "0",
             "† The chip that `soc_model` names is compiled for on any host, whatever this says.", accept_flag},

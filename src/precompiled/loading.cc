@@ -148,7 +148,8 @@ std::vector<std::shared_ptr<qnn::Context>> PrecompiledModel::load_contexts(
   for (const size_t index : order) {
     const Payload& payload = payloads_[index];
     qnn::ContextOptions options = settings.context;
-    options.maps_weights = options.maps_weights && !payload.file.empty();
+    options.is_from_file = !payload.file.empty();
+    options.maps_weights = options.maps_weights && options.is_from_file;
     const auto load_bytes = [&](const Bytes& bytes) {
       return std::make_shared<qnn::Context>(log, backend, options, bytes, settings.graph.profile_level, group);
     };

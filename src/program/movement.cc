@@ -106,7 +106,13 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
   Shape shape = x.shape();
   shape[axis] = std::max<int64_t>(0, (end - begin + step - (step > 0 ? 1 : -1)) / step);
   if (element_count(shape) == 0) return x.builder().constant(Constant::filled({x.type(), shape}, 0));
-  // With integers, a step on any but the last two axes fails to compile.
+  if (shape[axis] == 1 && step != 1) return slice(x, axis, begin, begin + 1);
+  // With integers, a step often fails to compile.
+  if (step != 1 && x.type() == ElementType::int32) {
+    Axes indices(shape[axis]);
+    for (int64_t i = 0; i < shape[axis]; ++i) indices[i] = begin + i * step;
+    return gather(x, axis, indices);
+  }
   if (x.rank() > kMaxRank || (step != 1 && axis < x.rank() - 2 && !is_float(x.type()))) {
     return reshape(slice(reshape(x, around_axis(x.shape(), axis)), 1, begin, end, step), shape);
   }

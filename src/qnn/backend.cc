@@ -120,6 +120,13 @@ std::optional<std::vector<std::string>> Validator::objection(const Program& prog
   };
   const Library::Reply reply = backend_.library().ask(log_, api::kBackendValidateOpConfig, backend_.handle(),
                                                       description.config(describe_tensor));
+  // These say nothing about the op.
+  static const std::set<api::Status> kSystemFaults = {1003, 1007, 1011};
+  if (kSystemFaults.contains(reply.status & 0xFFFF)) {
+    throw backend_.library()
+        .failure(api::kBackendValidateOpConfig.name, reply)
+        .explained(fmt::format("The backend cannot say whether it takes {}.", op.type));
+  }
   log_outcome(log_, reply.lines, Outcome::answered);
   if (reply.status == 0) return std::nullopt;
   return telling_lines(reply.lines);

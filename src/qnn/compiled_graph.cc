@@ -101,10 +101,17 @@ CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, s
 CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints)
     : context_(std::move(context)), endpoints_(std::move(endpoints)), stored_(std::move(stored)) {
   context_->backend().library().call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
+  reloads_ = context_->reloads();
   for (const StoredTensor& input : stored_.inputs) ports_.push_back(port_for(input, api::TensorKind::input));
   for (const StoredTensor& output : stored_.outputs) ports_.push_back(port_for(output, api::TensorKind::output));
   if (const std::optional<Profiled>& loading = context_->loading()) preparation_.push_back(*loading);
 }
+
+CompiledGraph::CompiledGraph(std::shared_ptr<CompiledGraph> original, Endpoints endpoints)
+    : original_(std::move(original)),
+      context_(original_->context_),
+      endpoints_(std::move(endpoints)),
+      stored_{original_->name()} {}
 
 void CompiledGraph::add_program(const Log& log, const Program& program) {
   const Library& library = context_->backend().library();
@@ -146,7 +153,33 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
 
 Profiled CompiledGraph::execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
                                 ProfileLevel level) {
+  constexpr int kNpuWasReset = 1007;
+  if (original_) return original_->execute(log, inputs, outputs, level);
   const std::lock_guard lock(context_->run_mutex());
+  try {
+    return execute_once(log, inputs, outputs, level);
+  } catch (const CallFailed& failure) {
+    if (failure.code() != kNpuWasReset) throw;
+    log_outcome(log, failure.lines(), Outcome::recovered);
+  }
+  try {
+    context_->reload(log);
+    Profiled step = execute_once(log, inputs, outputs, level);
+    log.write(Severity::warning, "The NPU was reset during a run. Its graph was loaded again, and the run repeated.");
+    return step;
+  } catch (const CallFailed& failure) {
+    throw failure.explained(
+        "The NPU was reset during a run (QnnGraph_execute returned 1007), and loading its graph again did not help. "
+        "Create the session again.");
+  }
+}
+
+Profiled CompiledGraph::execute_once(const Log& log, std::span<const void* const> inputs,
+                                     std::span<void* const> outputs, ProfileLevel level) {
+  if (reloads_ != context_->reloads()) {
+    context_->backend().library().call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
+    reloads_ = context_->reloads();
+  }
   for (size_t i = 0; i < ports_.size(); ++i) {
     const bool is_input = i < inputs.size();
     ports_[i].data = is_input ? inputs[i] : outputs[i - inputs.size()];

@@ -59,6 +59,8 @@ class CompiledGraph {
                 const GraphOptions& options);
   // A graph of a loaded context. The endpoints are in the order of its tensors.
   CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints);
+  // The graph of `original` again, for a program that differs only in the names of its ports.
+  CompiledGraph(std::shared_ptr<CompiledGraph> original, Endpoints endpoints);
 
   const std::string& name() const { return stored_.name; }
   Context& context() const { return *context_; }
@@ -67,7 +69,8 @@ class CompiledGraph {
   // The steps that made it.
   const std::vector<Profiled>& preparation() const { return preparation_; }
 
-  // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does.
+  // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does. After a reset of the NPU it
+  // loads the context again, once.
   Profiled execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
                    ProfileLevel level);
   // Swaps in the weights of a LoRA adapter.
@@ -75,9 +78,14 @@ class CompiledGraph {
 
  private:
   void add_program(const Log& log, const Program& program);
+  Profiled execute_once(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
+                        ProfileLevel level);
 
+  std::shared_ptr<CompiledGraph> original_;
   std::shared_ptr<Context> context_;
   api::Handle graph_ = nullptr;
+  // Of the context, when `graph_` was taken from it.
+  int reloads_ = 0;
   Endpoints endpoints_;
   std::vector<Profiled> preparation_;
 

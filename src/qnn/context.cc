@@ -72,12 +72,22 @@ Context::Context(const Log& log, std::shared_ptr<const Backend> backend, Context
     handle = load(log, binary, ContextConfigs({}, priority).list(), profile.handle());
   }
   handle_ = Owned(backend_->library(), api::kContextFree, handle);
+  if (options_.is_from_file) mapped_ = binary;
   loading_ = profile.finish(log, step);
   watch_for_exit();
 }
 
 Context::~Context() {
   if (options_.shared_memory) options_.shared_memory->forget(handle());
+}
+
+void Context::reload(const Log& log) {
+  const Bytes source = mapped_.owner ? mapped_ : binary(log);
+  const ContextConfigs configs({}, priority_unless_normal(options_.priority));
+  Owned fresh(backend_->library(), api::kContextFree, load_mapped(log, source, configs.list(), nullptr));
+  if (options_.shared_memory) options_.shared_memory->forget(handle());
+  handle_ = std::move(fresh);
+  ++reloads_;
 }
 
 api::Handle Context::load(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile) {
@@ -154,6 +164,7 @@ void Context::add_to_archive(const Log& log, const Owned& archive) const {
 
 void Context::set_priority(const Log& log, uint32_t priority) {
   const std::lock_guard lock(run_mutex_);
+  options_.priority = priority;
   backend_->library().call(log, api::kContextSetConfig, handle(),
                            ContextConfigs({}, {{.option = api::kContextPriority, .number = priority}}).list());
 }

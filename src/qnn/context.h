@@ -24,6 +24,8 @@ struct ContextOptions {
   int reused_io_limit_mb = 0;
   bool shares_resources = false;
   bool maps_weights = true;
+  // It then costs nothing to keep the binary for a reset of the NPU.
+  bool is_from_file = false;
 };
 
 // Contexts that are loaded into one of these share a buffer for the tensors that outgrow on-chip memory.
@@ -51,6 +53,10 @@ class Context {
   // Runs in one context take turns.
   std::mutex& run_mutex() { return run_mutex_; }
 
+  // Replaces the handle after a reset of the NPU; its graphs must be retrieved again. Hold the run mutex.
+  void reload(const Log& log);
+  int reloads() const { return reloads_; }
+
   // Every graph must be finalized.
   Bytes binary(const Log& log) const;
   void add_to_archive(const Log& log, const Owned& archive) const;
@@ -66,7 +72,8 @@ class Context {
   std::shared_ptr<const Backend> backend_;
   ContextOptions options_;
   std::optional<Profiled> loading_;
-  // Kept only while the backend may ask for parts of it.
+  int reloads_ = 0;
+  // Kept only if the backend may ask for parts of it, or if it is a file.
   Bytes mapped_;
   std::mutex run_mutex_;
   Owned handle_;

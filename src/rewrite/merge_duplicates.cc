@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 
+#include "program/link.h"
 #include "rewrite/rewrite.h"
 
 namespace hexglass {
@@ -35,6 +36,7 @@ std::string signature(const Program& program, Op op) {
 
 void merge_duplicates(Program& program, const Accepts& accepts) {
   merge_constants(program);
+  drop_unused(program);
   std::unordered_map<std::string, std::vector<TensorId>> first_seen;
   apply_rule(program, accepts, [&](Builder& builder, const Op& op) {
     const auto [entry, is_new] = first_seen.emplace(signature(program, op), op.outputs);

@@ -50,7 +50,7 @@ bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule) {
     has_changed = has_changed || !replacement.empty();
   }
   for (Port& output : program.outputs) output.tensor = successor[output.tensor];
-  drop_unused(program);
+  if (has_changed || program.tensors.size() > successor.size()) drop_unused(program);
   return has_changed;
 }
 

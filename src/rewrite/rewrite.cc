@@ -5,6 +5,7 @@
 namespace hexglass {
 
 void tidy(Program& program, const Accepts& accepts) {
+  drop_unused(program);
   simplify_movement(program, accepts);
   drop_idle_transposes(program, accepts);
   reduce_angles(program, accepts);
@@ -13,6 +14,7 @@ void tidy(Program& program, const Accepts& accepts) {
 
 void finish(Program& program, const Accepts& accepts, const RewriteSettings& settings) {
   keep_integers_wide(program, accepts);
+  add_large_borders(program, accepts);
   sum_constants_in_halves(program, accepts);
   if (settings.overflows_to_nan) bound_masks(program, accepts);
   compare_with_infinity(program, accepts);

@@ -20,6 +20,7 @@ void finish(Program& program, const Accepts& accepts, const RewriteSettings& set
 // The passes.
 void simplify_movement(Program& program, const Accepts& accepts);
 void keep_integers_wide(Program& program, const Accepts& accepts);
+void add_large_borders(Program& program, const Accepts& accepts);
 void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
 void keep_weights_quantized(Program& program, const Accepts& accepts);

@@ -12,12 +12,21 @@ namespace hexglass {
 namespace {
 
 // To the nearest, saturating as HTP does. Without branches, since _Float16 takes a call for each number on x86-64.
-uint16_t half_bits(uint32_t bits) {
-  constexpr uint32_t kLargest = 0x477FE000, kSmallestNormal = 0x38800000, kExponentShift = 0x38000000;
-  const uint32_t size = std::min(bits & 0x7FFFFFFF, kLargest);
-  const uint32_t normal = (size - kExponentShift + 0xFFF + (size >> 13 & 1)) >> 13;
-  const uint32_t tiny = std::bit_cast<uint32_t>(std::bit_cast<float>(size) + 0.5F) - std::bit_cast<uint32_t>(0.5F);
-  return (bits >> 16 & 0x8000) | (size < kSmallestNormal ? tiny : normal);
+uint16_t half_bits(int32_t bits) {
+  constexpr int32_t kLargest = 0x477FE000, kSmallestNormal = 0x38800000, kExponentShift = 0x38000000;
+  const int32_t size = std::min(bits & INT32_MAX, kLargest), is_tiny = -static_cast<int32_t>(size < kSmallestNormal);
+  const int32_t normal = (size - kExponentShift + 0xFFF + (size >> 13 & 1)) >> 13;
+  const int32_t tiny = std::bit_cast<int32_t>(std::bit_cast<float>(size) + 0.5F) - std::bit_cast<int32_t>(0.5F);
+  return (bits >> 16 & 0x8000) | (tiny & is_tiny) | (normal & ~is_tiny);
+}
+
+void to_halves(const std::byte* from, int64_t count, std::byte* to) {
+  for (int64_t i = 0; i < count; ++i) {
+    int32_t bits = 0;
+    std::memcpy(&bits, from + 4 * i, sizeof bits);
+    const uint16_t half = half_bits(bits);
+    std::memcpy(to + 2 * i, &half, sizeof half);
+  }
 }
 
 Value as_half(Value x) {
@@ -27,14 +36,7 @@ Value as_half(Value x) {
         widening != nullptr ? std::optional(x.builder().value(widening->inputs[0])) : std::nullopt;
     return before && before->type() == ElementType::float16 ? *before : cast(x, ElementType::float16);
   }
-  const auto fill = [count = x.size()](const std::byte* from, std::byte* to) {
-    for (int64_t i = 0; i < count; ++i) {
-      uint32_t bits = 0;
-      std::memcpy(&bits, from + 4 * i, sizeof bits);
-      const uint16_t half = half_bits(bits);
-      std::memcpy(to + 2 * i, &half, sizeof half);
-    }
-  };
+  const auto fill = [count = x.size()](const std::byte* from, std::byte* to) { to_halves(from, count, to); };
   return x.builder().constant(x.constant()->derived({ElementType::float16, x.shape()}, "saturated half", fill));
 }
 

@@ -2,8 +2,6 @@
 // after:  FullyConnected(float rows, float weights)
 //
 // HTP widens such weights in every run. That pays where fetching them takes longer than the products, with few rows.
-#include <algorithm>
-
 #include "base/weights.h"
 #include "speed/rewriter.h"
 
@@ -16,9 +14,7 @@ std::optional<Value> widen_weights(Rewriter& rewriter, const Op& op) {
   const std::optional<Constant>& weights = inputs[1].constant();
   if (!weights || weights->stored_form() == nullptr || weights->stored_form()->bits != 0) return {};
   if (inputs[0].dim(0) < kFewestRows || weights->size() > kMostWeights) return {};
-  inputs[1] = rewriter.builder().constant(weights->derived(
-      weights->tensor(), "widened",
-      [size = weights->tensor().bytes()](const std::byte* from, std::byte* to) { std::copy_n(from, size, to); }));
+  inputs[1] = rewriter.builder().constant(weights->stored_as(std::nullopt));
   return rewriter.again(op, inputs);
 }
 

@@ -14,7 +14,9 @@ if(HEXGLASS_SANITIZE)
   set(optional EXCLUDE_FROM_ALL)
 endif()
 
-# test_cpp_application.py builds it as a user would; here it is only for clang-tidy.
+# These two are built elsewhere, and are here only for clang-tidy.
+add_library(fuzz_parsers OBJECT EXCLUDE_FROM_ALL fuzz_parsers.cc)
+target_link_libraries(fuzz_parsers PRIVATE hexglass_settings)
 add_library(example OBJECT EXCLUDE_FROM_ALL ../../examples/cpp/run_model.cc)
 target_link_libraries(example PRIVATE headers::onnxruntime-cpp)
 

@@ -2,7 +2,8 @@
 // Environment variables steer it, and are read at each call:
 //   SHIM_BACKEND   the real library
 //   SHIM_LOG_IN    a call, such as QnnGraph_finalize, that logs one line at each level
-//   SHIM_FAIL      a call that returns 1003 after doing its work
+//   SHIM_FAIL      a call that returns 1003; only one that frees does its work first
+//   SHIM_RESETS    this many runs in a row return 1007, as when the NPU is reset
 //   SHIM_FAIL_OP   finalize fails for a graph that holds an op of this type
 //   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
 //   SHIM_ABORT_OP  the process aborts when a graph that holds an op of this type is finalized
@@ -35,6 +36,7 @@ constexpr Status kSystemError = 1003;
 
 const Provider* real = nullptr;
 std::atomic<LogCallback*> callback = nullptr;
+std::atomic<int> live_handles = 0, resets = 0;
 thread_local std::vector<std::string> op_types;
 
 struct {
@@ -61,8 +63,13 @@ Status forward(Args... args) {
   if (setting("SHIM_LOG_IN") == kSlot.name) {
     for (const uint32_t level : {1, 2, 3, 4, 5, 9}) say(level, "shim line at level %u", level);
   }
+  const std::string_view name = kSlot.name;
+  const bool fails = setting("SHIM_FAIL") == name, frees = name.ends_with("_free");
+  if (fails && !frees) return kSystemError;
   const Status status = function_at(table_of(*real), kSlot)(args...);
-  return setting("SHIM_FAIL") == kSlot.name ? kSystemError : status;
+  const bool creates = (name.ends_with("_create") && name != "QnnGraph_create") || name.ends_with("FromBinary");
+  if (status == 0) live_handles += creates ? 1 : frees ? -1 : 0;
+  return fails ? kSystemError : status;
 }
 
 template <typename... Args>
@@ -132,6 +139,9 @@ Status finalize(Handle graph, Handle profile, Handle signal) {
 
 Status execute(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
                Handle profile, Handle signal) {
+  constexpr Status kReset = 1007;
+  if (const std::string most = setting("SHIM_RESETS"); !most.empty() && resets++ < std::stoi(most)) return kReset;
+  resets = 0;
   while (holds_op("SHIM_HANG_OP")) std::this_thread::sleep_for(std::chrono::seconds(1));
   const Status status = forward<kGraphExecute>(graph, inputs, input_count, outputs, output_count, profile, signal);
   const Tensor& last = outputs[output_count - 1];
@@ -149,7 +159,9 @@ void load() {
   const size_t slots = real->core_version.minor < kContextAddToDlc.since_minor ? 68 : shim.functions.size();
   std::copy_n(reinterpret_cast<void* const*>(real + 1), slots, shim.functions.begin());
   install_forwards<kBackendCreate, kBackendFree, kContextCreate, kContextGetBinary, kContextFree,
-                   kTensorCreateGraphTensor, kLogFree, kDeviceCreate, kDeviceFree>();
+                   kTensorCreateGraphTensor, kLogFree, kDeviceCreate, kDeviceFree, kBackendGetBuildId,
+                   kContextGetBinarySize, kContextCreateFromBinary, kGraphRetrieve, kProfileCreate, kProfileGetEvents,
+                   kProfileGetSubEvents, kProfileGetEventData, kProfileGetExtendedEventData, kProfileFree>();
   install(kLogCreate, create_log);
   install(kGraphCreate, create_graph);
   install(kGraphAddNode, add_node);
@@ -160,6 +172,8 @@ void load() {
 }
 
 }  // namespace
+
+extern "C" [[gnu::visibility("default")]] int shim_live_handles() { return live_handles; }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] Status QnnInterface_getProviders(const Provider*** providers,

@@ -114,3 +114,18 @@ def test_small_integers_pass_exactly_from_node_to_node(npu, dtype, producer):
         {producer}  wide = Cast<to=6>(m)  real = DequantizeLinear(m, scale)  same = Add(m, m) }}"""
     constants = {"table": table, "scale": np.float32(0.01), "flat": [-1]}
     npu.assert_matches_cpu(model(graph, 21, **constants), {"x": x, "i": [3, 0, -2]}, rtol=0.002)
+
+
+def test_gathering_from_an_int8_result(npu):
+    graph = model("g (int8[4,6] x) => (int8[] y) { m = Neg(x)  y = Gather(m, i) }", i=[3, 0])
+    npu.assert_matches_cpu(graph, {"x": integers(4, 6)})
+
+
+def test_joining_a_large_integer_keeps_its_digits(npu):
+    check_node(npu, "Concat", [np.full((2, 1), 29538745), integers(2, 3)], constants=[0], axis=1)
+
+
+@pytest.mark.parametrize(("end", "step"), [(7, 2), (5, 2), (0, -3)])
+def test_integers_sliced_with_a_step_after_another_op(npu, end, step):
+    graph = "g (int32[7,6,13] x) => (int32[] y) { s = Sign(x)  y = Slice(s, begin, end, axis, step) }"
+    npu.assert_matches_cpu(model(graph, begin=[4], end=[end], axis=[2], step=[step]), {"x": integers(7, 6, 13)})
