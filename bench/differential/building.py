@@ -26,6 +26,8 @@ class Value:
     array: Array
     shaken: Array
     """The same with noise of FP16's size added at each step."""
+    grain: float = 0
+    """The size of the last noise that was added. In a result of few elements, the noise itself can cancel."""
 
     @property
     def is_float(self) -> bool:
@@ -80,9 +82,9 @@ class Builder:
         most = 2 if kind == "b" else min(self.pick(10, 3000, 2**27), np.iinfo(dtype).max)
         return np.asarray(self.random.integers(-most if kind == "i" else 0, most, shape)).astype(dtype)
 
-    def _named(self, array: Array, shaken: Array) -> Value:
+    def _named(self, array: Array, shaken: Array, grain: float = 0) -> Value:
         self._names += 1
-        return Value(f"v{self._names}", array, shaken)
+        return Value(f"v{self._names}", array, shaken, grain)
 
     def input(self, array: Array) -> Value:
         self.inputs.append(self._named(array, array))
@@ -102,10 +104,12 @@ class Builder:
         largest = np.abs(array.astype(np.float64)).max()
         if not largest <= (_LARGEST_FLOAT if array.dtype.kind == "f" else 2**30) or not np.isfinite(shaken).all():
             raise UnfitError
+        grain = max(x.grain for x in values)
         if rounds and array.dtype.kind == "f":
             size = max(noise, _ROUNDING * largest)
+            grain = max(size, grain if noise else 0)
             shaken = np.asarray(shaken + size * self.random.choice([-1, 1], array.shape), array.dtype)
-        result = self._named(array, shaken)
+        result = self._named(array, shaken, grain)
         node.output[0] = node.name = result.name
         self.nodes.append(node)
         return result

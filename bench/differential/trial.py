@@ -27,6 +27,8 @@ WAYS: dict[str, dict[str, str]] = {
 _FEWEST_NODES, _MOST_NODES = 2, 30
 # How many times the effect of the noise a result may be off.
 _SLACK = 6
+# The one error that docs/limits.md allows for these graphs.
+_STATED_LIMIT = "whose last digits the NPU can lose"
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,18 @@ def _run(case: Case, folder: Path) -> Sample:
 
 
 def judge(case: Case) -> tuple[str, str]:
-    """The verdict, which is "right", "cpu", "uncompiled", "fails" or "wrong", and a line about it."""
+    """The verdict, which is "right", "cpu", "uncompiled", "refused", "fails" or "wrong", and a line about it."""
     expected = CpuSession(Model(case.model)).run(case.feed)
     with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
         try:
             actual = _run(case, Path(scratch))
         except Exception as error:  # ONNX Runtime's errors share no base class.
-            return "fails", ort_message(error)
+            return "refused" if _STATED_LIMIT in str(error) else "fails", ort_message(error)
         path = Path(scratch, "report.json")
         report = read_report(path) if path.exists() else None
     for output in case.outputs:
         ours, cpus = (np.asarray(side[output.name], np.float64) for side in (actual, expected))
-        noise = np.abs(output.shaken.astype(np.float64) - output.array).max()
+        noise = max(np.abs(output.shaken.astype(np.float64) - output.array).max(), output.grain / 2)
         allowed = _SLACK * noise + 0.005 * np.abs(cpus).max() + 1e-4 if output.is_float else 0
         if ours.shape != cpus.shape or not np.abs(ours - cpus).max() <= allowed:
             return "wrong", f"{output.name} is off by more than {allowed:.3g}"

@@ -47,14 +47,14 @@ Sizes::Sizes(const Graph& graph) : graph_(graph), folds_(graph.nodes.size()), st
     const bool has_settled_inputs = std::ranges::all_of(node.inputs, [&](ValueId input) { return is_settled(input); });
     folds_[id] = reads_only_a_shape(node) || (can_be_folded(node) && has_settled_inputs);
   }
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const bool passes_on = !reads_only_a_shape(*node) && std::ranges::any_of(node->outputs, [&](ValueId output) {
+  std::for_each(graph.nodes.rbegin(), graph.nodes.rend(), [&](const Node& node) {
+    const bool passes_on = !reads_only_a_shape(node) && std::ranges::any_of(node.outputs, [&](ValueId output) {
       return output != kAbsent && steers_[output];
     });
-    for (const ValueId input : passes_on ? node->inputs : steering_inputs(*node)) {
+    for (const ValueId input : passes_on ? node.inputs : steering_inputs(node)) {
       if (input != kAbsent) steers_[input] = true;
     }
-  }
+  });
 }
 
 bool Sizes::is_settled(ValueId value) const {

@@ -1,5 +1,7 @@
 #include "lower/convolution.h"
 
+#include <utility>
+
 #include "lower/registry.h"
 #include "lower/window.h"
 
@@ -23,11 +25,34 @@ bool pads_past_kernel(const Window& window) {
   return false;
 }
 
+// Takes the elements that a strided window reads along one axis, so that it needs no stride there. That is possible
+// where the kernel or the output has one element.
+Value without_stride(Value image, Window& window, int64_t axis) {
+  image = pad_explicitly(image, window, 0);
+  const int64_t stride = std::exchange(window.strides[axis], 1);
+  image = window.output[axis] == 1 ? slice(image, axis + 1, 0, window.reach(axis))
+                                   : slice(image, axis + 1, 0, image.dim(axis + 1), stride);
+  window.input[axis] = image.dim(axis + 1);
+  return image;
+}
+
+// HTP's depthwise kernel fails at run time on some of these.
+bool has_long_strides_and_pads(const Window& window) {
+  return std::ranges::max(window.strides) > 3 && !all_equal(window.pads_before, 0);
+}
+
 Value convolve_over(Window window, Value x, Value weights, const std::optional<Value>& bias, int64_t groups) {
   const int64_t filters = weights.dim(0);
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
-  if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
+  if (pads_past_kernel(window) || (groups > 1 && has_long_strides_and_pads(window)))
+    inputs[0] = pad_explicitly(inputs[0], window, 0);
+  // HTP can be wrong, or crash, with a stride that takes no step, or with one on a depthwise kernel of one element.
+  const bool scales_channels = groups > 1 && weights.size() == filters;
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    if (window.strides[axis] > 1 && (window.output[axis] == 1 || scales_channels))
+      inputs[0] = without_stride(inputs[0], window, axis);
+  }
   if (bias) inputs.push_back(*bias);
   Params params = {{"stride", unsigned_list(window.strides)},
                    {"dilation", unsigned_list(window.dilations)},

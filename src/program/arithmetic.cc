@@ -166,10 +166,13 @@ Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
   return extent % 2 == 0 ? pairs : elementwise(op_type, {pairs, slice(x, axis, extent - 1, extent)});
 }
 
-Value reduce(const std::string& op_type, Value x, const Axes& axes) {
+Value reduce(const std::string& op_type, Value x, const Axes& all_axes) {
+  // HTP's quantised reductions are wrong when one of several axes has a single element.
+  Axes axes = all_axes;
+  std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) == 1; });
+  if (axes.empty()) return x;
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
-  if (shape == x.shape()) return x;
   if (op_type == "ReduceSum" && !is_float(x.type())) {
     // HTP's own goes through float32.
     for (const int64_t axis : axes) x = fold_axis("ElementWiseAdd", x, axis);

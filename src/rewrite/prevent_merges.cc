@@ -69,6 +69,13 @@ bool would_round_integers(Value x, Value reshaped) {
   return row % kVectorLength == 0 && (x.dim(-1) == 2 * row || x.dim(-1) == 4 * row);
 }
 
+// (a - b) + b would become something else.
+bool would_cancel(const Op& op, Value x) {
+  const Op* difference = x.made_by("ElementWiseSubtract");
+  return op.type == "ElementWiseAdd" && difference != nullptr &&
+         std::ranges::count(op.inputs, difference->inputs[1]) > 0;
+}
+
 }  // namespace
 
 void prevent_merges(Program& program, const Accepts& accepts) {
@@ -80,7 +87,7 @@ void prevent_merges(Program& program, const Accepts& accepts) {
           shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) ||
+      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_cancel(op, inputs[i]) ||
           (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);

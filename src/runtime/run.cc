@@ -43,6 +43,25 @@ void clear_stray_bit(std::span<float> numbers) {
   }
 }
 
+// HTP widens a large result to 64 bits in tiles, and joins some of them through float32. One large number that no
+// float32 holds shows that it did not.
+void check_kept_digits(const std::string& name, std::span<const int64_t> numbers) {
+  constexpr size_t kLargestTile = 512;
+  constexpr int64_t kLargestExact = 1 << 24;
+  const auto is_large = [](int64_t number) { return number >= kLargestExact || number <= -kLargestExact; };
+  const auto fits_float32 = [](int64_t number) {
+    return static_cast<double>(static_cast<float>(number)) == static_cast<double>(number);
+  };
+  if (numbers.size() <= kLargestTile || std::ranges::none_of(numbers, is_large) ||
+      !std::ranges::all_of(numbers, fits_float32))
+    return;
+  fail(
+      "'{}' holds numbers beyond {}, whose last digits the NPU can lose in a 64-bit result of this size. Make it "
+      "int32, "
+      "or keep the node that computes it on the CPU with the option cpu_nodes.",
+      name, kLargestExact);
+}
+
 // HTP widens the lowest int32 to int64 without its sign.
 void restore_lowest_integer(std::span<int64_t> numbers) {
   std::ranges::replace(numbers, -int64_t{INT32_MIN}, int64_t{INT32_MIN});
@@ -64,8 +83,10 @@ qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<B
   for (size_t i = 0; i < output_data.size(); ++i) {
     const size_t count = element_count(outputs[i].tensor.shape);
     if (graph.outputs()[i].is_widened_half) clear_stray_bit({static_cast<float*>(output_data[i]), count});
-    if (outputs[i].tensor.type == ElementType::int64)
-      restore_lowest_integer({static_cast<int64_t*>(output_data[i]), count});
+    if (element_size(outputs[i].tensor.type) != sizeof(int64_t)) continue;
+    const std::span wide(static_cast<int64_t*>(output_data[i]), count);
+    check_kept_digits(graph.outputs()[i].name, wide);
+    if (outputs[i].tensor.type == ElementType::int64) restore_lowest_integer(wide);
   }
   return profiled;
 }

@@ -129,3 +129,61 @@ def test_joining_a_large_integer_keeps_its_digits(npu):
 def test_integers_sliced_with_a_step_after_another_op(npu, end, step):
     graph = "g (int32[7,6,13] x) => (int32[] y) { s = Sign(x)  y = Slice(s, begin, end, axis, step) }"
     npu.assert_matches_cpu(model(graph, begin=[4], end=[end], axis=[2], step=[step]), {"x": integers(7, 6, 13)})
+
+
+def test_adding_back_an_integer_that_was_subtracted(npu):
+    graph = model("g (int32[1] s, int32[7,2,7] x) => (int32[] y) { m = Sub(s, x)  y = Add(m, x) }")
+    npu.assert_matches_cpu(graph, {"s": [-9], "x": integers(7, 2, 7)})
+
+
+@pytest.mark.parametrize("op_type", ["ReduceMin", "ReduceMean"])
+@pytest.mark.parametrize(("shape", "axes"), [([4, 4, 1], [1, 2]), ([1, 5, 5, 5], [0, 2])], ids=str)
+def test_a_quantised_reduction_that_names_an_axis_of_one_element(npu, op_type, shape, axes):
+    graph = f"""g (uint8{shape} x) => (float[] y) {{
+        real = DequantizeLinear(x, scale)  m = {op_type}(real, axes)
+        q = QuantizeLinear(m, scale)  y = DequantizeLinear(q, scale) }}"""
+    feed = {"x": integers(*shape, low=20, high=250)}
+    npu.assert_matches_cpu(model(graph, scale=np.float32(0.01), axes=axes), feed, atol=0.011)
+
+
+@pytest.mark.parametrize(("size", "kernel"), [((17, 9), [2, 2]), ((35, 7), [3, 1]), ((20, 11), [4, 4])], ids=str)
+def test_averages_over_a_tall_and_narrow_image(npu, size, kernel):
+    check_node(npu, "AveragePool", [normal(1, 8, *size)], kernel_shape=kernel)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 3), (3, 2)])
+def test_a_convolution_whose_stride_takes_no_step(npu, kernel, stride):
+    check_node(npu, "Conv", [normal(1, 4, 4), normal(4, 4, kernel, scale=0.3)], constants=[1], strides=[stride])
+
+
+@pytest.mark.parametrize(("kernel", "strides", "pads"), [(1, [1, 2], 0), (1, [3, 3], 0), (3, [4, 4], 2)], ids=str)
+def test_depthwise_convolutions_with_odd_strides(npu, kernel, strides, pads):
+    inputs = [normal(1, 33, 12, 9), normal(33, 1, kernel, kernel, scale=0.3)]
+    check_node(npu, "Conv", inputs, constants=[1], group=33, strides=strides, pads=[0, pads, 0, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8, np.uint16])
+@pytest.mark.parametrize("row", [2, 4, 8])
+def test_gathering_many_short_rows_of_integers(npu, dtype, row):
+    check_node(npu, "Gather", [integers(7, row, low=0, high=200, dtype=dtype), integers(40, low=0, high=7)])
+
+
+def test_moving_the_last_axis_of_int8(npu):
+    check_node(npu, "Transpose", [integers(1, 2, 14, dtype=np.int8)], perm=[0, 2, 1])
+
+
+def test_a_small_tensor_is_quantised_to_the_nearest_step(npu):
+    graph = model(
+        "g (float[16,7] x) => (uint8[] y) { n = Neg(x)  y = QuantizeLinear(n, scale, middle) }",
+        scale=np.float32(1),
+        middle=np.uint8(128),
+    )
+    [y] = npu.session(graph).run(None, {"x": np.full((16, 7), 3.25, np.float32)})
+    assert (y == 125).all()
+
+
+def test_a_long_int64_result_that_may_have_lost_digits_is_an_error(npu):
+    graph = model("g (int64[4096] x) => (int64[] y) { y = Abs(x) }")
+    npu.assert_matches_cpu(graph, {"x": integers(4096, low=2**23, high=2**24)})
+    with pytest.raises(Exception, match=r"'y' holds numbers beyond 16777216.*Make it int32"):
+        npu.session(graph).run(None, {"x": integers(4096, low=2**25, high=2**30)})
