@@ -25,33 +25,27 @@ bool pads_past_kernel(const Window& window) {
   return false;
 }
 
-// Takes the elements that a strided window reads along one axis, so that it needs no stride there. That is possible
-// where the kernel or the output has one element.
-Value without_stride(Value image, Window& window, int64_t axis) {
+// Drops the elements along one axis that no window reads, and shortens the stride to match.
+Value without_gaps(Value image, Window& window, int64_t axis) {
   image = pad_explicitly(image, window, 0);
-  const int64_t stride = std::exchange(window.strides[axis], 1);
-  image = window.output[axis] == 1 ? slice(image, axis + 1, 0, window.reach(axis))
-                                   : slice(image, axis + 1, 0, image.dim(axis + 1), stride);
-  window.input[axis] = image.dim(axis + 1);
-  return image;
-}
-
-// HTP's depthwise kernel fails at run time on some of these.
-bool has_long_strides_and_pads(const Window& window) {
-  return std::ranges::max(window.strides) > 3 && !all_equal(window.pads_before, 0);
+  const int64_t reach = window.reach(axis), count = window.output[axis];
+  const int64_t stride = std::exchange(window.strides[axis], count == 1 ? 1 : reach);
+  Shape kept(count * reach);
+  for (int64_t i = 0; i < count * reach; ++i) kept[i] = i / reach * stride + i % reach;
+  window.input[axis] = count * reach;
+  return count == 1 ? slice(image, axis + 1, 0, reach) : gather(image, axis + 1, kept);
 }
 
 Value convolve_over(Window window, Value x, Value weights, const std::optional<Value>& bias, int64_t groups) {
   const int64_t filters = weights.dim(0);
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
-  if (pads_past_kernel(window) || (groups > 1 && has_long_strides_and_pads(window)))
-    inputs[0] = pad_explicitly(inputs[0], window, 0);
-  // HTP can be wrong, or crash, with a stride that takes no step, or with one on a depthwise kernel of one element.
-  const bool scales_channels = groups > 1 && weights.size() == filters;
+  if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
+  // HTP can be wrong, or crash, with a stride that takes no step, and with a depthwise one that skips elements.
   for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
-    if (window.strides[axis] > 1 && (window.output[axis] == 1 || scales_channels))
-      inputs[0] = without_stride(inputs[0], window, axis);
+    const bool skips = groups > 1 && weights.dim(1) == 1 && window.strides[axis] > window.reach(axis);
+    if (skips || (window.strides[axis] > 1 && window.output[axis] == 1))
+      inputs[0] = without_gaps(inputs[0], window, axis);
   }
   if (bias) inputs.push_back(*bias);
   Params params = {{"stride", unsigned_list(window.strides)},

@@ -31,8 +31,8 @@ bool would_absorb_border(const Op& op, Value x) {
   return (cuts_or_joins || op.params.contains("stride")) && has_constant_border(x);
 }
 
-// In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes differ only in the last axis,
-// even where that is not the axis over which the product sums.
+// In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes agree in height and width,
+// even where the last is not the axis over which the product sums.
 bool would_sum_over_wrong_axis(Value product, Value reshaped) {
   Builder& builder = product.builder();
   const Op* op = builder.producer(product.id());
@@ -42,7 +42,7 @@ bool would_sum_over_wrong_axis(Value product, Value reshaped) {
   if (rows.made_by("Reshape") == nullptr) return false;
   const Shape before = padded_to_rank(builder.value(rows.made_by("Reshape")->inputs[0]).shape(), kMaxRank + 1);
   const Shape after = padded_to_rank(reshaped.shape(), kMaxRank + 1);
-  return before.back() != rows.dim(-1) && std::equal(before.begin(), before.end() - 1, after.begin(), after.end() - 1);
+  return before.back() != rows.dim(-1) && std::equal(before.end() - 3, before.end() - 1, after.end() - 3);
 }
 
 // Reshapes before both operands would move behind the op, even where they make it broadcast. Floats escape that, but
@@ -69,11 +69,12 @@ bool would_round_integers(Value x, Value reshaped) {
   return row % kVectorLength == 0 && (x.dim(-1) == 2 * row || x.dim(-1) == 4 * row);
 }
 
-// (a - b) + b would become something else.
-bool would_cancel(const Op& op, Value x) {
-  const Op* difference = x.made_by("ElementWiseSubtract");
-  return op.type == "ElementWiseAdd" && difference != nullptr &&
-         std::ranges::count(op.inputs, difference->inputs[1]) > 0;
+// (a - b) + b would become something else, and so would a slice that is added to itself.
+bool would_simplify_sum(const Op& op, Value x) {
+  const Op* source = x.builder().producer(x.id());
+  if (op.type != "ElementWiseAdd" || source == nullptr) return false;
+  if (source->type == "ElementWiseSubtract") return std::ranges::count(op.inputs, source->inputs[1]) > 0;
+  return op.inputs[0] == op.inputs[1] && only_moves_data(*source);
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ void prevent_merges(Program& program, const Accepts& accepts) {
           shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_cancel(op, inputs[i]) ||
+      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
           (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);

@@ -19,10 +19,11 @@ void finish(Program& program, const Accepts& accepts, const RewriteSettings& set
   if (settings.overflows_to_nan) bound_masks(program, accepts);
   compare_with_infinity(program, accepts);
   check_indices(program, accepts);
-  gather_short_rows(program, accepts);
+  reroute_movement(program, accepts);
   round_small_tensors(program, accepts);
   turn_narrow_pools(program, accepts);
   prevent_merges(program, accepts);
+  tile_afterwards(program, accepts);
   keep_weights_quantized(program, accepts);
   if (settings.uses_matmul) use_matmul(program, accepts);
   if (settings.uses_bfloat16) use_bfloat16(program, accepts);

@@ -187,3 +187,27 @@ def test_a_long_int64_result_that_may_have_lost_digits_is_an_error(npu):
     npu.assert_matches_cpu(graph, {"x": integers(4096, low=2**23, high=2**24)})
     with pytest.raises(Exception, match=r"'y' holds numbers beyond 16777216.*Make it int32"):
         npu.session(graph).run(None, {"x": integers(4096, low=2**25, high=2**30)})
+
+
+@pytest.mark.parametrize("chip", ["SM8450", "SM8550"])
+@pytest.mark.parametrize("cut", ["s = Slice(n, zero, eight, last)", "s, rest = Split<axis=-1>(n, sizes)"])
+def test_the_first_quarter_of_32_floats(npu, chip, cut):
+    graph = f"g (float[3,32] x) => (float[] y) {{ n = Abs(x)  {cut}  y = Neg(s) }}"
+    npu.assert_matches_cpu(model(graph, zero=[0], eight=[8], last=[-1], sizes=[8, 24]), options={"soc_model": chip})
+
+
+def test_a_slice_that_is_added_to_itself(npu):
+    graph = "g (float[4,33] x) => (float[] y) { s = Slice(x, two, four)  y = Add(s, s) }"
+    npu.assert_matches_cpu(model(graph, two=[2], four=[4]))
+
+
+@pytest.mark.parametrize(("before", "after"), [([192], [16, 1, 1, 32]), ([2, 96], [8, 1, 2, 32])], ids=str)
+def test_a_product_between_reshapes_that_keep_height_and_width(npu, before, after):
+    graph = f"g (float{before} x) => (float[] y) {{ r = Reshape(x, rows)  p = MatMul(r, w)  y = Reshape(p, shape) }}"
+    npu.assert_matches_cpu(model(graph, rows=[16, 12], w=normal(12, 32, scale=0.2), shape=after), atol=0.005)
+
+
+@pytest.mark.parametrize("op_type", ["Sub", "Mul"])
+def test_a_tiled_column_beside_an_operand_that_is_one_too(npu, op_type):
+    graph = f"g (float[3,1] a, float[3,1] x) => (float[] y) {{ m = Abs(x)  t = Tile(m, r)  y = {op_type}(a, t) }}"
+    npu.assert_matches_cpu(model(graph, r=[1, 40]), atol=0.005)

@@ -1,0 +1,40 @@
+// before: Gather(integers[7, 4], 64 indices)                   StridedSlice(floats[3, 32], the first 8 columns)
+// after:  Transpose -> Gather on the last axis -> Transpose    Gather
+//
+// Some of HTP's kernels that move data mix the elements up, so these take another way.
+#include "program/movement.h"
+#include "rewrite/rewrite.h"
+
+namespace hexglass {
+namespace {
+
+constexpr int64_t kVectorLength = 32;
+
+// Rows of 2, 4 or 8 integers, quantised or not, once there is a whole vector of indices.
+std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
+  if (op.type != "Gather") return {};
+  const Value table = builder.value(op.inputs[0]), indices = builder.value(op.inputs[1]);
+  const Shape rows = around_axis(table.shape(), std::get<int32_t>(op.params.at("axis")));
+  const bool is_short = rows[2] == 2 || rows[2] == 4 || rows[2] == 8;
+  if (is_float(table.type()) || !is_short || indices.size() < kVectorLength) return {};
+  const Value columns = gather(move_axis(reshape(table, rows), 1, 2), 2, reshape(indices, {indices.size()}));
+  return {reshape(move_axis(columns, 2, 1), builder.value(op.outputs[0]).shape())};
+}
+
+// The first quarter of a vector of floats, on older chips.
+std::vector<Value> gather_first_quarter(Builder& builder, const Op& op) {
+  if (op.type != "StridedSlice") return {};
+  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
+  const Shape ranges = op.integers("ranges"), last(ranges.end() - 3, ranges.end());
+  if (!is_float(x.type()) || x.dim(-1) != kVectorLength || last != Shape{0, kVectorLength / 4, 1}) return {};
+  return {gather(x, x.rank() - 1, axis_range(0, y.dim(-1)))};
+}
+
+}  // namespace
+
+void reroute_movement(Program& program, const Accepts& accepts) {
+  apply_rule(program, accepts, gather_first_quarter);
+  apply_rule(program, accepts, gather_short_rows);
+}
+
+}  // namespace hexglass
