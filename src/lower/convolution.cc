@@ -29,22 +29,34 @@ bool pads_past_kernel(const Window& window) {
 Value without_gaps(Value image, Window& window, int64_t axis) {
   image = pad_explicitly(image, window, 0);
   const int64_t reach = window.reach(axis), count = window.output[axis];
-  const int64_t stride = std::exchange(window.strides[axis], count == 1 ? 1 : reach);
+  const int64_t stride = std::exchange(window.strides[axis], reach);
   Shape kept(count * reach);
   for (int64_t i = 0; i < count * reach; ++i) kept[i] = i / reach * stride + i % reach;
   window.input[axis] = count * reach;
-  return count == 1 ? slice(image, axis + 1, 0, reach) : gather(image, axis + 1, kept);
+  return gather(image, axis + 1, kept);
+}
+
+// A single window over a line, as one pixel with all its elements for channels.
+void flatten_window(Value& image, Value& kernel, Window& window) {
+  image = pad_explicitly(image, window, 0);
+  for (const int64_t axis : {0, 1}) image = slice(image, axis + 1, 0, window.reach(axis), window.dilations[axis]);
+  const int64_t depth = image.size() / image.dim(0);
+  image = reshape(image, {image.dim(0), 1, 1, depth});
+  kernel = reshape(kernel, {1, 1, depth, kernel.dim(3)});
+  window = plain_window({1, 1}, {1, 1}, {1, 1});
 }
 
 Value convolve_over(Window window, Value x, Value weights, const std::optional<Value>& bias, int64_t groups) {
   const int64_t filters = weights.dim(0);
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
+  // HTP is wrong, or crashes, if that line is as long as there are filters.
+  if (groups == 1 && window.output == Shape{1, 1} && std::ranges::min(window.input) == 1)
+    flatten_window(inputs[0], inputs[1], window);
   if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
-  // HTP can be wrong, or crash, with a stride that takes no step, and with a depthwise one that skips elements.
+  // HTP's depthwise kernel can be wrong with a stride that skips elements.
   for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
-    const bool skips = groups > 1 && weights.dim(1) == 1 && window.strides[axis] > window.reach(axis);
-    if (skips || (window.strides[axis] > 1 && window.output[axis] == 1))
+    if (groups > 1 && weights.dim(1) == 1 && window.strides[axis] > window.reach(axis))
       inputs[0] = without_gaps(inputs[0], window, axis);
   }
   if (bias) inputs.push_back(*bias);

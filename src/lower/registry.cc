@@ -16,6 +16,21 @@ bool has_nothing_to_compute(const Graph& graph, const Node& step) {
   return std::ranges::all_of(step.outputs, is_void) && std::ranges::all_of(step.inputs, cannot_hold_sizes);
 }
 
+// Lowerings make masks and lists of indices that grow with these, so a small model could ask for any amount of memory.
+void require_bounded_sizes(const Graph& graph, const Node& node) {
+  constexpr int64_t kLongestAxis = 1 << 25, kMostElements = 1 << 28;
+  for (const std::vector<ValueId>* values : {&node.inputs, &node.outputs}) {
+    for (const ValueId id : *values) {
+      if (id == kAbsent || graph.values[id].constant || !graph.values[id].is_static()) continue;
+      const Shape& shape = graph.values[id].shape.value();
+      require(element_count(shape) <= kMostElements &&
+                  std::ranges::all_of(shape, [](int64_t extent) { return extent <= kLongestAxis; }),
+              "it works on {}, and Hexglass takes tensors of at most 2^28 elements, with 2^25 along one axis",
+              graph.values[id].describe());
+    }
+  }
+}
+
 }  // namespace
 
 const std::map<std::string, Operator>& all_operators() {
@@ -75,6 +90,7 @@ Program lower(const Graph& graph, const Unit& unit, bool is_quantized) {
     require(step.opset <= kNewestOpset, "it has the form of opset {}, and Hexglass knows opsets up to {}", step.opset,
             kNewestOpset);
     if (has_nothing_to_compute(graph, step)) continue;
+    require_bounded_sizes(graph, step);
     Builder builder(programs.emplace_back());
     builder.set_origin(unit.nodes);
     Lowering lowering(graph, step, builder, is_quantized);

@@ -19,6 +19,9 @@ using TensorId = int;
 // convolutions get more than four; elsewhere such a tensor exists only between Reshapes, which merge.
 constexpr int64_t kMaxRank = 4;
 
+// HTP lays out the last axis in runs of this many elements.
+constexpr int64_t kVectorLength = 32;
+
 struct Tensor : TensorType {
   std::optional<Constant> constant;
   Origin origin;

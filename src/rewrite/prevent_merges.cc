@@ -63,10 +63,15 @@ bool would_not_compile(const Op& op, Value x) {
 
 // A Reshape that cuts each row into two or four would take int32 through float32. It does not if they go to a new axis.
 bool would_round_integers(Value x, Value reshaped) {
-  constexpr int64_t kVectorLength = 32;
   if (x.type() != ElementType::int32 || x.rank() == 0 || reshaped.rank() < 2 || reshaped.dim(-2) == 1) return false;
   const int64_t row = reshaped.dim(-1);
   return row % kVectorLength == 0 && (x.dim(-1) == 2 * row || x.dim(-1) == 4 * row);
+}
+
+// Slices of a Concat would be taken from its pieces, at the wrong rows if each is one vector long.
+bool would_misplace_rows(const Op& op, Value x) {
+  return op.type == "StridedSlice" && x.made_by("Concat") != nullptr && is_float(x.type()) && x.rank() > 2 &&
+         x.dim(-1) == kVectorLength;
 }
 
 // (a - b) + b would become something else, and so would a slice that is added to itself.
@@ -89,7 +94,7 @@ void prevent_merges(Program& program, const Accepts& accepts) {
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
-          (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
+          would_misplace_rows(op, inputs[i]) || (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);
       }

@@ -8,8 +8,6 @@
 namespace hexglass {
 namespace {
 
-constexpr int64_t kVectorLength = 32;
-
 // Rows of 2, 4 or 8 integers, quantised or not, once there is a whole vector of indices.
 std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
   if (op.type != "Gather") return {};
@@ -30,11 +28,22 @@ std::vector<Value> gather_first_quarter(Builder& builder, const Op& op) {
   return {gather(x, x.rank() - 1, axis_range(0, y.dim(-1)))};
 }
 
+// Before a Reshape, the compiler drops the Transpose of a square that has an axis of one element in the middle.
+std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
+  if (op.type != "Transpose") return {};
+  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
+  const int64_t side = x.dim(-1);
+  if (side == 1 || padded_to_rank(x.shape(), kMaxRank) != Shape{1, side, 1, side} ||
+      op.integers("perm").back() != x.rank() - 3)
+    return {};
+  return {reshape(transpose(reshape(x, {side, side}), {1, 0}), y.shape())};
+}
+
 }  // namespace
 
 void reroute_movement(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, gather_first_quarter);
-  apply_rule(program, accepts, gather_short_rows);
+  for (const auto rule : {gather_first_quarter, gather_short_rows, transpose_as_matrix})
+    apply_rule(program, accepts, rule);
 }
 
 }  // namespace hexglass

@@ -7,11 +7,11 @@
 namespace hexglass {
 
 void round_small_tensors(Program& program, const Accepts& accepts) {
-  constexpr int64_t kVectorLength = 128, kLargest = 4096, kFinerSteps = 256;
+  constexpr int64_t kVectorBytes = 128, kLargest = 4096, kFinerSteps = 256;
   apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     if (op.type != "Quantize") return {};
     const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
-    if (element_size(y.type()) != 1 || y.size() > kLargest || (y.rank() > 0 && y.dim(-1) % kVectorLength == 0))
+    if (element_size(y.type()) != 1 || y.size() > kLargest || (y.rank() > 0 && y.dim(-1) % kVectorBytes == 0))
       return {};
     const Encoding& coarse = y.encoding().value();
     const Encoding fine =

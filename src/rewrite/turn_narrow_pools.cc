@@ -10,7 +10,7 @@
 namespace hexglass {
 
 void turn_narrow_pools(Program& program, const Accepts& accepts) {
-  constexpr int64_t kTileWidth = 8, kVectorLength = 32;
+  constexpr int64_t kTileWidth = 8;
   apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     if (op.type != "PoolAvg2d" || std::ranges::min(op.integers("stride")) > 1) return {};
     const Value y = builder.value(op.outputs[0]);

@@ -9,7 +9,7 @@
 namespace hexglass {
 
 std::optional<Value> dense_groups(Rewriter& rewriter, const Op& op) {
-  constexpr int64_t kVectorLength = 32, kMostWeights = 1 << 20;
+  constexpr int64_t kMostWeights = 1 << 20;
   if (op.type != "Conv2d") return {};
   std::vector<Value> inputs = rewriter.builder().inputs_of(op);
   const Value weights = inputs[1];

@@ -11,7 +11,7 @@
 namespace hexglass {
 
 std::optional<Value> space_to_depth(Rewriter& rewriter, const Op& op) {
-  constexpr int64_t kVectorLength = 32, kSmallestSide = 32;
+  constexpr int64_t kSmallestSide = 32;
   if (!is_plain_convolution(rewriter, op) || op.integers("dilation") != Shape{1, 1}) return {};
   std::vector<Value> inputs = rewriter.builder().inputs_of(op);
   const Value x = inputs[0], weights = inputs[1], y = rewriter.output(op);

@@ -65,7 +65,7 @@ class HeadGroup {
 
 // Each group adds to the compiler's time, which few scores do not repay.
 int64_t group_size(Value context, int64_t scores_per_head) {
-  constexpr int64_t kVectorLength = 32, kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8;
+  constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8;
   const int64_t heads = context.dim(1), head_size = context.dim(3);
   if (head_size % kVectorLength != 0 || scores_per_head < kFewScores) return heads;
   if (scores_per_head >= kManyScores) return 1;

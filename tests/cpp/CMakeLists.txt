@@ -25,6 +25,7 @@ file(GLOB sources CONFIGURE_DEPENDS test_*.cc)
 add_executable(unit_tests ${optional} ${sources})
 target_link_libraries(unit_tests PRIVATE hexglass_core headers::doctest)
 target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE HEXGLASS_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME unit_tests COMMAND unit_tests)
 

@@ -165,6 +165,20 @@ std::map<std::string, std::function<void()>> scenarios() {
          std::vector<std::jthread> threads;
          for (int thread = 0; thread < 6; ++thread) threads.emplace_back([&, thread] { run(session, 1 + thread % 4); });
        }},
+      {"threads_share_a_session",
+       [] {
+         Ort::Env env = make_env();
+         Ort::Session session = open(env);
+         std::vector<std::jthread> threads;
+         for (int thread = 0; thread < 8; ++thread) threads.emplace_back([&] { run(session); });
+       }},
+      {"threads_open_sessions",
+       [] {
+         Ort::Env env = make_env();
+         std::vector<std::jthread> threads;
+         for (const char* chip : {"30", "36", "42", "43", "57", "60", "69", "87"})
+           threads.emplace_back([&env, chip] { open(env, {.options = {{"soc_model", chip}}}); });
+       }},
       {"new_shape_after_unregistering",
        [] {
          Ort::Env env = make_env();

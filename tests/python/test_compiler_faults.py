@@ -151,8 +151,8 @@ def test_averages_over_a_tall_and_narrow_image(npu, size, kernel):
     check_node(npu, "AveragePool", [normal(1, 8, *size)], kernel_shape=kernel)
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(2, 3), (3, 2)])
-def test_a_convolution_whose_stride_takes_no_step(npu, kernel, stride):
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 3), (3, 2), (4, 1)])
+def test_one_window_over_a_line_as_long_as_there_are_filters(npu, kernel, stride):
     check_node(npu, "Conv", [normal(1, 4, 4), normal(4, 4, kernel, scale=0.3)], constants=[1], strides=[stride])
 
 
@@ -211,3 +211,12 @@ def test_a_product_between_reshapes_that_keep_height_and_width(npu, before, afte
 def test_a_tiled_column_beside_an_operand_that_is_one_too(npu, op_type):
     graph = f"g (float[3,1] a, float[3,1] x) => (float[] y) {{ m = Abs(x)  t = Tile(m, r)  y = {op_type}(a, t) }}"
     npu.assert_matches_cpu(model(graph, r=[1, 40]), atol=0.005)
+
+
+def test_flattening_a_transposed_square(npu):
+    graph = "g (float[1,5,1,5] x) => (float[] y) { t = Transpose<perm=[0,2,3,1]>(x)  r = Flatten(t)  y = Abs(r) }"
+    npu.assert_matches_cpu(model(graph))
+
+
+def test_slices_of_joined_rows_of_32_floats(npu):
+    check_node(npu, "CumSum", [integers(33, 1, 32).astype(np.float32), np.int32(0)], constants=[1])

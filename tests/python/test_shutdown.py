@@ -50,6 +50,8 @@ ENDINGS = {
     "session_destroyed_during_exit": False,
     "register_again": False,
     "unregister_with_session_alive": False,
+    "threads_share_a_session": False,
+    "threads_open_sessions": False,
     "failed_creation": True,
     "backend_thread_logs": True,
 }
