@@ -56,7 +56,7 @@ Value convolve_over(Window window, Value x, Value weights, const std::optional<V
   if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
   // HTP's depthwise kernel can be wrong with a stride that skips elements.
   for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
-    if (groups > 1 && weights.dim(1) == 1 && window.strides[axis] > window.reach(axis))
+    if (weights.dim(1) == 1 && (groups > 1 || filters == 1) && window.strides[axis] > window.reach(axis))
       inputs[0] = without_gaps(inputs[0], window, axis);
   }
   if (bias) inputs.push_back(*bias);

@@ -24,8 +24,10 @@ std::vector<qnn::Endpoint> bind_side(const Log& log, const Graph& graph, std::ve
   std::erase(free, kAbsent);
   const auto take = [&](const std::string& name) {
     const auto found = std::ranges::find(free, name, [&](ValueId id) { return graph.values[id].name; });
-    const ValueId id = found == free.end() ? kAbsent : *found;
-    std::erase(free, id);
+    if (found == free.end()) return kAbsent;
+    // Only this place: ONNX Runtime may have merged two equal inputs into one that the node now reads twice.
+    const ValueId id = *found;
+    free.erase(found);
     return id;
   };
   std::vector<ValueId> bound;

@@ -42,7 +42,16 @@ bool would_sum_over_wrong_axis(Value product, Value reshaped) {
   if (rows.made_by("Reshape") == nullptr) return false;
   const Shape before = padded_to_rank(builder.value(rows.made_by("Reshape")->inputs[0]).shape(), kMaxRank + 1);
   const Shape after = padded_to_rank(reshaped.shape(), kMaxRank + 1);
-  return before.back() != rows.dim(-1) && std::equal(before.end() - 3, before.end() - 1, after.end() - 3);
+  const bool keeps_rows = before.back() == rows.dim(-1) && after.back() == product.dim(-1);
+  return !keeps_rows && std::equal(before.end() - 3, before.end() - 1, after.end() - 3);
+}
+
+// The product would become a convolution over a batch of lines, which is wrong for so few channels.
+bool would_convolve_lines(const Op& op, Value rows) {
+  const Op* reshaping = rows.made_by("Reshape");
+  if (op.type != "FullyConnected" || reshaping == nullptr || rows.dim(-1) > 3) return false;
+  const Shape before = padded_to_rank(rows.builder().value(reshaping->inputs[0]).shape(), kMaxRank + 1);
+  return before[1] > 1 && before[2] == 1;
 }
 
 // Reshapes before both operands would move behind the op, even where they make it broadcast. Floats escape that, but
@@ -94,7 +103,8 @@ void prevent_merges(Program& program, const Accepts& accepts) {
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
-          would_misplace_rows(op, inputs[i]) || (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
+          would_misplace_rows(op, inputs[i]) || would_convolve_lines(op, inputs[i]) ||
+          (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);
       }

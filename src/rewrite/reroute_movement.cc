@@ -19,12 +19,12 @@ std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
   return {reshape(move_axis(columns, 2, 1), builder.value(op.outputs[0]).shape())};
 }
 
-// The first quarter of a vector of floats, on older chips.
+// The first quarter of rows that divide a vector.
 std::vector<Value> gather_first_quarter(Builder& builder, const Op& op) {
   if (op.type != "StridedSlice") return {};
   const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
   const Shape ranges = op.integers("ranges"), last(ranges.end() - 3, ranges.end());
-  if (!is_float(x.type()) || x.dim(-1) != kVectorLength || last != Shape{0, kVectorLength / 4, 1}) return {};
+  if (kVectorLength % x.dim(-1) != 0 || x.dim(-1) < 4 || last != Shape{0, x.dim(-1) / 4, 1}) return {};
   return {gather(x, x.rank() - 1, axis_range(0, y.dim(-1)))};
 }
 

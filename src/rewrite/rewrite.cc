@@ -22,6 +22,8 @@ void finish(Program& program, const Accepts& accepts, const RewriteSettings& set
   reroute_movement(program, accepts);
   round_small_tensors(program, accepts);
   turn_narrow_pools(program, accepts);
+  // Some guards look for a tensor that is read twice.
+  merge_duplicates(program, accepts);
   prevent_merges(program, accepts);
   tile_afterwards(program, accepts);
   keep_weights_quantized(program, accepts);

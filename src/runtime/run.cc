@@ -43,12 +43,15 @@ void clear_stray_bit(std::span<float> numbers) {
   }
 }
 
-// HTP widens a large result to 64 bits in tiles, and joins some of them through float32. One large number that no
-// float32 holds shows that it did not.
-void check_kept_digits(const std::string& name, std::span<const int64_t> numbers) {
+// HTP computes a large result in tiles, and joins some of them through float32. One number that no float32 holds shows
+// that it did not.
+template <typename Integer>
+void check_kept_digits(const std::string& name, std::span<const Integer> numbers) {
   constexpr size_t kLargestTile = 512;
   constexpr int64_t kLargestExact = 1 << 24;
-  const auto is_large = [](int64_t number) { return number >= kLargestExact || number <= -kLargestExact; };
+  const auto is_large = [](int64_t number) {
+    return number >= kLargestExact || (number <= -kLargestExact && number != INT32_MIN);
+  };
   const auto fits_float32 = [](int64_t number) {
     return static_cast<double>(static_cast<float>(number)) == static_cast<double>(number);
   };
@@ -56,9 +59,8 @@ void check_kept_digits(const std::string& name, std::span<const int64_t> numbers
       !std::ranges::all_of(numbers, fits_float32))
     return;
   fail(
-      "'{}' holds numbers beyond {}, whose last digits the NPU can lose in a 64-bit result of this size. Make it "
-      "int32, "
-      "or keep the node that computes it on the CPU with the option cpu_nodes.",
+      "'{}' holds numbers beyond {}, whose last digits the NPU can lose in a result of this size. Keep the node that "
+      "computes it on the CPU with the option cpu_nodes.",
       name, kLargestExact);
 }
 
@@ -83,9 +85,11 @@ qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<B
   for (size_t i = 0; i < output_data.size(); ++i) {
     const size_t count = element_count(outputs[i].tensor.shape);
     if (graph.outputs()[i].is_widened_half) clear_stray_bit({static_cast<float*>(output_data[i]), count});
+    if (outputs[i].tensor.type == ElementType::int32)
+      check_kept_digits<int32_t>(graph.outputs()[i].name, {static_cast<int32_t*>(output_data[i]), count});
     if (element_size(outputs[i].tensor.type) != sizeof(int64_t)) continue;
     const std::span wide(static_cast<int64_t*>(output_data[i]), count);
-    check_kept_digits(graph.outputs()[i].name, wide);
+    check_kept_digits<int64_t>(graph.outputs()[i].name, wide);
     if (outputs[i].tensor.type == ElementType::int64) restore_lowest_integer(wide);
   }
   return profiled;

@@ -134,6 +134,7 @@ def test_integers_sliced_with_a_step_after_another_op(npu, end, step):
 def test_adding_back_an_integer_that_was_subtracted(npu):
     graph = model("g (int32[1] s, int32[7,2,7] x) => (int32[] y) { m = Sub(s, x)  y = Add(m, x) }")
     npu.assert_matches_cpu(graph, {"s": [-9], "x": integers(7, 2, 7)})
+    npu.assert_matches_cpu(model("g (int64[33,8] x) => (y) { m = Neg(x)  y = Add(m, x) }"), {"x": integers(33, 8)})
 
 
 @pytest.mark.parametrize("op_type", ["ReduceMin", "ReduceMean"])
@@ -185,7 +186,7 @@ def test_a_small_tensor_is_quantised_to_the_nearest_step(npu):
 def test_a_long_int64_result_that_may_have_lost_digits_is_an_error(npu):
     graph = model("g (int64[4096] x) => (int64[] y) { y = Abs(x) }")
     npu.assert_matches_cpu(graph, {"x": integers(4096, low=2**23, high=2**24)})
-    with pytest.raises(Exception, match=r"'y' holds numbers beyond 16777216.*Make it int32"):
+    with pytest.raises(Exception, match=r"'y' holds numbers beyond 16777216.*cpu_nodes"):
         npu.session(graph).run(None, {"x": integers(4096, low=2**25, high=2**30)})
 
 
@@ -220,3 +221,19 @@ def test_flattening_a_transposed_square(npu):
 
 def test_slices_of_joined_rows_of_32_floats(npu):
     check_node(npu, "CumSum", [integers(33, 1, 32).astype(np.float32), np.int32(0)], constants=[1])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+@pytest.mark.parametrize("row", [4, 8, 16])
+def test_the_first_quarter_of_short_rows(npu, dtype, row):
+    ranges = map(np.array, ([0], [row // 4], [1]))
+    check_node(npu, "Slice", [integers(33, row).astype(dtype), *ranges], constants=[1, 2, 3])
+
+
+def test_a_product_over_two_channels_of_a_batch_of_lines(npu):
+    check_node(npu, "MatMul", [normal(2, 1, 33, 2), normal(2, 8)], constants=[1])
+
+
+def test_flattening_the_product_of_a_batch_of_rows(npu):
+    graph = "g (float[14,1,1,8] x) => (float[] y) { p = MatMul(x, w)  r = Reshape(p, flat)  y = Abs(r) }"
+    npu.assert_matches_cpu(model(graph, w=normal(8, 32, scale=0.2), flat=[-1]), atol=0.005, options={"htp_arch": 69})
