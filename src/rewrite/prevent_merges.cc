@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "program/arithmetic.h"
+#include "program/movement.h"
 #include "rewrite/rewrite.h"
 
 namespace hexglass {
@@ -83,6 +84,13 @@ bool would_misplace_rows(const Op& op, Value x) {
          x.dim(-1) == kVectorLength;
 }
 
+// The kernel for the first quarter of rows that divide a vector loses the last of them. A wider slice goes first.
+bool would_lose_last_row(const Op& op, Value x) {
+  if (op.type != "StridedSlice" || x.dim(-1) < 4 || kVectorLength % x.dim(-1) != 0) return false;
+  const Shape ranges = op.integers("ranges");
+  return Shape(ranges.end() - 3, ranges.end()) == Shape{0, x.dim(-1) / 4, 1};
+}
+
 // (a - b) + b would become something else, and so would a slice that is added to itself.
 bool would_simplify_sum(const Op& op, Value x) {
   const Op* source = x.builder().producer(x.id());
@@ -97,6 +105,8 @@ void prevent_merges(Program& program, const Accepts& accepts) {
   apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     const Value y = builder.value(op.outputs[0]);
     std::vector<Value> inputs = builder.inputs_of(op);
+    if (would_lose_last_row(op, inputs[0]))
+      return {slice(shielded(slice(inputs[0], y.rank() - 1, 0, y.dim(-1) + 1)), y.rank() - 1, 0, y.dim(-1))};
     if (op.type == "Reshape" && would_round_integers(inputs[0], y)) {
       inputs[0] =
           shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));

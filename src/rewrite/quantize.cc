@@ -190,6 +190,8 @@ class Quantizer {
     if (keeps_encoding(op) || op.type == "Argmax" || (!reads_float && !is_float(output.type))) return move(op);
     if (is_clamp(op)) return {clamp(op)};
     require(is_right_when_quantized(op), "HTP has no quantised {} that is right", op.type);
+    require(op.type != "Softmax" || activation(op.inputs[0]).encoding().value().scale() >= 0x1p-18,
+            "HTP's quantised Softmax is wrong for so small a scale");
     require(wanted_.contains(op.outputs[0]),
             "it takes several steps on HTP, and the model has no scale for those between");
     return {compute(op, wanted_.at(op.outputs[0]))};

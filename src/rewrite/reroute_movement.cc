@@ -1,5 +1,5 @@
-// before: Gather(integers[7, 4], 64 indices)                   StridedSlice(floats[3, 32], the first 8 columns)
-// after:  Transpose -> Gather on the last axis -> Transpose    Gather
+// before: Gather(integers[7, 4], 64 indices)                   [1, 5, 1, 5] -> Transpose
+// after:  Transpose -> Gather on the last axis -> Transpose    Reshape -> [5, 5] -> Transpose -> Reshape
 //
 // Some of HTP's kernels that move data mix the elements up, so these take another way.
 #include "program/movement.h"
@@ -19,15 +19,6 @@ std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
   return {reshape(move_axis(columns, 2, 1), builder.value(op.outputs[0]).shape())};
 }
 
-// The first quarter of rows that divide a vector.
-std::vector<Value> gather_first_quarter(Builder& builder, const Op& op) {
-  if (op.type != "StridedSlice") return {};
-  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
-  const Shape ranges = op.integers("ranges"), last(ranges.end() - 3, ranges.end());
-  if (kVectorLength % x.dim(-1) != 0 || x.dim(-1) < 4 || last != Shape{0, x.dim(-1) / 4, 1}) return {};
-  return {gather(x, x.rank() - 1, axis_range(0, y.dim(-1)))};
-}
-
 // Before a Reshape, the compiler drops the Transpose of a square that has an axis of one element in the middle.
 std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
   if (op.type != "Transpose") return {};
@@ -42,8 +33,7 @@ std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
 }  // namespace
 
 void reroute_movement(Program& program, const Accepts& accepts) {
-  for (const auto rule : {gather_first_quarter, gather_short_rows, transpose_as_matrix})
-    apply_rule(program, accepts, rule);
+  for (const auto rule : {gather_short_rows, transpose_as_matrix}) apply_rule(program, accepts, rule);
 }
 
 }  // namespace hexglass

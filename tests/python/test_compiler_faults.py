@@ -237,3 +237,11 @@ def test_a_product_over_two_channels_of_a_batch_of_lines(npu):
 def test_flattening_the_product_of_a_batch_of_rows(npu):
     graph = "g (float[14,1,1,8] x) => (float[] y) { p = MatMul(x, w)  r = Reshape(p, flat)  y = Abs(r) }"
     npu.assert_matches_cpu(model(graph, w=normal(8, 32, scale=0.2), flat=[-1]), atol=0.005, options={"htp_arch": 69})
+
+
+def test_a_16_bit_softmax_of_tiny_numbers(npu):
+    graph = """g (uint16[2,9] x) => (float[] y) {
+        r = DequantizeLinear(x, tiny)  m = Softmax(r)  q = QuantizeLinear(m, scale, zero)
+        y = DequantizeLinear(q, scale) }"""
+    constants = {"tiny": np.float32(2**-22), "scale": np.float32(2**-16), "zero": np.uint16(0)}
+    npu.assert_matches_cpu(model(graph, 21, **constants), {"x": integers(2, 9, low=0, high=65535)})

@@ -45,9 +45,7 @@ def test_a_dump_opens_and_can_be_replaced(tmp_path):
     folder = shutil.copytree(SAMPLES / "dump-1", tmp_path / "dump")
     index = read_index(folder)
     results = [onnx.load_tensor(folder / entry["file"], "protobuf") for entry in index if entry["name"] == "y"]
-    assert [onnx.numpy_helper.to_array(tensor).round().tolist() for tensor in results] == [
-        FEED["x"].clip(0).tolist()
-    ] * 2
+    np.testing.assert_allclose(list(map(onnx.numpy_helper.to_array, results)), [FEED["x"].clip(0)] * 2, rtol=1e-6)
     assert hexglass("dump", saved(SAMPLED, tmp_path / "m.onnx"), "-o", folder).returncode == 0
     assert fields_of(index) <= fields_of(read_index(folder))
 
