@@ -12,6 +12,7 @@ namespace hexglass::qnn {
 Backend::Backend(const Log& log, Library library, BackendOptions options)
     : library_(std::move(library)), options_(std::move(options)) {
   const std::lock_guard lock(device_mutex());
+  if (kIsSimulator) library_.simulate(options_.chip.value_or(default_chip()).soc_model);
   api::Handle handle = nullptr;
   library_.call(log, api::kLogCreate, receive_log_line, backend_level_for(log), &handle);
   log_ = Owned(library_, api::kLogFree, handle);

@@ -49,6 +49,12 @@ bool is_widened_half(const Program& program, TensorId output) {
   });
 }
 
+// A later graph with another size of on-chip memory has made the simulator replace that memory.
+bool lost_simulated_memory(const CallFailed& failure) {
+  const auto says_so = [](const BackendLine& line) { return line.text.find("VXU VTCM") != std::string::npos; };
+  return kIsSimulator && std::ranges::any_of(failure.lines(), says_so);
+}
+
 }  // namespace
 
 Endpoints endpoints_of(const Program& program) {
@@ -75,6 +81,7 @@ CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, s
                              const GraphOptions& options)
     : context_(std::move(context)), endpoints_(endpoints_of(program)), stored_{std::move(name)} {
   const Library& library = context_->backend().library();
+  const std::optional<ChipTurn> turn = library.take_turn();
   // The IR backend reads its settings only when the graph is finalized.
   const Configs<api::IrGraphConfig> ir({{.path = options.dlc_path.c_str()}});
   const Configs<api::HtpGraphConfig> htp(graph_configs(options, library));
@@ -156,11 +163,16 @@ Profiled CompiledGraph::execute(const Log& log, std::span<const void* const> inp
   constexpr int kNpuWasReset = 1007;
   if (original_) return original_->execute(log, inputs, outputs, level);
   const std::lock_guard lock(context_->run_mutex());
+  const std::optional<ChipTurn> turn = context_->backend().library().take_turn();
   try {
     return execute_once(log, inputs, outputs, level);
   } catch (const CallFailed& failure) {
-    if (failure.code() != kNpuWasReset) throw;
+    if (failure.code() != kNpuWasReset && !lost_simulated_memory(failure)) throw;
     log_outcome(log, failure.lines(), Outcome::recovered);
+    if (failure.code() != kNpuWasReset) {
+      context_->reload(log);
+      return execute_once(log, inputs, outputs, level);
+    }
   }
   try {
     context_->reload(log);

@@ -82,7 +82,8 @@ Context::~Context() {
 }
 
 void Context::reload(const Log& log) {
-  const Bytes source = mapped_.owner ? mapped_ : binary(log);
+  // It is kept, since a context that was loaded cannot be asked for its binary.
+  const Bytes source = mapped_ = mapped_.owner ? mapped_ : binary(log);
   const ContextConfigs configs({}, priority_unless_normal(options_.priority));
   Owned fresh(backend_->library(), api::kContextFree, load_mapped(log, source, configs.list(), nullptr));
   if (options_.shared_memory) options_.shared_memory->forget(handle());

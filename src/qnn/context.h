@@ -73,7 +73,7 @@ class Context {
   ContextOptions options_;
   std::optional<Profiled> loading_;
   int reloads_ = 0;
-  // Kept only if the backend may ask for parts of it, or if it is a file.
+  // Kept only if the backend may ask for parts of it, if it is a file, or after a reload.
   Bytes mapped_;
   std::mutex run_mutex_;
   Owned handle_;

@@ -13,6 +13,7 @@ constexpr api::Version kOldestCoreApi{2, 27, 0};
 }  // namespace
 
 const void* Interface::load(const std::filesystem::path& path, const char* entry) {
+  const std::lock_guard lock(loading_mutex());
   void* function = os::SharedLibrary(path).symbol(entry);
   if (function == nullptr) fail("'{}' is not a QNN backend: it has no {}", path.string(), entry);
   path_ = os::module_of(function);

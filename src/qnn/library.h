@@ -28,6 +28,12 @@ class Interface {
     return api::function_at(table_, slot) != nullptr;
   }
 
+  // From now on, calls through this copy take turns with those for other chips.
+  void simulate(int soc_model) { simulated_chip_ = soc_model; }
+  std::optional<ChipTurn> take_turn() const {
+    return simulated_chip_ ? std::optional<ChipTurn>(std::in_place, *simulated_chip_) : std::nullopt;
+  }
+
   struct Reply {
     api::Status status;
     BackendLines lines;
@@ -41,6 +47,7 @@ class Interface {
     log_strays(log);
     Reply reply;
     {
+      const std::optional<ChipTurn> turn = take_turn();
       const LineCapture capture(reply.lines);
       reply.status = function(args...);
     }
@@ -70,6 +77,7 @@ class Interface {
   static void finish(const Log& log, Reply& reply);
 
   std::filesystem::path path_;
+  std::optional<int> simulated_chip_;
 };
 
 // A backend library.

@@ -1,6 +1,7 @@
 #include "qnn/process.h"
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -17,7 +18,9 @@ constexpr size_t kLongestLine = 4096;
 struct Shared {
   std::mutex stray_mutex;
   std::deque<BackendLine> strays;
-  std::mutex device_mutex;
+  std::mutex device_mutex, loading_mutex, turn_mutex;
+  std::condition_variable turn_ended;
+  int chip_in_turn = 0, calls_in_turn = 0;
   std::atomic<bool> exiting = false;
 };
 
@@ -60,6 +63,21 @@ BackendLines take_stray_lines() {
 }
 
 std::mutex& device_mutex() { return shared().device_mutex; }
+
+std::mutex& loading_mutex() { return shared().loading_mutex; }
+
+ChipTurn::ChipTurn(int soc_model) {
+  Shared& state = shared();
+  std::unique_lock lock(state.turn_mutex);
+  state.turn_ended.wait(lock, [&] { return state.calls_in_turn == 0 || state.chip_in_turn == soc_model; });
+  state.chip_in_turn = soc_model;
+  ++state.calls_in_turn;
+}
+
+ChipTurn::~ChipTurn() {
+  const std::lock_guard lock(shared().turn_mutex);
+  if (--shared().calls_in_turn == 0) shared().turn_ended.notify_all();
+}
 
 void watch_for_exit() {
   std::atexit([] { shared().exiting = true; });

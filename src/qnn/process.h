@@ -35,6 +35,19 @@ BackendLines take_stray_lines();
 // The validator answers for the device that was created last in the process. Hold this to create one or to validate.
 std::mutex& device_mutex();
 
+// Qualcomm's libraries fill in their function tables on first use, without a lock.
+std::mutex& loading_mutex();
+
+// The simulator has one on-chip memory, which it sets up anew for each chip. While this lives, calls for other chips
+// wait, and those for the same go on side by side.
+class ChipTurn {
+ public:
+  explicit ChipTurn(int soc_model);
+  ChipTurn(const ChipTurn&) = delete;
+  ChipTurn& operator=(const ChipTurn&) = delete;
+  ~ChipTurn();
+};
+
 // The backend destroys its own statics at exit, and freeing a handle after that crashes. Call this after anything that
 // may have made such statics, so that process_is_exiting() turns true before they go.
 void watch_for_exit();

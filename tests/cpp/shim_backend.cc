@@ -3,6 +3,7 @@
 //   SHIM_BACKEND   the real library
 //   SHIM_LOG_IN    a call, such as QnnGraph_finalize, that logs one line at each level
 //   SHIM_FAIL      a call that returns 1003; only one that frees does its work first
+//   SHIM_REFUSE    a call that returns 3110, as the validator does for an op that it does not take
 //   SHIM_RESETS    this many runs in a row return 1007, as when the NPU is reset
 //   SHIM_FAIL_OP   finalize fails for a graph that holds an op of this type
 //   SHIM_MOST_OPS  finalize fails for a graph with more ops than this
@@ -32,7 +33,7 @@ namespace {
 
 using namespace hexglass::qnn::api;
 
-constexpr Status kSystemError = 1003;
+constexpr Status kSystemError = 1003, kInvalidOp = 3110;
 
 const Provider* real = nullptr;
 std::atomic<LogCallback*> callback = nullptr;
@@ -66,6 +67,7 @@ Status forward(Args... args) {
   const std::string_view name = kSlot.name;
   const bool fails = setting("SHIM_FAIL") == name, frees = name.ends_with("_free");
   if (fails && !frees) return kSystemError;
+  if (setting("SHIM_REFUSE") == name) return kInvalidOp;
   const Status status = function_at(table_of(*real), kSlot)(args...);
   const bool creates = (name.ends_with("_create") && name != "QnnGraph_create") || name.ends_with("FromBinary");
   if (status == 0) live_handles += creates ? 1 : frees ? -1 : 0;

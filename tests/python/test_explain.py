@@ -30,7 +30,7 @@ def test_open_dimensions_need_no_flags_and_the_remedy_names_all_that_are_left(tm
 def test_no_dim_is_offered_for_a_size_that_follows_from_values():
     graph = model("g (float[4] x) => (float[1,found] y) { n = NonZero(x)  y = Cast<to=1>(n) }")
     (reason,) = [reason for reason in explain_model(Model(graph), {}).reasons if reason.cause == "dynamic_shape"]
-    assert "No --dim helps" in reason.remedy
+    assert "no --dim helps" in reason.remedy
     assert reason.work.is_lower_bound
 
 

@@ -42,3 +42,9 @@ def test_identical_partitions_are_compiled_once(npu, shim, capfd, tmp_path):
     assert capfd.readouterr().err.count(NEW_GRAPH) == 1
     open_session(saved(TWINS, tmp_path / "m.onnx"), WRITES, **on_cpu)
     assert_like_cpu(open_session(tmp_path / "m_ctx.onnx").run(None, feed), TWINS, feed)
+
+
+def test_sessions_with_different_sizes_of_on_chip_memory_live_side_by_side():
+    sessions = [open_session(DENSE, STRICT, **options) for options in ({"vtcm_mb": 2}, {}, {"soc_model": "SM8350"})]
+    for session in sessions * 2:
+        assert_like_cpu(session.run(None, FEED), DENSE, FEED)

@@ -60,7 +60,7 @@ def test_a_recovered_failure_gives_one_warning_and_the_rest_at_info(npu, shim, c
 
 def test_the_validators_lines_become_the_reason_and_are_verbose(npu, shim, capfd):
     npu.session(
-        RELU, log_level=VERBOSE, **shim(log_in="QnnBackend_validateOpConfig", fail="QnnBackend_validateOpConfig")
+        RELU, log_level=VERBOSE, **shim(log_in="QnnBackend_validateOpConfig", refuse="QnnBackend_validateOpConfig")
     )
     assert shim_lines(capfd) == [*((level, "V") for level in OWN_SEVERITY), (1, "W")]
     [node] = npu.report["nodes"]
@@ -80,7 +80,7 @@ def test_lines_of_a_success_are_at_most_info_and_keep_their_level_in_the_text(np
 @pytest.mark.parametrize("fails", [False, True])
 @pytest.mark.parametrize("call", ["QnnBackend_validateOpConfig", "QnnGraph_finalize"])
 def test_raw_logs_each_line_once_at_its_own_severity(npu, shim, capfd, call, fails):
-    npu.session(RELU, log_level=VERBOSE, backend_log="raw", **shim(log_in=call, fail=call if fails else ""))
+    npu.session(RELU, log_level=VERBOSE, backend_log="raw", **shim(log_in=call, refuse=call if fails else ""))
     assert shim_lines(capfd) == [*OWN_SEVERITY.items(), *([(1, "W")] if fails else [])]
 
 

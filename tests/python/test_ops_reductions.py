@@ -82,7 +82,8 @@ def test_a_root_of_integers_is_refused(npu):
     data=st.data(),
 )
 def test_running_totals(npu, op_type, shape, dtype, exclusive, reverse, data):
-    largest = 2**28 if op_type == "CumSum" else 70
+    # Past 512 elements, only numbers up to 2^24 are sure to keep their digits.
+    largest = {"CumSum": (2**28, 2**21), "CumProd": (70, 27)}[op_type][int(np.prod(shape) > 512)]
     x = normal(*shape) if dtype == np.float32 else integers(*shape, low=-largest, high=largest, dtype=dtype)
     axis = np.array(data.draw(st.integers(-len(shape), len(shape) - 1)))
     constants = data.draw(st.sampled_from([(1,), ()])) if len(shape) < 3 else (1,)

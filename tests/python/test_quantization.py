@@ -102,7 +102,8 @@ BLOCK = model(
 def test_a_residual_block_on_each_generation_and_without_float(npu, chip, activations):
     graph = quantized(BLOCK, {"x": IMAGE}, activations, activations)
     op_types = check_quantized(npu, graph, {"x": IMAGE}, steps=3, options={"soc_model": chip}).op_types
-    assert (op_types.count("Transpose"), op_types.count("Convert")) == (2, 2 * (activations == S8))
+    # The small input is quantised through 16 bits.
+    assert (op_types.count("Transpose"), op_types.count("Convert")) == (2, 1 + 2 * (activations == S8))
 
 
 def test_mixed_precision(npu):

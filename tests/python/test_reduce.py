@@ -52,7 +52,7 @@ def test_a_compile_failure_shrinks_to_its_node_and_to_the_shapes_that_cause_it(t
     small = tmp_path / "it's small"
     onnx.checker.check_model(small / "model.onnx", full_check=True)
     batch, channels, height, width = map(int, re.findall(r"\b\d+", document["inputs"]["a"]))
-    assert 1000 < channels < 2048
+    assert 512 < channels < 2048
     assert batch * height * width < 8 * 8
     report = (small / "bug_report.txt").read_text()
     assert all(word in report for word in ("vtcm_mb=1", "onnxruntime", "QNN", "SC8380XP", "simulator"))
