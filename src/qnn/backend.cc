@@ -15,9 +15,12 @@ Backend::Backend(const Log& log, Library library, BackendOptions options)
   if (kIsSimulator) library_.simulate(options_.chip.value_or(default_chip()).soc_model);
   api::Handle handle = nullptr;
   library_.call(log, api::kLogCreate, receive_log_line, backend_level_for(log), &handle);
-  log_ = Owned(library_, api::kLogFree, handle);
+  // The library loses 30 kB or more each time that it starts again after its last backend was freed. So in a process
+  // that opens more than one, the second stays for good.
+  const bool stays = kIsSimulator && options_.op_packages.empty() && count_start(library_.path()) == 2;
+  log_ = stays ? Owned(handle, nullptr) : Owned(library_, api::kLogFree, handle);
   library_.call(log, api::kBackendCreate, log_.get(), nullptr, &handle);
-  backend_ = Owned(library_, api::kBackendFree, handle);
+  backend_ = stays ? Owned(handle, nullptr) : Owned(library_, api::kBackendFree, handle);
 
   const char* build_id = nullptr;
   library_.call(log, api::kBackendGetBuildId, &build_id);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <deque>
 #include <iterator>
+#include <map>
 
 #include "base/text.h"
 
@@ -21,6 +22,7 @@ struct Shared {
   std::mutex device_mutex, loading_mutex, turn_mutex;
   std::condition_variable turn_ended;
   int chip_in_turn = 0, calls_in_turn = 0;
+  std::map<std::string, int> starts;
   std::atomic<bool> exiting = false;
 };
 
@@ -63,6 +65,8 @@ BackendLines take_stray_lines() {
 }
 
 std::mutex& device_mutex() { return shared().device_mutex; }
+
+int count_start(const std::string& library) { return ++shared().starts[library]; }
 
 std::mutex& loading_mutex() { return shared().loading_mutex; }
 

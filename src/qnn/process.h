@@ -35,6 +35,9 @@ BackendLines take_stray_lines();
 // The validator answers for the device that was created last in the process. Hold this to create one or to validate.
 std::mutex& device_mutex();
 
+// How often this has been called for the library, this call included. Hold the device mutex.
+int count_start(const std::string& library);
+
 // Qualcomm's libraries fill in their function tables on first use, without a lock.
 std::mutex& loading_mutex();
 

@@ -54,6 +54,10 @@ std::optional<Value> fuse_quantized_norms(Rewriter& rewriter, const Op& op) {
     return {};
   }
 
+  // With outliers the squares get so coarse a step that rounding them is part of what the model computes.
+  constexpr double kCoarsestSquares = 0.125;
+  if (rewriter.output(steps[square]).encoding().value().scale() > kCoarsestSquares) return {};
+
   const std::vector<double> gains = real_numbers(rewriter.input(steps[gain], 1));
   const std::vector<double> shifts = real_numbers(rewriter.input(op, 1));
   const double gain_step = largest_size(gains) / INT16_MAX, shift_step = gain_step * x.encoding().value().scale();

@@ -34,6 +34,9 @@ def whole_life(shim, monkeypatch, tmp_path):
     """Compiles, saves, loads, runs and releases with a call failing. Then nothing is left, and a new session works."""
     options = shim() | {"enable_htp_prepare_and_load": 1, "profiling_level": "detailed"}
     options["profiling_file_path"] = tmp_path / "profile.csv"
+    # A library's second backend is never freed.
+    for _ in range(2):
+        open_session(DENSE, **shim())
     before = live_handles()
 
     def live(failing):

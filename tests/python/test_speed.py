@@ -93,13 +93,13 @@ def test_merge_affine(npu, factor, applies):
     check(npu, "merge_affine", model(graph, **constants, d=normal(4, 1, 1, seed=1)), applies=applies, atol=0.02)
 
 
-@pytest.mark.parametrize(("axis", "applies"), [(-1, True), (1, False)])
-def test_fuse_quantized_norms(npu, axis, applies):
+@pytest.mark.parametrize(("axis", "size", "applies"), [(-1, 1, True), (1, 1, False), (-1, 50, False)])
+def test_fuse_quantized_norms(npu, axis, size, applies):
     graph = """g (float[1,24,32] x) => (float[1,24,32] y) {
         m = ReduceMean(x, axes)  c = Sub(x, m)  s = Mul(c, c)  v = ReduceMean(s, axes)  e = Add(v, epsilon)
         r = Sqrt(e)  n = Div(c, r)  g = Mul(n, gain)  y = Add(g, shift) }"""
     constants = {"axes": [axis], "epsilon": np.float32(1e-5), "gain": normal(32), "shift": normal(32, seed=1)}
-    feed = {"x": normal(1, 24, 32)}
+    feed = {"x": normal(1, 24, 32, scale=size)}
     graph = quantized(model(graph, **constants), feed, U16)
     check(npu, "fuse_quantized_norms", graph, feed, applies=applies, atol=max(0.01, output_step(graph)))
 
