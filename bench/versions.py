@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAIRS = [("1.24.4", "2.7.0"), ("1.28.0", "2.7.0"), ("1.32.0", "2.7.0"), ("1.24.4", "2.3.0"), ("1.32.0", "2.5.0")]
+PAIRS = [
+    *((runtime, "2.7.0") for runtime in ("1.24.4", "1.28.0", "1.32.0")),
+    *(("1.32.0", wheel) for wheel in ("2.6.0", "2.5.0")),
+    ("1.24.4", "2.3.0"),
+]
 _TESTS = ["test_ops_layers", "test_placement", "test_shapes", "test_cache", "test_compile_failures", "test_speed"]
 _FOLDER = Path("build/versions").resolve()
 _SHOW = "import onnxruntime, onnxruntime_qnn; print(onnxruntime.__version__, onnxruntime_qnn.__version__)"

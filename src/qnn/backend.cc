@@ -100,7 +100,8 @@ Chip Backend::own_chip(const Log& log) const {
 Owned Backend::create_device(const Log& log) const {
   if (!library_.takes_htp_settings()) return {};
   api::HtpDeviceConfig soc, arch{.option = 1};
-  const size_t first = library_.is_at_least(47) ? 1 : 0;
+  // The payload moved by four bytes in 2.47, and was back in its old place for 2.49 alone.
+  const size_t first = library_.is_at_least(50) || (library_.is_at_least(47) && !library_.is_at_least(49)) ? 1 : 0;
   soc.numbers[first] = chip_.soc_model;
   arch.numbers[first] = options_.device_id;
   arch.numbers[first + 1] = chip_.arch;
