@@ -17,8 +17,10 @@ PACKAGES = {"oldest": OLDEST_ORT, "newest": Path(onnxruntime.__file__).parents[1
 SANITIZER_OPTIONS = {
     # Neither ONNX Runtime nor Qualcomm's library frees everything at exit.
     "ASAN_OPTIONS": "detect_leaks=0",
-    "TSAN_OPTIONS": "halt_on_error=1",
+    "TSAN_OPTIONS": "exitcode=0",
 }
+# These are not instrumented, so ThreadSanitizer cannot see how they order their own accesses.
+UNSEEN = ("/libQnnHtp.so+", "/libonnxruntime.so.")
 
 PROLOGUE = """
 import sys, gc, numpy, onnxruntime as ort, hexglass
@@ -74,6 +76,8 @@ def assert_ends_well(command, **environment):
     )
     assert (done.returncode, "done" in done.stdout.splitlines()) == (0, True), done.stdout + done.stderr[-6000:]
     assert "while releasing" not in done.stderr
+    findings = [line for line in done.stderr.splitlines() if "SUMMARY: ThreadSanitizer" in line]
+    assert [line for line in findings if not any(library in line for library in UNSEEN)] == []
 
 
 @pytest.mark.parametrize("runtime", PACKAGES)
