@@ -3,6 +3,7 @@
 //
 // HTP's compiler merges some neighbours into an op that gives other values. An op between them stops it.
 #include <algorithm>
+#include <set>
 
 #include "program/arithmetic.h"
 #include "program/movement.h"
@@ -27,9 +28,11 @@ bool has_constant_border(Value x) {
 }
 
 // The border would become padding of the next op. Window ops are wrong with some, and so are int32 slices and Concats.
+// An int32 Mod or Cast may not compile.
 bool would_absorb_border(const Op& op, Value x) {
-  const bool cuts_or_joins = x.type() == ElementType::int32 && (op.type == "StridedSlice" || op.type == "Concat");
-  return (cuts_or_joins || op.params.contains("stride")) && has_constant_border(x);
+  static const std::set<std::string> kIntegerOps = {"Cast", "Concat", "ElementWiseMod", "StridedSlice"};
+  const bool is_integer_op = x.type() == ElementType::int32 && kIntegerOps.contains(op.type);
+  return (is_integer_op || op.params.contains("stride")) && has_constant_border(x);
 }
 
 // In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes agree in height and width,

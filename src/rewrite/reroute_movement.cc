@@ -1,7 +1,9 @@
 // before: Gather(integers[7, 4], 64 indices)                   [1, 5, 1, 5] -> Transpose
 // after:  Transpose -> Gather on the last axis -> Transpose    Reshape -> [5, 5] -> Transpose -> Reshape
 //
-// Some of HTP's kernels that move data mix the elements up, so these take another way.
+// Some of HTP's kernels that move data mix the elements up or do not compile, so these take another way.
+#include <algorithm>
+
 #include "program/movement.h"
 #include "rewrite/rewrite.h"
 
@@ -30,10 +32,22 @@ std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
   return {reshape(transpose(reshape(x, {side, side}), {1, 0}), y.shape())};
 }
 
+// The compiler can fail to tile a constant that joins a batch of integer images.
+std::vector<Value> join_images_as_rows(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  if (op.type != "Concat" || y.type() != ElementType::int32 || y.rank() < 4) return {};
+  std::vector<Value> pieces = builder.inputs_of(op);
+  const bool is_batch = y.size() > y.dim(-3) * y.dim(-2) * y.dim(-1);
+  if (!is_batch || std::ranges::none_of(pieces, [](Value x) { return x.constant().has_value(); })) return {};
+  for (Value& x : pieces) x = reshape(x, around_axis(x.shape(), std::get<uint32_t>(op.params.at("axis"))));
+  return {reshape(concat(pieces, 1), y.shape())};
+}
+
 }  // namespace
 
 void reroute_movement(Program& program, const Accepts& accepts) {
-  for (const auto rule : {gather_short_rows, transpose_as_matrix}) apply_rule(program, accepts, rule);
+  for (const auto rule : {gather_short_rows, transpose_as_matrix, join_images_as_rows})
+    apply_rule(program, accepts, rule);
 }
 
 }  // namespace hexglass

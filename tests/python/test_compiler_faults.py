@@ -245,3 +245,14 @@ def test_a_16_bit_softmax_of_tiny_numbers(npu):
         y = DequantizeLinear(q, scale) }"""
     constants = {"tiny": np.float32(2**-22), "scale": np.float32(2**-16), "zero": np.uint16(0)}
     npu.assert_matches_cpu(model(graph, 21, **constants), {"x": integers(2, 9, low=0, high=65535)})
+
+
+@pytest.mark.parametrize(("shape", "pads"), [((3, 3), [0, 0, 2, 0]), ((1, 1, 1), [0, 1, 0, 0, 2, 0])], ids=str)
+def test_bytes_with_a_border_at_the_end(npu, shape, pads):
+    check_node(npu, "Pad", [np.full(shape, 200, np.uint8), np.int64(pads)], constants=[1])
+
+
+@pytest.mark.parametrize(("fixed", "given", "axis"), [((1025,), (1024,), 0), ((2, 9, 9, 1), (2, 4, 9, 1), 1)], ids=str)
+def test_wide_integers_joined_to_a_constant(npu, fixed, given, axis):
+    pieces = [integers(*shape).astype(np.int64) for shape in (fixed, given)]
+    check_node(npu, "Concat", pieces, constants=[0], axis=axis)
