@@ -1,25 +1,50 @@
 #include "base/weights.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 
 namespace hexglass {
 namespace {
 
-// Calls `action(first, count, cell)` for each run of elements that share a scale, where `cell` is its position.
+// Calls `action(first, cell)` with the first element of each row, and the position of its scale.
 template <typename Action>
-void for_each_run(const QuantizedWeights& weights, size_t axis, int64_t element, int64_t cell, Action& action) {
-  if (weights.block.empty()) return action(0, 1, 0);
-  const int64_t extent = weights.stored.shape()[axis], cells = weights.scales.shape()[axis],
-                block = weights.block[axis];
-  if (axis + 1 < weights.block.size()) {
-    for (int64_t index = 0; index < extent; ++index)
-      for_each_run(weights, axis + 1, element * extent + index, cell * cells + index / block, action);
-    return;
-  }
-  for (int64_t run = 0; run * block < extent; ++run)
-    action(element * extent + run * block, std::min(block, extent - run * block), cell * cells + run);
+void for_each_row(const QuantizedWeights& weights, size_t axis, int64_t element, int64_t cell, Action& action) {
+  if (weights.block.empty()) return action(0, 0);
+  const int64_t extent = weights.stored.shape()[axis], cells = weights.scales.shape()[axis];
+  if (axis + 1 == weights.block.size()) return action(element * extent, cell * cells);
+  for (int64_t index = 0; index < extent; ++index)
+    for_each_row(weights, axis + 1, element * extent + index, cell * cells + index / weights.block[axis], action);
+}
+
+template <typename Stored>
+void dequantize(const QuantizedWeights& weights, const std::byte* from, std::byte* to) {
+  // Floats hold each difference of two bytes exactly.
+  using Number = std::conditional_t<sizeof(Stored) == 1, float, double>;
+  const auto numbers_of = [](const Constant& constant) {
+    const std::vector<double> numbers = constant.numbers();
+    return std::vector<Number>(numbers.begin(), numbers.end());
+  };
+  const std::vector<Number> scales = numbers_of(weights.scales), zero_points = numbers_of(weights.zero_points);
+  const int64_t width = weights.block.empty() ? 1 : weights.stored.shape().back();
+  const int64_t block = weights.block.empty() ? 1 : weights.block.back();
+  const auto put = [=](int64_t index, Number zero_point, Number scale) {
+    Stored stored;
+    std::memcpy(&stored, from + index * sizeof stored, sizeof stored);
+    reinterpret_cast<float*>(to)[index] = static_cast<float>((static_cast<Number>(stored) - zero_point) * scale);
+  };
+  auto row = [&](int64_t first, int64_t cell) {
+    const Number *zero_point = &zero_points[cell], *scale = &scales[cell];
+    if (block == 1) {
+      for (int64_t i = 0; i < width; ++i) put(first + i, zero_point[i], scale[i]);
+      return;
+    }
+    for (int64_t start = 0; start < width; start += block, ++zero_point, ++scale) {
+      for (int64_t i = start, end = std::min(start + block, width); i < end; ++i) put(first + i, *zero_point, *scale);
+    }
+  };
+  for_each_row(weights, 0, 0, 0, row);
 }
 
 }  // namespace
@@ -68,21 +93,15 @@ Constant dequantized(const QuantizedWeights& weights, ElementType type) {
   const std::string recipe =
       fmt::format("dequantize {} {} {} {} {}", weights.block, weights.scales.tensor(), weights.scales.digest(),
                   weights.zero_points.tensor(), weights.zero_points.digest());
-  const auto fill = [weights](const std::byte* from, std::byte* to) {
-    const std::vector<double> scales = weights.scales.numbers();
-    const std::vector<int64_t> zero_points = weights.zero_points.integers();
-    auto dequantize = [&](int64_t first, int64_t count, int64_t cell) {
-      const auto zero = static_cast<double>(zero_points[cell]);
-      const double scale = scales[cell];
-      for (int64_t i = first; i < first + count; ++i)
-        reinterpret_cast<float*>(to)[i] =
-            static_cast<float>((reinterpret_cast<const int32_t*>(from)[i] - zero) * scale);
-    };
-    for_each_run(weights, 0, 0, 0, dequantize);
+  const ElementType stored_type = weights.stored.type();
+  const auto fill = [=](const std::byte* from, std::byte* to) {
+    (stored_type == ElementType::uint8  ? dequantize<uint8_t>
+     : stored_type == ElementType::int8 ? dequantize<int8_t>
+                                        : dequantize<int32_t>)(weights, from, to);
   };
-  // Not converted(), which would pass an int32 on as it is, perhaps unaligned.
-  const Constant wide = weights.stored.mapped(ElementType::int32, 1, 0);
-  return wide.derived({ElementType::float32, wide.shape()}, recipe, fill).converted(type).stored_as(weights);
+  const Constant source =
+      element_size(stored_type) == 1 ? weights.stored : weights.stored.converted(ElementType::int32);
+  return source.derived({ElementType::float32, source.shape()}, recipe, fill).converted(type).stored_as(weights);
 }
 
 Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed) {

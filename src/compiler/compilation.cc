@@ -77,6 +77,7 @@ class ProgramCompiler {
     const std::shared_ptr<qnn::Context> context = new_context();
     try {
       result.graph = std::make_shared<qnn::CompiledGraph>(log_, context, name, program_, options);
+      result.weights_seconds = result.graph->weights_seconds();
       result.estimate = qnn::estimate_in(result.graph->preparation().back().events);
     } catch (const qnn::CallFailed& failure) {
       result.failure = failure;

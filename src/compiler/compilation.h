@@ -11,7 +11,7 @@ struct Compilation {
   std::optional<qnn::Estimate> estimate;
   // The graph's context, if the settings export it.
   Bytes binary;
-  double seconds = 0;
+  double seconds = 0, weights_seconds = 0;
   bool is_from_cache = false;
 };
 

@@ -172,7 +172,10 @@ class GraphCompiler {
       helpers.push_back(std::async(std::launch::async, work));
     work();
     for (std::future<void>& helper : helpers) helper.get();
-    for (size_t job = 0; job < jobs.size(); ++job) memo_.emplace(jobs[job].first, std::move(results[job]));
+    for (size_t job = 0; job < jobs.size(); ++job) {
+      plan_.timings.weights_seconds += results[job].weights_seconds;
+      memo_.emplace(jobs[job].first, std::move(results[job]));
+    }
     plan_.timings.compile_seconds += stopwatch.seconds();
   }
 

@@ -43,6 +43,7 @@ void Plan::append(Plan other) {
   timings.lower_seconds += other.timings.lower_seconds;
   timings.rewrite_seconds += other.timings.rewrite_seconds;
   timings.compile_seconds += other.timings.compile_seconds;
+  timings.weights_seconds += other.timings.weights_seconds;
 }
 
 std::weak_ordering RegionInput::operator<=>(const RegionInput& other) const {

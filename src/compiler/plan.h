@@ -104,6 +104,8 @@ struct CompileFailure {
 
 struct Timings {
   double lower_seconds = 0, rewrite_seconds = 0, compile_seconds = 0;
+  // The part of compiling that is not the backend's.
+  double weights_seconds = 0;
 };
 
 // A context binary of a precompiled model, without its bytes.

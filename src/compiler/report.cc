@@ -99,7 +99,8 @@ Json partitions_json(const Plan& plan) {
 Json timings_json(const Timings& timings) {
   return {{"lower_seconds", timings.lower_seconds},
           {"rewrite_seconds", timings.rewrite_seconds},
-          {"compile_seconds", timings.compile_seconds}};
+          {"compile_seconds", timings.compile_seconds},
+          {"weights_seconds", timings.weights_seconds}};
 }
 
 Json region_json(size_t index, const RegionPlan& region) {

@@ -38,12 +38,12 @@ struct AttributeMaker {
 };
 
 // With no `shape`, not even the rank is declared.
-Ort::ValueInfo declaration(const GraphValue& value, const std::optional<Shape>& shape) {
+Ort::ValueInfo declaration(const GraphValue& value, const Shape* shape) {
   OrtTensorTypeAndShapeInfo* raw = nullptr;
   Ort::ThrowOnError(Ort::GetApi().CreateTensorTypeAndShapeInfo(&raw));
   const Ort::TensorTypeAndShapeInfo tensor(raw);
   Ort::ThrowOnError(Ort::GetApi().SetTensorElementType(raw, static_cast<ONNXTensorElementDataType>(value.type)));
-  if (shape) Ort::ThrowOnError(Ort::GetApi().SetDimensions(raw, shape->data(), shape->size()));
+  if (shape != nullptr) Ort::ThrowOnError(Ort::GetApi().SetDimensions(raw, shape->data(), shape->size()));
   return Ort::ValueInfo(value.name, Ort::TypeInfo::CreateTensorInfo(tensor.GetConst()).GetConst());
 }
 
@@ -58,7 +58,8 @@ class ModelMaker {
       const GraphValue& value = region_.graph.values[id];
       Shape shape = inputs[i].GetTensorTypeAndShapeInfo().GetShape();
       if (is_fed(role, is_fixed)) {
-        fed.push_back(declaration(value, is_fixed ? shape : Shape(shape.size(), -1)));
+        if (!is_fixed) shape.assign(shape.size(), -1);
+        fed.push_back(declaration(value, &shape));
       } else {
         const std::span bytes(static_cast<const std::byte*>(inputs[i].GetTensorRawData()),
                               inputs[i].GetTensorSizeInBytes());
@@ -66,7 +67,7 @@ class ModelMaker {
       }
     }
     for (const Node& node : region_.graph.nodes) add_node(node);
-    for (const ValueId id : region_.outputs) results.push_back(declaration(region_.graph.values[id], std::nullopt));
+    for (const ValueId id : region_.outputs) results.push_back(declaration(region_.graph.values[id], nullptr));
     graph_.SetInputs(fed);
     graph_.SetOutputs(results);
     return std::move(graph_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os.h"
 #include "base/text.h"
 #include "plugin/import.h"
 
@@ -18,6 +19,8 @@ std::vector<std::string> names_of(const std::vector<qnn::Endpoint>& endpoints) {
 
 FusedNode::FusedNode(Log log) : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION}, log_(std::move(log)) {
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept -> OrtStatus* {
+    // By now ONNX Runtime has freed the weights that the NPU has taken.
+    os::return_free_memory();
     *state = self;
     return nullptr;
   };

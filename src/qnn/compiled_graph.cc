@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stopwatch.h"
 #include "qnn/configs.h"
 #include "qnn/device_api.h"
 
@@ -143,7 +144,9 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
     if (!registered.contains(id)) {
       const Tensor& tensor = program.tensors[id];
       TensorDescription& description = inner.emplace_back(names.tensor(id), tensor, api::TensorKind::inner);
+      const Stopwatch stopwatch;
       if (tensor.constant) description.attach(tensor.constant->bytes());
+      weights_seconds_ += stopwatch.seconds();
       registered[id] = register_tensor(description.get());
       description.drop_data();
     }

@@ -68,6 +68,8 @@ class CompiledGraph {
   const std::vector<Endpoint>& outputs() const { return endpoints_.outputs; }
   // The steps that made it.
   const std::vector<Profiled>& preparation() const { return preparation_; }
+  // Of those, the time that went into transposing and converting its weights.
+  double weights_seconds() const { return weights_seconds_; }
 
   // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does. After a reset of the NPU it
   // loads the context again, once.
@@ -88,6 +90,7 @@ class CompiledGraph {
   int reloads_ = 0;
   Endpoints endpoints_;
   std::vector<Profiled> preparation_;
+  double weights_seconds_ = 0;
 
   // The ports point into one of these two.
   StoredGraph stored_;

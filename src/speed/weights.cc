@@ -37,12 +37,15 @@ Value scaled_weights(Value weights, int64_t axis, const std::vector<double>& fac
 Value rearranged(Value weights, const Shape& shape, int64_t length, const std::string& recipe,
                  const RunSource& source) {
   const std::optional<Encoding>& encoding = weights.encoding();
-  const Constant zero = Constant::filled({weights.type(), {length}}, encoding ? encoding->zero_points[0] : 0);
+  const Constant zero = Constant::filled({weights.type(), {}}, encoding ? encoding->zero_points[0] : 0);
   const auto fill = [=, size = element_size(weights.type())](const std::byte* from, std::byte* to) {
-    const Bytes zeros = zero.bytes();
-    for (int64_t run = 0; run < element_count(shape) / length; ++run, to += length * size) {
+    const Bytes element = zero.bytes();
+    std::vector<std::byte> zeros;
+    for (int64_t run = 0, runs = element_count(shape) / length; run < runs; ++run) {
       const std::optional<int64_t> first = source(run);
-      std::memcpy(to, first ? from + *first * size : zeros.view.data(), length * size);
+      while (!first && zeros.size() < length * size)
+        zeros.insert(zeros.end(), element.view.begin(), element.view.end());
+      std::memcpy(to + run * length * size, first ? from + *first * size : zeros.data(), length * size);
     }
   };
   const Constant result = weights.constant().value().derived(

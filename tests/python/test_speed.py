@@ -223,6 +223,16 @@ def test_half_weights(npu, depth, applies):
     check(npu, "half_weights", *one_node("MatMul", [normal(2, depth), weights], constants=[1]), applies=applies)
 
 
+def test_half_weights_round_to_the_nearest_and_saturate(npu):
+    # Of an odd size, since most are converted in vectors and the rest one by one.
+    table = normal(1025, 33)
+    table[0, :8] = table[-1, -8:] = 0, 1e-8, 2e-7, -3e-5, 1 + 2**-11, 1 + 3 * 2**-11, 65519, -1e9
+    graph, feed = one_node("Gather", [table, np.int32([0, 500, 1024])], constants=[0])
+    (rows,) = npu.session(graph).run(None, feed)
+    assert npu.report["partitions"][0]["rewrites"] == ["half_weights"]
+    np.testing.assert_array_equal(np.float16(rows), np.float16(np.clip(table[[0, 500, 1024]], -65504, 65504)))
+
+
 def test_higher_effort_is_for_much_work_and_yields_to_the_option(npu):
     large, _ = convolution((1, 64, 32, 32), (64, 64, 3, 3))
     mode = "htp_graph_finalization_optimization_mode"
