@@ -17,10 +17,10 @@ from bench.worker import ON_DEVICE
 from hexglass.files import write_atomically
 
 _SPEED = "Run, microseconds" if ON_DEVICE else "Estimated cycles"
-_TIME, _MEMORY = "Creation, CPU s", "Peak MiB"
+_TIME, _MEMORY, _LIVE_MEMORY = "Creation, CPU s", "Peak MiB", "MiB while open"
 _COLUMNS = (
     *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", _SPEED, "Unpriced ops"),
-    *(_TIME, _MEMORY, "MiB afterwards", "Cosine", "SQNR dB"),
+    *(_TIME, "Own code", _MEMORY, _LIVE_MEMORY, "MiB afterwards", "Cosine", "SQNR dB"),
 )
 # Most of Piper is compiled in its first run, and ShuffleNet's gain would swamp the others'.
 _NOT_COMPARABLE, _OUTLIER = "piper", "shufflenet"
@@ -49,7 +49,9 @@ def _print_model(model: str, results: dict[str, Figures]) -> None:
             _shown(_speed(figures), ",.0f"),
             _shown(figures.unpriced_ops, "d"),
             f"{figures.creation_cpu_seconds:.2f}",
+            _shown(figures.own_share, ".0%"),
             f"{figures.peak_mib:.0f}",
+            f"{figures.live_mib:.0f}",
             f"{figures.kept_mib:.0f}",
             _shown(figures.cosine, ".4f"),
             _shown(figures.sqnr_db, ".1f") + ("" if figures.agrees else " (wrong)"),
@@ -61,10 +63,11 @@ def _ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
         _SPEED: (_speed(ours) or math.nan) / (_speed(theirs) or math.nan),
         _TIME: ours.creation_cpu_seconds / theirs.creation_cpu_seconds,
         _MEMORY: ours.peak_mib / theirs.peak_mib,
+        _LIVE_MEMORY: ours.live_mib / theirs.live_mib,
     }
 
 
-def _print_means(ratios: dict[str, dict[str, float]]) -> None:
+def _print_means(ratios: dict[str, dict[str, float]], own_shares: list[float]) -> None:
     print()
     _print_row("Hexglass over onnxruntime-qnn", "Geometric mean", "Highest")
     _print_row(*["---"] * 3)
@@ -73,9 +76,13 @@ def _print_means(ratios: dict[str, dict[str, float]]) -> None:
         (f"{_SPEED}, QDQ models", _SPEED, ratios.keys() & _QDQ),
         (_TIME, _TIME, set(ratios)),
         (_MEMORY, _MEMORY, set(ratios)),
+        (_LIVE_MEMORY, _LIVE_MEMORY, set(ratios)),
     ):
         if values := [ratios[model][measure_name] for model in models]:
             _print_row(title, f"{statistics.geometric_mean(values):.2f}", f"{max(values):.2f}")
+    if own_shares:
+        mean = statistics.geometric_mean(own_shares)
+        print(f"\nHexglass's own code takes {mean:.0%} of its creation time, and {max(own_shares):.0%} at most.")
 
 
 def main(
@@ -93,17 +100,18 @@ def main(
         )
         _print_row(*_COLUMNS)
         _print_row(*["---"] * len(_COLUMNS))
-    ratios = {}
+    ratios, own_shares = {}, []
     for model in models or MODELS:
         results = measure(MODELS[model](), repeats)
         if model != _NOT_COMPARABLE:
             ratios[model] = _ratios(results[HEXGLASS], results[INCUMBENT])
+            own_shares.append(results[HEXGLASS].own_share or math.nan)
         if as_json:
             print(json.dumps({"model": model} | {provider: asdict(figures) for provider, figures in results.items()}))
         else:
             _print_model(model, results)
     if not as_json:
-        _print_means(ratios)
+        _print_means(ratios, own_shares)
     if plot and ratios:
         write_atomically(plot, bar_chart(ratios).encode())
 

@@ -44,11 +44,10 @@ def _save_large(folder: Path) -> None:
 def _print_creation(title: str, folder: Path) -> None:
     figures = run_worker("reported", HEXGLASS, folder)
     report = json.loads((folder / "report.json").read_bytes())
-    own = report["timings"]["lower_seconds"] + report["timings"]["rewrite_seconds"]
     on_npu = sum(node["placement"] == "npu" for node in report["nodes"])
     print(
-        f"{title}: {on_npu} on the NPU, {figures['creation_cpu_seconds']:.1f} s of which {own:.2f} s before the "
-        f"compiler, peak {figures['peak_mib']:.0f} MiB",
+        f"{title}: {on_npu} on the NPU, {figures['creation_cpu_seconds']:.1f} s of which "
+        f"{figures['own_seconds']:.2f} s in Hexglass, peak {figures['peak_mib']:.0f} MiB",
         flush=True,
     )
 

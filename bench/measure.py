@@ -28,7 +28,11 @@ class Figures:
     cycles: int | None
     unpriced_ops: int | None
     creation_cpu_seconds: float
+    own_share: float | None
+    """Of that time, the part in Hexglass's own code."""
     peak_mib: float
+    live_mib: float
+    """Resident while the session lives."""
     kept_mib: float
     """Resident after the session has ended."""
     microseconds: float | None
@@ -69,12 +73,19 @@ def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, f
         **inspected,
         creation_cpu_seconds=min(timing["creation_cpu_seconds"] for timing in timings),
         peak_mib=min(timing["peak_mib"] for timing in timings),
+        live_mib=min(timing["live_mib"] for timing in timings),
+        own_share=_own_share(folder, len(timings)) if provider == HEXGLASS else None,
         kept_mib=min(timing["kept_mib"] for timing in timings),
         microseconds=run_worker("runs", provider, folder)["microseconds"] if ON_DEVICE else None,
         sqnr_db=min((output.sqnr_db for output in comparisons if output.sqnr_db is not None), default=None),
         cosine=min((output.cosine for output in comparisons if output.cosine is not None), default=None),
         agrees=all(output.agrees for output in comparisons),
     )
+
+
+def _own_share(folder: Path, repeats: int) -> float:
+    runs = [run_worker("reported", HEXGLASS, folder) for _ in range(repeats)]
+    return float(min(run["own_seconds"] for run in runs) / min(run["creation_cpu_seconds"] for run in runs))
 
 
 def run_worker(kind: str, provider: str, folder: Path) -> dict[str, Any]:

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from html import escape
 
 _LABEL_WIDTH, _UNIT_WIDTH, _BAR, _GAP, _TOP = 130, 320, 11, 9, 50
-_COLOURS = ("#1f5fa8", "#d9822b", "#5b9a57")
+_COLOURS = ("#1f5fa8", "#d9822b", "#5b9a57", "#8a63a8")
 
 
 def bar_chart(ratios: Mapping[str, Mapping[str, float]]) -> str:
     """`ratios` holds Hexglass over the other provider, by model and then by measure."""
     measures = list(next(iter(ratios.values())))
     parts, y = [], _TOP
-    for place, (measure, colour) in enumerate(zip(measures, _COLOURS, strict=False)):
-        parts.append(f'<text x="{_LABEL_WIDTH + 150 * place}" y="18" fill="{colour}">■ {escape(measure)}</text>')
+    for place, (measure, colour) in enumerate(zip(measures, _COLOURS, strict=True)):
+        parts.append(f'<text x="{_LABEL_WIDTH + 130 * place}" y="18" fill="{colour}">■ {escape(measure)}</text>')
     for model, values in ratios.items():
         parts.append(f'<text x="{_LABEL_WIDTH - 8}" y="{y + 2 * _BAR}" text-anchor="end">{escape(model)}</text>')
-        for value, colour in zip(values.values(), _COLOURS, strict=False):
+        for value, colour in zip(values.values(), _COLOURS, strict=True):
             length = value * _UNIT_WIDTH
             parts.append(f'<rect x="{_LABEL_WIDTH}" y="{y}" width="{length:.0f}" height="{_BAR - 1}" fill="{colour}"/>')
             parts.append(f'<text x="{_LABEL_WIDTH + length + 4:.0f}" y="{y + 9}" font-size="10">{value:.2f}</text>')

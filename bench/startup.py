@@ -37,10 +37,11 @@ def _print_overhead(repeats: int) -> None:
         folder = Path(scratch)
         save_workload(prepare_workload(Model(onnx.parser.parse_model(graph)), {}), folder)
         rounds = [
-            [run_worker("runs", p, folder)["microseconds"] for p in (HEXGLASS, INCUMBENT)] for _ in range(repeats)
+            [run_worker("many runs", provider, folder)["fastest_microseconds"] for provider in (HEXGLASS, INCUMBENT)]
+            for _ in range(repeats)
         ]
     ours, theirs = map(min, zip(*rounds, strict=True))
-    print(f"\nA run of one Neg: {ours:.0f} microseconds, and {theirs:.0f} on onnxruntime-qnn")
+    print(f"\nThe fastest run of one Neg: {ours:.1f} microseconds, and {theirs:.1f} on onnxruntime-qnn")
 
 
 def main(

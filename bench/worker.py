@@ -23,7 +23,6 @@ ON_DEVICE = platform.machine() == "aarch64"
 _TIMED_CHIP = "0" if ON_DEVICE else "60"
 # Qualcomm's compiler estimates cycles only for a few chips. This one has the same architecture as the timed one.
 _ESTIMATED_CHIP = "0" if ON_DEVICE else "77"
-_TIMED_RUNS = 200
 
 
 def create_session(
@@ -43,9 +42,17 @@ def time_creation(provider: str, model: Path, **provider_options: str) -> dict[s
     start = time.process_time()
     session = create_session(provider, model, ort.SessionOptions(), {"soc_model": _TIMED_CHIP, **provider_options})
     seconds = time.process_time() - start
+    live_mib = _mib("VmRSS")
     del session
     # getrusage would give the parent's peak if that is higher, because it survives exec.
-    return {"creation_cpu_seconds": seconds, "peak_mib": _mib("VmHWM"), "kept_mib": _mib("VmRSS")}
+    return {"creation_cpu_seconds": seconds, "peak_mib": _mib("VmHWM"), "live_mib": live_mib, "kept_mib": _mib("VmRSS")}
+
+
+def time_own_code(provider: str, folder: Path) -> dict[str, float | None]:
+    """An upper bound: it is by the wall clock, and includes Qualcomm's validator."""
+    figures = time_creation(provider, folder / "model.onnx", report_path=str(folder / "report.json"))
+    timings = json.loads((folder / "report.json").read_bytes())["timings"]
+    return figures | {"own_seconds": sum(timings[f"{step}_seconds"] for step in ("lower", "rewrite", "weights"))}
 
 
 def _mib(field: str) -> float:
@@ -53,12 +60,12 @@ def _mib(field: str) -> float:
     return int(kib) / 1024
 
 
-def time_runs(provider: str, folder: Path) -> dict[str, float | None]:
+def time_runs(provider: str, folder: Path, count: int = 200) -> dict[str, float | None]:
     session = create_session(provider, folder / "model.onnx", ort.SessionOptions(), {"soc_model": _TIMED_CHIP})
     with np.load(folder / "inputs.npz") as inputs:
         feed = dict(inputs)
-    seconds = timeit.repeat(lambda: session.run(None, feed), number=1, repeat=_TIMED_RUNS)
-    return {"microseconds": float(np.median(seconds)) * 1e6}
+    seconds = timeit.repeat(lambda: session.run(None, feed), number=1, repeat=count)
+    return {"microseconds": float(np.median(seconds)) * 1e6, "fastest_microseconds": min(seconds) * 1e6}
 
 
 def repeat(provider: str, folder: Path) -> dict[str, float | None]:
@@ -142,10 +149,9 @@ KINDS: dict[str, Callable[[str, Path], dict[str, float | None]]] = {
     "precompiled": lambda provider, folder: time_creation(provider, folder / f"{provider}.onnx"),
     "inspect": inspect,
     "runs": time_runs,
+    "many runs": lambda provider, folder: time_runs(provider, folder, count=20_000),
     "cycles": repeat,
-    "reported": lambda provider, folder: time_creation(
-        provider, folder / "model.onnx", report_path=str(folder / "report.json")
-    ),
+    "reported": time_own_code,
 }
 
 if __name__ == "__main__":
