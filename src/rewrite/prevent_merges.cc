@@ -28,10 +28,11 @@ bool has_constant_border(Value x) {
 }
 
 // The border would become padding of the next op. Window ops are wrong with some, and so are int32 slices and Concats.
-// An int32 Mod or Cast may not compile.
+// An int32 Mod or Cast may not compile, and a broadcast would take the integers through float32.
 bool would_absorb_border(const Op& op, Value x) {
   static const std::set<std::string> kIntegerOps = {"Cast", "Concat", "ElementWiseMod", "StridedSlice"};
-  const bool is_integer_op = x.type() == ElementType::int32 && kIntegerOps.contains(op.type);
+  const bool broadcasts = is_elementwise(op) && x.size() < x.builder().value(op.outputs[0]).size();
+  const bool is_integer_op = x.type() == ElementType::int32 && (broadcasts || kIntegerOps.contains(op.type));
   return (is_integer_op || op.params.contains("stride")) && has_constant_border(x);
 }
 
@@ -102,6 +103,42 @@ bool would_simplify_sum(const Op& op, Value x) {
   return op.inputs[0] == op.inputs[1] && only_moves_data(*source);
 }
 
+// A row would become the bias of a product, even of one that has a single column. Sums are reordered to that end.
+bool would_take_row_as_bias(const Op& op, Value x, Value sum) {
+  if (op.type != "ElementWiseAdd" || x.rank() == 0 || x.dim(-1) == sum.dim(-1)) return false;
+  if (const Op* reshaping = x.made_by("Reshape")) x = x.builder().value(reshaping->inputs[0]);
+  return x.made_by("MatMul") != nullptr || x.made_by("ElementWiseAdd") != nullptr;
+}
+
+// A Reshape that turns a line on its side would turn the convolution before it, but not its padding.
+bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
+  if (op.type != "Reshape" || x.rank() != kMaxRank || x.dim(1) == x.dim(2)) return false;
+  const Shape turned = {x.dim(0), x.dim(2), x.dim(1), x.dim(3)};
+  if (std::min(x.dim(1), x.dim(2)) > 1 || padded_to_rank(reshaped.shape(), kMaxRank) != turned) return false;
+  const Op* source = x.builder().producer(x.id());
+  const auto is_constant = [&](TensorId id) { return x.builder().value(id).constant().has_value(); };
+  // Scales and biases merge into the convolution first.
+  while (source != nullptr && is_elementwise(*source) && std::ranges::any_of(source->inputs, is_constant))
+    source = x.builder().producer(is_constant(source->inputs.front()) ? source->inputs.back() : source->inputs.front());
+  return source != nullptr && source->type == "Conv2d" && std::ranges::max(source->integers("pad_amount")) > 0;
+}
+
+// Reshape -> Transpose -> Reshape would be taken for joining windows into an image, which is wrong for single lines.
+bool would_join_windows(const Op& op, Value grid) {
+  const Op* reshaping = grid.made_by("Reshape");
+  if (op.type != "Transpose" || reshaping == nullptr || op.integers("perm") != Axes{0, 2, 1, 3}) return false;
+  const Value windows = grid.builder().value(reshaping->inputs[0]);
+  return windows.rank() == kMaxRank && grid.dim(0) > 1 && windows.dim(0) == grid.dim(0) * grid.dim(1) &&
+         std::min(windows.dim(1), windows.dim(2)) == 1;
+}
+
+// A 16-bit Minimum and Maximum would become one clamp, which can lose the upper bound.
+bool would_lose_bound(const Op& op, Value x) {
+  if (op.type != "ElementWiseMaximum" || x.type() != ElementType::uint16 || !x.made_by("ElementWiseMinimum"))
+    return false;
+  return std::ranges::any_of(x.builder().inputs_of(op), [](Value bound) { return bound.constant().has_value(); });
+}
+
 }  // namespace
 
 void prevent_merges(Program& program, const Accepts& accepts) {
@@ -114,10 +151,13 @@ void prevent_merges(Program& program, const Accepts& accepts) {
       inputs[0] =
           shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
     }
+    // A bare shield would merge into the convolution as well.
+    if (would_turn_convolution(op, inputs[0], y)) inputs[0] = shielded(reshape(inputs[0], {y.size()}));
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
           would_misplace_rows(op, inputs[i]) || would_convolve_lines(op, inputs[i]) ||
-          (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
+          would_take_row_as_bias(op, inputs[i], y) || would_join_windows(op, inputs[i]) ||
+          would_lose_bound(op, inputs[i]) || (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);
       }

@@ -10,12 +10,13 @@
 namespace hexglass {
 namespace {
 
-// Rows of 2, 4 or 8 integers, quantised or not, once there is a whole vector of indices.
+// Integers, quantised or not, in rows of a power of two and at most 32 bytes, once there is a whole vector of indices.
 std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
+  constexpr size_t kLongestRowBytes = 32;
   if (op.type != "Gather") return {};
   const Value table = builder.value(op.inputs[0]), indices = builder.value(op.inputs[1]);
   const Shape rows = around_axis(table.shape(), std::get<int32_t>(op.params.at("axis")));
-  const bool is_short = rows[2] == 2 || rows[2] == 4 || rows[2] == 8;
+  const bool is_short = rows[2] > 1 && kLongestRowBytes % (rows[2] * element_size(table.type())) == 0;
   if (is_float(table.type()) || !is_short || indices.size() < kVectorLength) return {};
   const Value columns = gather(move_axis(reshape(table, rows), 1, 2), 2, reshape(indices, {indices.size()}));
   return {reshape(move_axis(columns, 2, 1), builder.value(op.outputs[0]).shape())};

@@ -256,3 +256,64 @@ def test_bytes_with_a_border_at_the_end(npu, shape, pads):
 def test_wide_integers_joined_to_a_constant(npu, fixed, given, axis):
     pieces = [integers(*shape).astype(np.int64) for shape in (fixed, given)]
     check_node(npu, "Concat", pieces, constants=[0], axis=axis)
+
+
+@pytest.mark.parametrize("total", ["y = Add(row, p)", "s = Add(one, p)  y = Add(fixed, s)"])
+def test_a_row_added_to_a_product_of_one_column(npu, total):
+    graph = f"""g (float[1,5] a, float[5,1] b, float[4] row, float[1,1] one) => (float[] y) {{
+        p = MatMul(a, b)  {total} }}"""
+    npu.assert_matches_cpu(model(graph, fixed=normal(4)), atol=0.005)
+
+
+@pytest.mark.parametrize("between", ["Identity(c)", "Mul(c, gain)"])
+@pytest.mark.parametrize("channels", [1, 32])
+def test_a_padded_convolution_whose_steps_then_come_first(npu, channels, between):
+    graph = f"""g (float[1,{channels},20] x) => (float[] y) {{
+        c = Conv<pads=[1,1]>(x, w)  m = {between}  y = Transpose<perm=[2,0,1]>(m) }}"""
+    npu.assert_matches_cpu(
+        model(graph, w=normal(channels, channels, 3, scale=0.1), gain=normal(channels, 1)), atol=0.005
+    )
+
+
+@pytest.mark.parametrize(("windows", "image"), [([6, 3, 1, 2], [1, 6, 3, 2]), ([6, 1, 3, 2], [6, 3, 2])], ids=str)
+def test_joining_windows_of_one_line_into_an_image(npu, windows, image):
+    graph = f"""g (float{windows} x) => (float[] y) {{
+        n = Abs(x)  r = Reshape(n, grid)  t = Transpose<perm=[0,2,1,3]>(r)  s = Reshape(t, image)  y = Neg(s) }}"""
+    npu.assert_matches_cpu(model(graph, grid=[2, 3, 3, 2], image=image))
+
+
+@pytest.mark.parametrize("op_type", ["Add", "Max"])
+def test_broadcasting_a_padded_column_keeps_its_digits(npu, op_type):
+    graph = f"g (int64[2,1] x, int64[2] row) => (int64[] y) {{ p = Pad(x, pads)  y = {op_type}(p, row) }}"
+    npu.assert_matches_cpu(model(graph, pads=[1, 0, 1, 0]), {"x": np.full((2, 1), 129160979), "row": [3, 1]})
+
+
+@pytest.mark.parametrize(("dtype", "row"), [("uint8", 16), ("uint8", 32), ("uint16", 16)])
+def test_gathering_the_last_of_short_quantised_rows(npu, dtype, row):
+    graph = f"""g ({dtype}[7,{row}] x, int64[40] i) => ({dtype}[] y) {{
+        real = DequantizeLinear(x, scale, zero)  m = Gather(real, i)  y = QuantizeLinear(m, scale, zero) }}"""
+    constants = {"scale": np.float32(0.1), "zero": np.zeros((), dtype)}
+    npu.assert_matches_cpu(
+        model(graph, 21, **constants), {"x": integers(7, row, low=1, high=200), "i": np.arange(40) % 7}
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), [("Min(real, high)", "Max(b, low)"), ("Max(real, low)", "Min(b, high)")])
+def test_two_16_bit_bounds_with_scales_of_their_own(npu, first, second):
+    graph = f"""g (uint16[40] x) => (float[] y) {{
+        real = DequantizeLinear(x, scale, zero)  a = {first}  qa = QuantizeLinear(a, scale, zero)
+        b = DequantizeLinear(qa, scale, zero)  c = {second}  qc = QuantizeLinear(c, scale, zero)
+        y = DequantizeLinear(qc, scale, zero) }}"""
+    constants = {"scale": np.float32(1e-5), "zero": np.uint16(0), "low": np.float32(0.1), "high": np.float32(0.5)}
+    npu.assert_matches_cpu(model(graph, 21, **constants), {"x": np.arange(40) * 1600})
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_a_16_bit_convolution_that_scales_each_channel_into_a_narrower_range(npu, channels):
+    graph = f"""g (uint16[1,{channels},8,3] x) => (float[] y) {{
+        real = DequantizeLinear(x, scale, zero)  w = DequantizeLinear(stored, step)  c = Conv<group={channels}>(real, w)
+        q = QuantizeLinear(c, scale, top)  y = DequantizeLinear(q, scale, top) }}"""
+    constants = {"scale": np.float32(5e-5), "zero": np.uint16(0), "top": np.uint16(60000), "step": np.float32(0.01)}
+    stored = np.full((channels, 1, 1, 1), -70, np.int8)
+    feed = {"x": integers(1, channels, 8, 3, low=0, high=65535)}
+    npu.assert_matches_cpu(model(graph, 21, stored=stored, **constants), feed)
