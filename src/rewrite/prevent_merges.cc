@@ -18,11 +18,16 @@ Value shielded(Value x) {
   return x.builder().emit("ElementWiseMultiply", {x, one}, x.tensor());
 }
 
+// The compiler moves Reshapes and Transposes out of the way of a merge.
+Value before_rearranging(Value x) {
+  const Op* op = x.made_by("Reshape") != nullptr ? x.made_by("Reshape") : x.made_by("Transpose");
+  return op != nullptr ? before_rearranging(x.builder().value(op->inputs[0])) : x;
+}
+
 bool has_constant_border(Value x) {
   Builder& builder = x.builder();
-  const Op* op = builder.producer(x.id());
+  const Op* op = builder.producer(before_rearranging(x).id());
   if (op == nullptr) return false;
-  if (op->type == "Reshape" || op->type == "Transpose") return has_constant_border(builder.value(op->inputs[0]));
   const auto is_constant = [&](TensorId piece) { return builder.value(piece).constant().has_value(); };
   return op->type == "Pad" || (op->type == "Concat" && std::ranges::any_of(op->inputs, is_constant));
 }
@@ -110,17 +115,30 @@ bool would_take_row_as_bias(const Op& op, Value x, Value sum) {
   return x.made_by("MatMul") != nullptr || x.made_by("ElementWiseAdd") != nullptr;
 }
 
+// The convolution that makes `x`, once scales and biases have merged into it.
+const Op* convolution_of(Value x) {
+  const Op* source = x.builder().producer(x.id());
+  const auto is_constant = [&](TensorId id) { return x.builder().value(id).constant().has_value(); };
+  while (source != nullptr && is_elementwise(*source) && std::ranges::any_of(source->inputs, is_constant))
+    source = x.builder().producer(is_constant(source->inputs.front()) ? source->inputs.back() : source->inputs.front());
+  return source != nullptr && source->type == "Conv2d" ? source : nullptr;
+}
+
 // A Reshape that turns a line on its side would turn the convolution before it, but not its padding.
 bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
   if (op.type != "Reshape" || x.rank() != kMaxRank || x.dim(1) == x.dim(2)) return false;
   const Shape turned = {x.dim(0), x.dim(2), x.dim(1), x.dim(3)};
   if (std::min(x.dim(1), x.dim(2)) > 1 || padded_to_rank(reshaped.shape(), kMaxRank) != turned) return false;
-  const Op* source = x.builder().producer(x.id());
-  const auto is_constant = [&](TensorId id) { return x.builder().value(id).constant().has_value(); };
-  // Scales and biases merge into the convolution first.
-  while (source != nullptr && is_elementwise(*source) && std::ranges::any_of(source->inputs, is_constant))
-    source = x.builder().producer(is_constant(source->inputs.front()) ? source->inputs.back() : source->inputs.front());
-  return source != nullptr && source->type == "Conv2d" && std::ranges::max(source->integers("pad_amount")) > 0;
+  const Op* convolution = convolution_of(x);
+  return convolution != nullptr && std::ranges::max(convolution->integers("pad_amount")) > 0;
+}
+
+// A Reshape that cuts one pixel into as many as its convolution reads would move before that convolution.
+bool would_spread_pixel(const Op& op, Value x, Value reshaped) {
+  const Op* convolution = op.type == "Reshape" && is_float(x.type()) ? convolution_of(x) : nullptr;
+  if (convolution == nullptr || x.rank() != kMaxRank || x.dim(1) * x.dim(2) > 1 || reshaped.rank() < 2) return false;
+  const Value image = x.builder().value(convolution->inputs[0]);
+  return reshaped.dim(-1) < x.dim(3) && reshaped.size() / reshaped.dim(-1) == image.size() / image.dim(3);
 }
 
 // Reshape -> Transpose -> Reshape would be taken for joining windows into an image, which is wrong for single lines.
@@ -132,11 +150,54 @@ bool would_join_windows(const Op& op, Value grid) {
          std::min(windows.dim(1), windows.dim(2)) == 1;
 }
 
-// A 16-bit Minimum and Maximum would become one clamp, which can lose the upper bound.
+// A Minimum and a Maximum would become one clamp. In 16 bits that can lose the upper bound, and in int32 it fails if
+// the bounds meet.
 bool would_lose_bound(const Op& op, Value x) {
-  if (op.type != "ElementWiseMaximum" || x.type() != ElementType::uint16 || !x.made_by("ElementWiseMinimum"))
-    return false;
+  const bool is_affected = x.type() == ElementType::uint16 || x.type() == ElementType::int32;
+  if (op.type != "ElementWiseMaximum" || !is_affected || !x.made_by("ElementWiseMinimum")) return false;
   return std::ranges::any_of(x.builder().inputs_of(op), [](Value bound) { return bound.constant().has_value(); });
+}
+
+// Sums and products would merge with the Sigmoid into a kernel that overruns an operand of one line, or crashes.
+bool would_overrun_line(const Op& op, Value argument) {
+  if (op.type != "Sigmoid" || !is_float(argument.type())) return false;
+  std::set<TensorId> seen;
+  for (std::vector<Value> pending = {argument}; !pending.empty();) {
+    const Value x = before_rearranging(pending.back());
+    pending.pop_back();
+    const Op* source = x.made_by("ElementWiseAdd") ? x.made_by("ElementWiseAdd") : x.made_by("ElementWiseMultiply");
+    if (source == nullptr || !seen.insert(x.id()).second) continue;
+    for (const Value& operand : x.builder().inputs_of(*source)) {
+      const Shape image = padded_to_rank(operand.shape(), x.rank());
+      if (x.rank() > 2 && x.dim(-3) > 1 && image.end()[-3] == 1 && image.end()[-2] > 1) return true;
+      pending.push_back(operand);
+    }
+  }
+  return false;
+}
+
+// The slice would move before the pool, and take the wrong rows there.
+bool would_slice_before_pool(const Op& op, Value x) {
+  return op.type == "StridedSlice" && before_rearranging(x).made_by("PoolAvg2d") != nullptr;
+}
+
+// A quantised extreme over several axes would move before the Transpose, with the wrong axes.
+bool would_reduce_wrong_axes(const Op& op, Value x) {
+  return (op.type == "ReduceMax" || op.type == "ReduceMin") && x.encoding() && op.integers("axes").size() > 1 &&
+         x.made_by("Transpose") != nullptr;
+}
+
+// In (x + constant) * number, the first element of the constant would stand for all of it, unless it is on the left.
+std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
+  if (op.type != "ElementWiseMultiply") return {};
+  std::vector<Value> factors = builder.inputs_of(op);
+  if (factors[0].constant()) std::swap(factors[0], factors[1]);
+  const Op* sum = factors[0].made_by("ElementWiseAdd");
+  if (sum == nullptr || !is_float(factors[0].type()) || !factors[1].constant() || factors[1].size() > 1) return {};
+  const Value x = builder.value(sum->inputs[0]), offsets = builder.value(sum->inputs[1]);
+  if (!offsets.constant() || offsets.size() == 1) return {};
+  factors[0] = builder.emit("ElementWiseAdd", {offsets, x}, factors[0].tensor());
+  return {builder.emit(op.type, factors, builder.value(op.outputs[0]).tensor())};
 }
 
 }  // namespace
@@ -151,12 +212,18 @@ void prevent_merges(Program& program, const Accepts& accepts) {
       inputs[0] =
           shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
     }
+    // A shield does not stop this one.
+    if (would_spread_pixel(op, inputs[0], y))
+      return {elementwise("ElementWiseNeg", {reshape(elementwise("ElementWiseNeg", inputs), y.shape())})};
     // A bare shield would merge into the convolution as well.
     if (would_turn_convolution(op, inputs[0], y)) inputs[0] = shielded(reshape(inputs[0], {y.size()}));
+    // A shield would join that merge. This bound lies where the Sigmoid is zero anyway.
+    if (would_overrun_line(op, inputs[0])) inputs[0] = maximum(inputs[0], scalar(inputs[0], -1000));
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
           would_misplace_rows(op, inputs[i]) || would_convolve_lines(op, inputs[i]) ||
           would_take_row_as_bias(op, inputs[i], y) || would_join_windows(op, inputs[i]) ||
+          would_slice_before_pool(op, inputs[i]) || would_reduce_wrong_axes(op, inputs[i]) ||
           would_lose_bound(op, inputs[i]) || (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
           (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
         inputs[i] = shielded(inputs[i]);
@@ -165,6 +232,8 @@ void prevent_merges(Program& program, const Accepts& accepts) {
     if (std::ranges::equal(inputs, op.inputs, {}, &Value::id)) return {};
     return {builder.emit(op.type, inputs, y.tensor(), op.params)};
   });
+  // Last, since a shield is such a product too.
+  apply_rule(program, accepts, add_constant_from_left);
 }
 
 }  // namespace hexglass

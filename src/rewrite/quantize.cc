@@ -237,8 +237,12 @@ class Quantizer {
     if (has_weights) inputs.push_back(weights_of(op));
     for (const Value& x : inputs) size = std::max(size, x.encoding() ? element_size(x.type()) : 0);
 
-    require(size == 1 || op.type != "DepthWiseConv2d" || inputs[1].size() > inputs[1].dim(-1),
-            "HTP's 16-bit depthwise convolution of one tap clips its input to the range of its result");
+    if (op.type == "DepthWiseConv2d" && inputs[1].size() == inputs[1].dim(-1)) {
+      const auto [lowest, highest] = real_range(inputs[0].tensor());
+      const auto [floor, ceiling] = real_range(wanted);
+      require(size == 1 && lowest >= floor && highest <= ceiling,
+              "HTP's depthwise convolution of one tap can clip its input to the range of its result");
+    }
 
     const TensorType result = as_unsigned(wanted, size).with_shape(source_.tensors[op.outputs[0]].shape);
     for (size_t i = 0; i < inputs.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 #include <utility>
 
 namespace hexglass {
@@ -55,11 +56,17 @@ void check_kept_digits(const std::string& name, std::span<const Integer> numbers
   const auto fits_float32 = [](int64_t number) {
     return static_cast<double>(static_cast<float>(number)) == static_cast<double>(number);
   };
-  if (numbers.size() <= kLargestTile || std::ranges::none_of(numbers, is_large) ||
-      !std::ranges::all_of(numbers, fits_float32))
-    return;
+  if (std::ranges::none_of(numbers, is_large) || !std::ranges::all_of(numbers, fits_float32)) return;
+  if (numbers.size() <= kLargestTile) {
+    // Few results so small are tiled, so it takes more than chance or round numbers would give.
+    constexpr size_t kEnoughSuspects = 16;
+    std::set<Integer> suspects;
+    for (const Integer number : numbers)
+      if (is_large(number) && number % (1 << 16) != 0) suspects.insert(number);
+    if (suspects.size() < kEnoughSuspects) return;
+  }
   fail(
-      "'{}' holds numbers beyond {}, whose last digits the NPU can lose in a result of this size. Keep the node that "
+      "'{}' holds numbers beyond {}, whose last digits the NPU can lose in a result of this shape. Keep the node that "
       "computes it on the CPU with the option cpu_nodes.",
       name, kLargestExact);
 }

@@ -317,3 +317,60 @@ def test_a_16_bit_convolution_that_scales_each_channel_into_a_narrower_range(npu
     stored = np.full((channels, 1, 1, 1), -70, np.int8)
     feed = {"x": integers(1, channels, 8, 3, low=0, high=65535)}
     npu.assert_matches_cpu(model(graph, 21, stored=stored, **constants), feed)
+
+
+@pytest.mark.parametrize(("shape", "offsets"), [([1, 3, 8, 8], (3, 1, 1)), ([4, 16], (16,)), ([2, 3], (2, 3))], ids=str)
+@pytest.mark.parametrize("product", ["Mul(s, gain)", "Mul(gain, s)"])
+def test_several_offsets_and_then_one_gain(npu, shape, offsets, product):
+    graph = f"g (float{shape} x) => (float[] y) {{ s = Add(x, offsets)  y = {product} }}"
+    npu.assert_matches_cpu(model(graph, offsets=normal(*offsets, seed=1), gain=np.float32(0.7)), atol=0.005)
+
+
+@pytest.mark.parametrize("argument", ["t = Add(x, map)", "t = Mul(map, x)", "s = Mul(x, map)  t = Add(s, x)"])
+@pytest.mark.parametrize(("shape", "shared"), [([2, 3, 32, 32], [2, 1, 32, 32]), ([2, 3, 64, 1], [64, 1])], ids=str)
+def test_a_sigmoid_of_channels_that_share_a_map(npu, shape, shared, argument):
+    graph = f"g (float{shape} x, float{shared} map) => (float[] y) {{ {argument}  y = Sigmoid(t) }}"
+    npu.assert_matches_cpu(model(graph), atol=0.005)
+
+
+def test_later_rows_of_an_average_pool(npu):
+    graph = """g (float[1,32,8,8] x) => (float[] y) {
+        p = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)  y = Slice(p, first, end, axis) }"""
+    npu.assert_matches_cpu(model(graph, first=[1], end=[3], axis=[2]), atol=0.005)
+
+
+def test_the_greatest_byte_over_two_transposed_axes(npu):
+    graph = """g (uint8[3,32,5] x) => (uint8[] y) {
+        real = DequantizeLinear(x, scale)  t = Transpose<perm=[2,0,1]>(real)  q = QuantizeLinear(t, scale)
+        d = DequantizeLinear(q, scale)  m = ReduceMax(d, axes)  y = QuantizeLinear(m, scale) }"""
+    feed = {"x": integers(3, 32, 5, low=0, high=255)}
+    npu.assert_matches_cpu(model(graph, 21, scale=np.float32(0.1), axes=[0, 1]), feed)
+
+
+@pytest.mark.parametrize("shape", [[1, 1, 3, 4], [1, 3, 1, 4]], ids=str)
+def test_channels_cut_into_as_many_pixels_as_their_convolution_reads(npu, shape):
+    graph = "g (float[1,8,3] x) => (float[] y) { c = Conv<group=4>(x, w)  r = Reshape(c, shape)  y = Relu(r) }"
+    npu.assert_matches_cpu(model(graph, w=normal(12, 2, 3, scale=0.2), shape=shape), atol=0.005)
+
+
+@pytest.mark.parametrize("second", ["Max(a, low)", "Relu(a)"])
+@pytest.mark.parametrize("high", [0, -1])
+def test_integer_bounds_that_meet_or_cross(npu, high, second):
+    graph = f"g (int32[7] x) => (int32[] y) {{ a = Min(x, high)  y = {second} }}"
+    npu.assert_matches_cpu(model(graph, high=np.int32(high), low=np.int32(0)), {"x": integers(7)})
+
+
+def test_an_8_bit_convolution_that_scales_each_channel_into_another_range(npu):
+    graph = """g (uint8[1,2,2,2] x) => (float[] y) {
+        real = DequantizeLinear(x, scale, middle)  w = DequantizeLinear(stored, scale)  c = Conv<group=2>(real, w)
+        q = QuantizeLinear(c, scale, low)  y = DequantizeLinear(q, scale, low) }"""
+    constants = {"scale": np.float32(0.01), "middle": np.uint8(128), "low": np.uint8(45)}
+    graph = model(graph, 21, stored=np.full((2, 1, 1, 1), -100, np.int8), **constants)
+    npu.assert_matches_cpu(graph, {"x": np.arange(8).reshape(1, 2, 2, 2) * 20}, options={"soc_model": "SM8450"})
+
+
+def test_a_small_int64_result_that_has_lost_digits_is_an_error(npu):
+    graph = model("g (int64[2,16,12,1] x) => (int64[] y) { y = Abs(x) }")
+    npu.assert_matches_cpu(graph, {"x": integers(2, 16, 12, 1, low=1, high=100) << 24})
+    with pytest.raises(Exception, match="'y' holds numbers beyond 16777216"):
+        npu.session(graph).run(None, {"x": integers(2, 16, 12, 1, low=2**25, high=2**30)})
