@@ -91,8 +91,11 @@ def test_a_product_over_an_empty_axis_is_zero(npu):
 )
 def test_matmul_integer(npu, dtype, per_column, constants, depth):
     zero_points = [np.uint8(121), any_bytes(dtype, *[3] * per_column)]
-    inputs = [any_bytes(np.uint8, 2, 4, depth), any_bytes(dtype, depth, 3), *zero_points]
-    check_node(npu, "MatMulInteger", inputs, constants=constants)
+    a, b = any_bytes(np.uint8, 2, 4, depth), any_bytes(dtype, depth, 3)
+    source, feed = one_node("MatMulInteger", [a, b, *zero_points], constants=constants)
+    # The CPU provider's own sums saturate on processors without VNNI.
+    expected = (a.astype(np.int32) - zero_points[0]) @ (b.astype(np.int32) - zero_points[1])
+    np.testing.assert_array_equal(npu.session(source, fallback=False).run(None, feed)[0], expected)
 
 
 @given(rank=st.integers(1, 3), groups=st.integers(1, 2), constants=st.sampled_from([(), (1, 2, 3)]), data=st.data())
