@@ -47,7 +47,12 @@ set_target_properties(hexglass_core PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(layer base graph program lower rewrite speed qnn compiler precompiled runtime dump)
   file(GLOB sources CONFIGURE_DEPENDS src/${layer}/*.cc)
   target_sources(hexglass_core PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
+  # Builds that are only for tests start from nothing, and as one unit they take half the work.
+  if(HEXGLASS_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "None")
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP core)
+  else()
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
+  endif()
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS src/plugin/*.cc)

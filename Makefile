@@ -101,8 +101,9 @@ build/release/build.ninja: | $(VENV) compiler
 build/address/build.ninja build/thread/build.ninja: | $(VENV) compiler
 	$(configure) -DHEXGLASS_SANITIZE=$(subst address,$(ADDRESS_CHECKS),$(notdir $(@D)))
 
+# Like None, this build type has no flags, but it recompiles only the layers that changed.
 build/quick/build.ninja: | $(VENV) compiler
-	$(configure) -DCMAKE_BUILD_TYPE=None
+	$(configure) -DCMAKE_BUILD_TYPE=Quick
 
 build/ort-oldest: | $(VENV)
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==$(ORT_OLDEST)
