@@ -18,6 +18,10 @@ Value shielded(Value x) {
   return x.builder().emit("ElementWiseMultiply", {x, one}, x.tensor());
 }
 
+bool reads_constant(Builder& builder, const Op& op) {
+  return std::ranges::any_of(builder.inputs_of(op), [](Value input) { return input.constant().has_value(); });
+}
+
 // The compiler moves Reshapes and Transposes out of the way of a merge.
 Value before_rearranging(Value x) {
   const Op* op = x.made_by("Reshape") != nullptr ? x.made_by("Reshape") : x.made_by("Transpose");
@@ -28,8 +32,7 @@ bool has_constant_border(Value x) {
   Builder& builder = x.builder();
   const Op* op = builder.producer(before_rearranging(x).id());
   if (op == nullptr) return false;
-  const auto is_constant = [&](TensorId piece) { return builder.value(piece).constant().has_value(); };
-  return op->type == "Pad" || (op->type == "Concat" && std::ranges::any_of(op->inputs, is_constant));
+  return op->type == "Pad" || (op->type == "Concat" && reads_constant(builder, *op));
 }
 
 // The border would become padding of the next op. Window ops are wrong with some, and so are int32 slices and Concats.
@@ -117,10 +120,12 @@ bool would_take_row_as_bias(const Op& op, Value x, Value sum) {
 
 // The convolution that makes `x`, once scales and biases have merged into it.
 const Op* convolution_of(Value x) {
-  const Op* source = x.builder().producer(x.id());
-  const auto is_constant = [&](TensorId id) { return x.builder().value(id).constant().has_value(); };
-  while (source != nullptr && is_elementwise(*source) && std::ranges::any_of(source->inputs, is_constant))
-    source = x.builder().producer(is_constant(source->inputs.front()) ? source->inputs.back() : source->inputs.front());
+  Builder& builder = x.builder();
+  const Op* source = builder.producer(x.id());
+  while (source != nullptr && is_elementwise(*source) && reads_constant(builder, *source)) {
+    const TensorId first = source->inputs.front();
+    source = builder.producer(builder.value(first).constant() ? source->inputs.back() : first);
+  }
   return source != nullptr && source->type == "Conv2d" ? source : nullptr;
 }
 
@@ -155,7 +160,7 @@ bool would_join_windows(const Op& op, Value grid) {
 bool would_lose_bound(const Op& op, Value x) {
   const bool is_affected = x.type() == ElementType::uint16 || x.type() == ElementType::int32;
   if (op.type != "ElementWiseMaximum" || !is_affected || !x.made_by("ElementWiseMinimum")) return false;
-  return std::ranges::any_of(x.builder().inputs_of(op), [](Value bound) { return bound.constant().has_value(); });
+  return reads_constant(x.builder(), op);
 }
 
 // Sums and products would merge with the Sigmoid into a kernel that overruns an operand of one line, or crashes.
