@@ -95,7 +95,7 @@ def test_matmul_integer(npu, dtype, per_column, constants, depth):
     source, feed = one_node("MatMulInteger", [a, b, *zero_points], constants=constants)
     # The CPU provider's own sums saturate on processors without VNNI.
     expected = (a.astype(np.int32) - zero_points[0]) @ (b.astype(np.int32) - zero_points[1])
-    np.testing.assert_array_equal(npu.session(source, fallback=False).run(None, feed)[0], expected)
+    np.testing.assert_array_equal(npu.session(source, fallback=False).run(None, feed)[0], expected, strict=True)
 
 
 @given(rank=st.integers(1, 3), groups=st.integers(1, 2), constants=st.sampled_from([(), (1, 2, 3)]), data=st.data())
