@@ -39,6 +39,13 @@ std::string rewrites_table() {
   return table;
 }
 
+std::string guards_table() {
+  std::string table = "| Id | Fault | Cure | Chips | QAIRT |\n|---|---|---|---|---|\n";
+  for (const auto& [id, chips, releases, fault, cure] : all_guards())
+    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", id, fault, cure, chips, releases);
+  return table;
+}
+
 // Replaces what stands between the markers of `part`. Returns whether the page was current.
 bool fill(const std::filesystem::path& page, const std::string& part, const std::string& content, bool only_check) {
   std::ostringstream buffer;
@@ -67,7 +74,8 @@ int main(int argc, char** argv) try {
   const bool is_current = fill(docs / "options.md", "options", options_table(), only_check) &&
                           fill(docs / "options.md", "chips", chips_table(), only_check) &&
                           fill(docs / "operators.md", "operators", operators_table(), only_check) &&
-                          fill(docs / "rewrites.md", "rewrites", rewrites_table(), only_check);
+                          fill(docs / "rewrites.md", "rewrites", rewrites_table(), only_check) &&
+                          fill(docs / "guards.md", "guards", guards_table(), only_check);
   return is_current ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -72,6 +72,7 @@ class Partition(TypedDict):
     outputs: list[Endpoint]
     ops: list[Op]
     rewrites: list[str]
+    guards: list[str]
     estimate: Estimate | None
 
 

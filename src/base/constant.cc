@@ -1,6 +1,7 @@
 #include "base/constant.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -14,11 +15,27 @@ namespace {
 
 constexpr int64_t kByteValues = 256;
 
+// The upper half of a float32, rounded to the nearest.
+struct BFloat {
+  uint16_t bits = 0;
+
+  BFloat() = default;
+  explicit BFloat(auto number) {
+    const auto whole = std::bit_cast<uint32_t>(static_cast<float>(number));
+    bits = static_cast<uint16_t>((whole + 0x7FFF + (whole >> 16 & 1)) >> 16);
+  }
+  template <typename Number>
+  explicit operator Number() const {
+    return static_cast<Number>(std::bit_cast<float>(uint32_t{bits} << 16));
+  }
+};
+
 // Calls `action` with a zero of the C++ type that holds `type`.
 template <typename Action>
 void with_element(ElementType type, Action action) {
   switch (type) {
     case ElementType::float16: return action(Half{});
+    case ElementType::bfloat16: return action(BFloat{});
     case ElementType::float32: return action(float{});
     case ElementType::float64: return action(double{});
     case ElementType::int8: return action(int8_t{});

@@ -43,7 +43,8 @@ std::string_view format_as(ElementType type);
 size_t element_size(ElementType type);
 
 constexpr bool is_float(ElementType type) {
-  return type == ElementType::float16 || type == ElementType::float32 || type == ElementType::float64;
+  return type == ElementType::float16 || type == ElementType::bfloat16 || type == ElementType::float32 ||
+         type == ElementType::float64;
 }
 
 // Constants of these types are held one element to a byte, as uint8 and int8.

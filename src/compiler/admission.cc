@@ -83,7 +83,8 @@ std::variant<Program, Refusal> validated(const std::function<Program()>& make, c
 
 }  // namespace
 
-std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const qnn::Validator& validator) {
+std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards,
+                                     const qnn::Validator& validator) {
   for (const Node& step : unit.steps) {
     const std::string name = operator_name(step);
     if (!all_operators().contains(name))
@@ -91,11 +92,12 @@ std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const
     if (std::optional<Refusal> refusal = check_static(graph, step)) return *refusal;
   }
   if (works_on_quantized(graph, unit)) {
-    auto outcome = validated([&] { return quantized(lower(graph, unit, /*is_quantized=*/true)); }, validator);
+    auto outcome =
+        validated([&] { return quantized(lower(graph, unit, disabled_guards, /*is_quantized=*/true)); }, validator);
     // Float arithmetic between Dequantize and Quantize is slower, but right.
     if (std::holds_alternative<Program>(outcome) || !validator.chip().has_float) return outcome;
   }
-  return validated([&] { return lower(graph, unit); }, validator);
+  return validated([&] { return lower(graph, unit, disabled_guards); }, validator);
 }
 
 }  // namespace hexglass

@@ -8,6 +8,7 @@
 namespace hexglass {
 
 // Lowers a unit and has the backend validate its ops. Gives the unit's program, or why it cannot run on the NPU.
-std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const qnn::Validator& validator);
+std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards,
+                                     const qnn::Validator& validator);
 
 }  // namespace hexglass

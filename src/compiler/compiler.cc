@@ -11,6 +11,8 @@
 #include "compiler/placement.h"
 #include "compiler/twin.h"
 #include "graph/quantization.h"
+#include "guards/guards.h"
+#include "program/link.h"
 #include "speed/speed.h"
 
 namespace hexglass {
@@ -88,11 +90,11 @@ class GraphCompiler {
     do {
       partitions = placement_.partitions();
       plan_.partitions.clear();
-      std::vector<Draft> drafts;
-      for (const Candidates& members : partitions)
-        drafts.push_back(rewritten(placement_.program_of(members), /*for_speed=*/true));
-      compile_new(drafts);
-      for (size_t i = 0; i < partitions.size(); ++i) add_partition(partitions[i], std::move(drafts[i]));
+      try {
+        add_partitions(partitions);
+      } catch (const GuardRefused& refused) {
+        give_up(partitions, refused);
+      }
     } while (plan_.partitions.size() < partitions.size());
     for (size_t i = 0; i < partitions.size(); ++i) plan_.partitions[i].twin = compile_twin(partitions[i]);
     // Several partitions are exported in one context, for which they are compiled again.
@@ -107,6 +109,35 @@ class GraphCompiler {
   }
 
  private:
+  void add_partitions(const std::vector<Candidates>& partitions) {
+    std::vector<Draft> drafts;
+    for (const Candidates& members : partitions)
+      drafts.push_back(fastest_guarded([&] { return placement_.program_of(members); }));
+    compile_new(drafts);
+    for (size_t i = 0; i < partitions.size(); ++i) add_partition(partitions[i], std::move(drafts[i]));
+  }
+
+  // A rewrite for speed must never be why a node leaves the NPU.
+  Draft fastest_guarded(const std::function<Program()>& make) {
+    try {
+      return rewritten(make(), /*for_speed=*/true);
+    } catch (const GuardRefused&) {
+      return rewritten(make(), /*for_speed=*/false);
+    }
+  }
+
+  // The op would be wrong as it is. Its unit falls apart, or leaves the NPU.
+  void give_up(const std::vector<Candidates>& partitions, const GuardRefused& refused) {
+    for (const Candidates& members : partitions) {
+      for (Candidate* member : members) {
+        if (std::ranges::find_first_of(member->unit.nodes, refused.nodes()) == member->unit.nodes.end()) continue;
+        if (member->unit.parts.empty()) return placement_.withdraw(*member, {Cause::backend_refused, refused.what()});
+        return placement_.dissolve(*member, qnn::Validator(log_, *backend_));
+      }
+    }
+    throw refused;
+  }
+
   Draft rewritten(Program program, bool for_speed) {
     const Stopwatch stopwatch;
     const qnn::Validator validator(log_, *backend_);
@@ -117,6 +148,8 @@ class GraphCompiler {
     finish(draft.program, accepts, settings_.rewrites);
     if (for_speed)
       std::ranges::move(shrink(draft.program, accepts, settings_.speed), std::back_inserter(draft.rewrites));
+    give_outputs_own_tensors(draft.program);
+    apply_guards(draft.program, accepts, settings_.rewrites.overflows_to_nan);
     if (for_speed && !settings_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
       draft.rewrites.emplace_back(kHigherEffort);
       draft.optimization_mode = 3;
@@ -190,7 +223,7 @@ class GraphCompiler {
 
   void compile_stage(const Candidates& stage, const std::set<std::string>& taps, std::vector<TwinStage>& twin) {
     const auto make = [&] { return twin_program(graph_, stage, taps, qnn::Validator(log_, *backend_)); };
-    Draft draft = rewritten(make(), /*for_speed=*/true);
+    Draft draft = fastest_guarded(make);
     compile_new({&draft, 1});
     const Compilation result = compiled_or_plain(draft, make);
     if (!result.failure) return twin.push_back({nodes_of(stage), with_names_of(draft.program, result.graph)});
@@ -211,6 +244,7 @@ class GraphCompiler {
 
     Partition partition{.nodes = nodes_of(members),
                         .rewrites = draft.rewrites,
+                        .guards = {program.guards.fired.begin(), program.guards.fired.end()},
                         .optimization_mode = draft.optimization_mode,
                         .graph = with_names_of(program, result.graph),
                         .estimate = result.estimate,

@@ -95,6 +95,7 @@ std::vector<NodeId> nodes_of(const Candidates& members) {
 Placement::Placement(const Graph& graph, const CompilerSettings& settings, const qnn::Validator& validator)
     : graph_(graph),
       allows_cpu_fallback_(settings.allows_cpu_fallback),
+      disabled_guards_(settings.disabled_guards),
       deferral_(graph, settings.defers),
       refusals_(graph.nodes.size()) {
   const std::set<std::string_view> requested(settings.cpu_nodes.begin(), settings.cpu_nodes.end());
@@ -110,7 +111,7 @@ Placement::Placement(const Graph& graph, const CompilerSettings& settings, const
 
 void Placement::consider(const Unit& unit, const qnn::Validator& validator, int group) {
   if (deferral_.defers(unit)) return candidates_.push_back({unit, {}, kRegionGroup});
-  std::variant<Program, Refusal> outcome = admit(graph_, unit, validator);
+  std::variant<Program, Refusal> outcome = admit(graph_, unit, disabled_guards_, validator);
   if (Program* fragment = std::get_if<Program>(&outcome)) {
     candidates_.push_back({unit, std::move(*fragment), group});
   } else if (is_pattern(unit)) {

@@ -53,6 +53,7 @@ class Placement {
 
   const Graph& graph_;
   bool allows_cpu_fallback_;
+  GuardIds disabled_guards_;
   Deferral deferral_;
   std::deque<Candidate> candidates_;
   std::vector<Candidates> regions_;

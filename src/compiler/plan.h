@@ -74,6 +74,8 @@ struct Partition {
   std::vector<OpRecord> ops;
   // The rewrites for speed that it has had.
   std::vector<std::string> rewrites;
+  // Those that fired.
+  GuardIds guards;
   int optimization_mode = 0;
   // Null if all outputs are empty.
   std::shared_ptr<qnn::CompiledGraph> graph;

@@ -78,6 +78,7 @@ Json partition_json(size_t index, const Partition& partition) {
           {"outputs", endpoints_json(partition.outputs())},
           {"ops", ops},
           {"rewrites", partition.rewrites},
+          {"guards", partition.guards},
           {"optimization_mode", partition.optimization_mode},
           {"compile_seconds", partition.compile_seconds},
           {"from_cache", partition.is_from_cache},

@@ -23,6 +23,7 @@ struct CompilerSettings {
   qnn::ContextOptions context;
   RewriteSettings rewrites;
   SpeedSettings speed;
+  GuardIds disabled_guards;
   CacheSettings cache;
   std::vector<std::string> cpu_nodes;
   std::set<std::string> cpu_op_types;

@@ -31,7 +31,8 @@ void add_inner_fragments(const Graph& graph, const Candidate& member, const qnn:
       return id != kAbsent && std::ranges::count(member.fragment.outputs, graph.values[id].name, &Port::name) > 0;
     };
     if (std::ranges::any_of(graph.nodes[node].outputs, is_given)) continue;
-    std::variant<Program, Refusal> outcome = admit(graph, single_unit(graph, node), validator);
+    std::variant<Program, Refusal> outcome =
+        admit(graph, single_unit(graph, node), member.fragment.guards.disabled, validator);
     if (!std::holds_alternative<Program>(outcome)) return;
     fragments.push_back(std::get<Program>(std::move(outcome)));
   }

@@ -51,12 +51,15 @@ Value convolve_over(Window window, Value x, Value weights, const std::optional<V
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
   // HTP is wrong, or crashes, if that line is as long as there are filters.
-  if (groups == 1 && window.output == Shape{1, 1} && std::ranges::min(window.input) == 1)
+  if (groups == 1 && window.output == Shape{1, 1} && std::ranges::min(window.input) == 1 &&
+      x.builder().guard("conv_one_window"))
     flatten_window(inputs[0], inputs[1], window);
-  if (pads_past_kernel(window)) inputs[0] = pad_explicitly(inputs[0], window, 0);
+  if (pads_past_kernel(window) && x.builder().guard("conv_pad_past_kernel"))
+    inputs[0] = pad_explicitly(inputs[0], window, 0);
   // HTP's depthwise kernel can be wrong with a stride that skips elements.
   for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
-    if (weights.dim(1) == 1 && (groups > 1 || filters == 1) && window.strides[axis] > window.reach(axis))
+    if (weights.dim(1) == 1 && (groups > 1 || filters == 1) && window.strides[axis] > window.reach(axis) &&
+        x.builder().guard("depthwise_stride_gaps"))
       inputs[0] = without_gaps(inputs[0], window, axis);
   }
   if (bias) inputs.push_back(*bias);

@@ -61,9 +61,12 @@ Value pool(Value image, Window window, bool is_max) {
   for (size_t axis = 0; axis < window.rank(); ++axis)
     window.pads_after[axis] += std::max<int64_t>(window.overhang(axis), 0);
   // With strides of 2, some oblong kernels crash the backend.
-  const bool is_native =
-      all_equal(window.dilations, 1) && (window.kernel[0] == window.kernel[1] || !all_equal(window.strides, 2));
-  if (!is_native || !has_usual_padding(window, is_max) || (!is_max && averages_to_zero(window, image.dim(-1))))
+  Builder& builder = image.builder();
+  const bool is_oblong = window.kernel[0] != window.kernel[1] && all_equal(window.strides, 2);
+  const bool is_native = all_equal(window.dilations, 1) && !(is_oblong && builder.guard("pool_oblong_stride"));
+  const bool is_padded = !all_equal(window.pads_before, 0) || !all_equal(window.pads_after, 0);
+  if (!is_native || (is_padded && !has_usual_padding(window, is_max) && builder.guard("pool_unusual_padding")) ||
+      (is_padded && !is_max && averages_to_zero(window, image.dim(-1)) && builder.guard("pool_padded_zeros")))
     image = pad_explicitly(image, window, is_max ? -kLargestHalf : 0);
   if (!is_native) return pool_by_slices(image, window, is_max);
 

@@ -82,7 +82,7 @@ std::string operator_name(const Node& node) {
   return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
 }
 
-Program lower(const Graph& graph, const Unit& unit, bool is_quantized) {
+Program lower(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards, bool is_quantized) {
   std::deque<Program> programs;
   std::vector<const Program*> fragments;
   std::set<std::string> inner;
@@ -91,7 +91,7 @@ Program lower(const Graph& graph, const Unit& unit, bool is_quantized) {
             kNewestOpset);
     if (has_nothing_to_compute(graph, step)) continue;
     require_bounded_sizes(graph, step);
-    Builder builder(programs.emplace_back());
+    Builder builder(programs.emplace_back(Program{.guards = {disabled_guards}}));
     builder.set_origin(unit.nodes);
     Lowering lowering(graph, step, builder, is_quantized);
     all_operators().at(operator_name(step)).lower(lowering);

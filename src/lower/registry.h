@@ -59,6 +59,6 @@ std::string operator_name(const Node& node);
 
 // The unit as a program of its own, with ports named after its ONNX values. Its operators must be registered and its
 // shapes static. Throws Unsupported.
-Program lower(const Graph& graph, const Unit& unit, bool is_quantized = false);
+Program lower(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards, bool is_quantized = false);
 
 }  // namespace hexglass

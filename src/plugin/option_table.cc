@@ -187,6 +187,12 @@ const std::vector<OptionGroup>& option_groups() {
             "The choices that [`hexglass tune`](commands.md#hexglass-tune) made for this model. The two options above "
             "go before it.",
             [](Options& options, Text value) { options.tuning = parse_tuning(os::map_file(file_path(value)).text()); }},
+           {"disable_guards", "ids, `;` between", "none",
+            "Turns off [guards](guards.md), to see whether the compiler still has their faults. Results may be wrong.",
+            [](Options& options, Text value) {
+              for (const std::string& id : split(value, ';'))
+                options.compiler.disabled_guards.insert(guard_called(lower_case(trimmed(id))).id);
+            }},
            {"enable_htp_fp16_precision", "0, 1", "0",
             "Sends the FP16 precision setting to the compiler. Since QAIRT 2.35, HTP computes in FP16 either way.",
             [](Options& options, Text value) { options.compiler.graph.fp16_precision = parse_flag(value); }},

@@ -57,7 +57,8 @@ Value integer_quotient(Value a, Value b) {
   const auto is_shift = [](int64_t divisor) {
     return divisor > 1 && std::has_single_bit(static_cast<uint64_t>(divisor));
   };
-  if (b.constant() && std::ranges::all_of(b.constant()->integers(), is_shift)) {
+  if (b.constant() && std::ranges::all_of(b.constant()->integers(), is_shift) &&
+      a.builder().guard("integer_division")) {
     a = a - modulo(a, select(a < 0, tabulated(b, b.type(), std::negate()), b));
   }
   return elementwise("ElementWiseDivide", {a, b});
@@ -95,7 +96,8 @@ Value operator/(Value a, Value b) {
   // HTP multiplies by the reciprocal, which it flushes to zero for a divisor above 2^14.
   constexpr double kLargeDivisor = 8192, kShrink = 0.125;
   const auto is_large = [](double number) { return std::abs(number) > kLargeDivisor; };
-  if (b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large)) {
+  if ((b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large)) ||
+      !a.builder().guard("large_divisor")) {
     return elementwise("ElementWiseDivide", {a, b});
   }
   if (b.constant()) {
@@ -122,16 +124,23 @@ Value abs(Value x) { return elementwise("ElementWiseAbs", {x}); }
 Value sqrt(Value x) { return elementwise("ElementWiseSquareRoot", {x}); }
 
 // HTP makes -7.6 of zero, which is more than it makes of any small number.
-Value log(Value x) { return elementwise("ElementWiseLog", {maximum(x, scalar(x, kSmallestHalf))}); }
+Value log(Value x) {
+  return elementwise("ElementWiseLog", {x.builder().guard("log_of_zero") ? maximum(x, scalar(x, kSmallestHalf)) : x});
+}
 
 // Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
-Value exp(Value x) { return elementwise("ElementWiseExp", {clip(x, -20, 12)}); }
+Value exp(Value x) { return elementwise("ElementWiseExp", {x.builder().guard("exp_range") ? clip(x, -20, 12) : x}); }
 
 // HTP's Atan overflows above 2^15.
-Value atan(Value x) { return elementwise("ElementWiseAtan", {clip(x, -16384, 16384)}); }
+Value atan(Value x) {
+  return elementwise("ElementWiseAtan", {x.builder().guard("atan_range") ? clip(x, -16384, 16384) : x});
+}
 
 // HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
-Value round(Value x) { return select(abs(x) < 1024, elementwise("ElementWiseRound", {x}), x); }
+Value round(Value x) {
+  const Value rounded = elementwise("ElementWiseRound", {x});
+  return x.builder().guard("round_above_1024") ? select(abs(x) < 1024, rounded, x) : rounded;
+}
 
 Value maximum(Value a, Value b) { return elementwise("ElementWiseMaximum", {a, b}); }
 Value minimum(Value a, Value b) { return elementwise("ElementWiseMinimum", {a, b}); }
@@ -155,7 +164,7 @@ Value convert(Value x, ElementType type) {
   if (!is_float(x.type()) || type != ElementType::int32 || x.constant()) return cast(x, type);
   // The compiler merges a Cast with the next one, and then rounds or does not truncate at all. An op between stops it.
   const Value whole = cast(x, type);
-  return whole + scalar(whole, 0);
+  return x.builder().guard("merged_casts") ? whole + scalar(whole, 0) : whole;
 }
 
 Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
@@ -173,7 +182,7 @@ Value reduce(const std::string& op_type, Value x, const Axes& all_axes) {
   if (axes.empty()) return x;
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
-  if (op_type == "ReduceSum" && !is_float(x.type())) {
+  if (op_type == "ReduceSum" && !is_float(x.type()) && x.builder().guard("integer_sum")) {
     // HTP's own goes through float32.
     for (const int64_t axis : axes) x = fold_axis("ElementWiseAdd", x, axis);
     return x;

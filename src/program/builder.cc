@@ -66,6 +66,13 @@ Value Builder::emit(std::string op_type, const std::vector<Value>& inputs, Tenso
   return emit_many(std::move(op_type), inputs, {std::move(output)}, std::move(params)).front();
 }
 
+bool Builder::guard(std::string_view id) {
+  const std::string_view known = guard_called(id).id;
+  if (program_.guards.disabled.contains(known)) return false;
+  program_.guards.fired.push_back(known);
+  return true;
+}
+
 void Builder::append(Op op) {
   for (const TensorId output : op.outputs) producers_[output] = program_.ops.size();
   program_.ops.push_back(std::move(op));

@@ -50,6 +50,10 @@ class Builder {
                                const std::vector<TensorType>& outputs, Params params = {});
   Value emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params = {});
 
+  // To be asked last, once a graph is known to meet the fault: `if (is_affected && builder.guard("id"))`. Records that
+  // the guard has fired, unless it is disabled.
+  bool guard(std::string_view id);
+
   // Appends an op whose tensors are already in the program.
   void append(Op op);
   // Takes back the ops from position `first` on.

@@ -44,6 +44,8 @@ Program link(const std::vector<const Program*>& fragments, const std::function<b
   Program whole;
   std::unordered_map<std::string, TensorId> named;
   for (const Program* fragment : fragments) {
+    whole.guards.disabled.insert(fragment->guards.disabled.begin(), fragment->guards.disabled.end());
+    std::ranges::copy(fragment->guards.fired, std::back_inserter(whole.guards.fired));
     TensorMover move(*fragment, whole);
     for (const Port& input : fragment->inputs) {
       if (!named.contains(input.name)) {
@@ -70,7 +72,7 @@ void drop_unused(Program& program) {
     for (const TensorId input : op.inputs) needed[input] = true;
   });
 
-  Program kept;
+  Program kept{.guards = std::move(program.guards)};
   TensorMover move(program, kept);
   for (const Port& input : program.inputs) {
     if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor), input.shape});

@@ -108,7 +108,7 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
   if (element_count(shape) == 0) return x.builder().constant(Constant::filled({x.type(), shape}, 0));
   if (shape[axis] == 1 && step != 1) return slice(x, axis, begin, begin + 1);
   // With integers, a step often fails to compile.
-  if (step != 1 && x.type() == ElementType::int32) {
+  if (step != 1 && x.type() == ElementType::int32 && x.builder().guard("integer_slice_step")) {
     Axes indices(shape[axis]);
     for (int64_t i = 0; i < shape[axis]; ++i) indices[i] = begin + i * step;
     return gather(x, axis, indices);

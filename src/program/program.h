@@ -9,6 +9,7 @@
 
 #include "base/constant.h"
 #include "base/origin.h"
+#include "program/guards.h"
 
 namespace hexglass {
 
@@ -64,6 +65,7 @@ struct Program {
   std::vector<Op> ops;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  GuardRecord guards;
 };
 
 // "%3:float32[2,4] = Relu(%2:float32[2,4])"

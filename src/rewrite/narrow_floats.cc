@@ -3,7 +3,6 @@
 //
 // The Casts between two such ops cancel, and an op that HTP lacks in the narrow type stays as it is.
 #include <algorithm>
-#include <cstring>
 
 #include "program/arithmetic.h"
 #include "rewrite/rewrite.h"
@@ -11,22 +10,10 @@
 namespace hexglass {
 namespace {
 
-Constant rounded_to_bfloat16(const Constant& floats) {
-  return floats.derived({ElementType::bfloat16, floats.shape()}, "bfloat16",
-                        [count = floats.size()](const std::byte* from, std::byte* to) {
-                          for (int64_t i = 0; i < count; ++i) {
-                            uint32_t bits = 0;
-                            std::memcpy(&bits, from + 4 * i, sizeof bits);
-                            const auto nearest = static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-                            std::memcpy(to + 2 * i, &nearest, sizeof nearest);
-                          }
-                        });
-}
-
 Value in_narrow_type(Value x, ElementType type) {
   Builder& builder = x.builder();
   if (const std::optional<Constant>& constant = x.constant()) {
-    if (type == ElementType::bfloat16) return builder.constant(rounded_to_bfloat16(*constant));
+    if (type == ElementType::bfloat16) return builder.constant(constant->converted(type));
     return tabulated(x, type, [](double number) { return std::clamp(number, -kLargestHalf, kLargestHalf); });
   }
   const Op* widening = x.made_by("Cast");

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "program/builder.h"
 
@@ -14,8 +15,11 @@ using Accepts = std::function<bool(const Program&, const Op&)>;
 // the builder, or none to keep it.
 using Rule = std::function<std::vector<Value>(Builder&, const Op&)>;
 
+// Hears of an op whose replacement cannot be made, before the op is kept. `guards` fired on the way to it.
+using OnRefusal = std::function<void(const Op& op, std::span<const std::string_view> guards, const std::string& why)>;
+
 // Offers each op to `rule` in order. A replacement is kept only if the backend accepts all of its new ops.
 // Returns whether any was.
-bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule);
+bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule, const OnRefusal& on_refusal = {});
 
 }  // namespace hexglass

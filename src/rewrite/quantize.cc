@@ -143,7 +143,7 @@ Value stored_bias(Value bias, Value input, Value weights) {
 class Quantizer {
  public:
   explicit Quantizer(const Program& source)
-      : source_(source), result_{source.tensors, {}, source.inputs, source.outputs}, builder_(result_) {
+      : source_(source), result_{source.tensors, {}, source.inputs, source.outputs, source.guards}, builder_(result_) {
     std::for_each(source.ops.rbegin(), source.ops.rend(), [&](const Op& op) {
       const TensorId output = op.outputs[0];
       if (op.type == "Quantize") wanted_.emplace(op.inputs[0], as_unsigned(source.tensors[output]));

@@ -14,25 +14,16 @@ struct RewriteSettings {
 
 // Removes what the lowerings have put around themselves.
 void tidy(Program& program, const Accepts& accepts);
-// Guards against the compiler's faults, and leaves the program ready to compile. Rewrites for speed go before it.
+// Gives each op the types in which it is to be compiled. Rewrites for speed go before it.
 void finish(Program& program, const Accepts& accepts, const RewriteSettings& settings = {});
 
 // The passes.
 void simplify_movement(Program& program, const Accepts& accepts);
-void keep_integers_wide(Program& program, const Accepts& accepts);
-void add_large_borders(Program& program, const Accepts& accepts);
 void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
 void keep_weights_quantized(Program& program, const Accepts& accepts);
-void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void check_indices(Program& program, const Accepts& accepts);
-void reroute_movement(Program& program, const Accepts& accepts);
-void round_small_tensors(Program& program, const Accepts& accepts);
-void turn_narrow_pools(Program& program, const Accepts& accepts);
-void prevent_merges(Program& program, const Accepts& accepts);
-void tile_afterwards(Program& program, const Accepts& accepts);
 void compare_with_infinity(Program& program, const Accepts& accepts);
-void bound_masks(Program& program, const Accepts& accepts);
 void use_matmul(Program& program, const Accepts& accepts);
 void use_bfloat16(Program& program, const Accepts& accepts);
 void use_float16(Program& program, const Accepts& accepts);

@@ -56,10 +56,10 @@ std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
   const int64_t rank = y.rank();
   // These lie only at a partition's edge, where no op but Cast may touch them.
   if (is_wide_integer(y.type())) return {};
-  // The compiler forgets the sign of an int8 that it moves after a Cast.
-  if (op.type == "Cast" && y.type() == ElementType::int8) return {};
   if (std::ranges::none_of(op.inputs, [&](TensorId id) { return was_channels_last(builder.value(id), rank); }))
     return {};
+  // The compiler forgets the sign of an int8 that it moves after a Cast.
+  if (op.type == "Cast" && y.type() == ElementType::int8 && builder.guard("int8_sign")) return {};
   const std::optional<Params> params = params_for_channels_last(op, rank);
   if (!params) return {};
 

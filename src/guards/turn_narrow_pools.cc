@@ -4,17 +4,18 @@
 // HTP's average over a tall, narrow image of few channels is wrong where the window moves by single steps.
 #include <algorithm>
 
+#include "guards/rules.h"
 #include "program/movement.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 
 void turn_narrow_pools(Program& program, const Accepts& accepts) {
   constexpr int64_t kTileWidth = 8;
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     if (op.type != "PoolAvg2d" || std::ranges::min(op.integers("stride")) > 1) return {};
     const Value y = builder.value(op.outputs[0]);
-    if (y.dim(1) <= kTileWidth || y.dim(2) > kTileWidth || y.dim(3) > kVectorLength) return {};
+    if (y.dim(1) <= kTileWidth || y.dim(2) > kTileWidth || y.dim(3) > kVectorLength || !builder.guard("narrow_pool"))
+      return {};
     const Axes turn = {0, 2, 1, 3};
     const Shape pads = op.integers("pad_amount");
     Params params = op.params;

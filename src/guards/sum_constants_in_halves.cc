@@ -6,19 +6,20 @@
 #include <algorithm>
 #include <set>
 
+#include "guards/rules.h"
 #include "program/arithmetic.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 
 void sum_constants_in_halves(Program& program, const Accepts& accepts) {
   std::set<TensorId> known;
   const auto is_known = [&](TensorId id) { return program.tensors[id].constant || known.contains(id); };
-  apply_rule(program, accepts, [&](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [&](Builder& builder, const Op& op) -> std::vector<Value> {
     if (!std::ranges::all_of(op.inputs, is_known)) return {};
     known.insert(op.outputs.begin(), op.outputs.end());
     Value x = builder.value(op.inputs[0]);
-    if ((op.type != "ReduceSum" && op.type != "ReduceMean") || !is_float(x.type())) return {};
+    if ((op.type != "ReduceSum" && op.type != "ReduceMean") || !is_float(x.type()) || !builder.guard("constant_sum"))
+      return {};
     for (const int64_t axis : op.integers("axes")) {
       x = fold_axis("ElementWiseAdd", op.type == "ReduceSum" ? x : x * (1 / static_cast<double>(x.dim(axis))), axis);
     }

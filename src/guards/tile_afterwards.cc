@@ -2,9 +2,9 @@
 // after:  [3, 1] -> Subtract from a number -> Tile -> [3, 40]
 //
 // The compiler takes a Tile of the last axis for a broadcast and drops it, even if no other operand has that length.
+#include "guards/rules.h"
 #include "program/arithmetic.h"
 #include "program/movement.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 namespace {
@@ -24,13 +24,13 @@ std::optional<Value> single_column(Value x) {
 }  // namespace
 
 void tile_afterwards(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     const Value y = builder.value(op.outputs[0]);
     if ((op.type != "ElementWiseSubtract" && op.type != "ElementWiseMultiply") || y.rank() == 0 || y.dim(-1) == 1)
       return {};
     const std::optional<Value> a = single_column(builder.value(op.inputs[0])),
                                b = single_column(builder.value(op.inputs[1]));
-    if (!a || !b) return {};
+    if (!a || !b || !builder.guard("tiled_column")) return {};
     const Value column = builder.emit(op.type, {*a, *b}, y.tensor().with_shape(broadcast(a->shape(), b->shape())));
     return {expand(column, y.shape())};
   });

@@ -4,8 +4,8 @@
 // Some of HTP's kernels that move data mix the elements up or do not compile, so these take another way.
 #include <algorithm>
 
+#include "guards/rules.h"
 #include "program/movement.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 namespace {
@@ -17,7 +17,8 @@ std::vector<Value> gather_short_rows(Builder& builder, const Op& op) {
   const Value table = builder.value(op.inputs[0]), indices = builder.value(op.inputs[1]);
   const Shape rows = around_axis(table.shape(), std::get<int32_t>(op.params.at("axis")));
   const bool is_short = rows[2] > 1 && kLongestRowBytes % (rows[2] * element_size(table.type())) == 0;
-  if (is_float(table.type()) || !is_short || indices.size() < kVectorLength) return {};
+  if (is_float(table.type()) || !is_short || indices.size() < kVectorLength || !builder.guard("short_row_gather"))
+    return {};
   const Value columns = gather(move_axis(reshape(table, rows), 1, 2), 2, reshape(indices, {indices.size()}));
   return {reshape(move_axis(columns, 2, 1), builder.value(op.outputs[0]).shape())};
 }
@@ -28,7 +29,7 @@ std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
   const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
   const int64_t side = x.dim(-1);
   if (side == 1 || padded_to_rank(x.shape(), kMaxRank) != Shape{1, side, 1, side} ||
-      op.integers("perm").back() != x.rank() - 3)
+      op.integers("perm").back() != x.rank() - 3 || !builder.guard("square_transpose"))
     return {};
   return {reshape(transpose(reshape(x, {side, side}), {1, 0}), y.shape())};
 }
@@ -40,6 +41,7 @@ std::vector<Value> join_images_as_rows(Builder& builder, const Op& op) {
   std::vector<Value> pieces = builder.inputs_of(op);
   const bool is_batch = y.size() > y.dim(-3) * y.dim(-2) * y.dim(-1);
   if (!is_batch || std::ranges::none_of(pieces, [](Value x) { return x.constant().has_value(); })) return {};
+  if (!builder.guard("integer_batch_concat")) return {};
   for (Value& x : pieces) x = reshape(x, around_axis(x.shape(), std::get<uint32_t>(op.params.at("axis"))));
   return {reshape(concat(pieces, 1), y.shape())};
 }
@@ -48,7 +50,7 @@ std::vector<Value> join_images_as_rows(Builder& builder, const Op& op) {
 
 void reroute_movement(Program& program, const Accepts& accepts) {
   for (const auto rule : {gather_short_rows, transpose_as_matrix, join_images_as_rows})
-    apply_rule(program, accepts, rule);
+    apply_guard(program, accepts, rule);
 }
 
 }  // namespace hexglass

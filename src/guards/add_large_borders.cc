@@ -4,14 +4,14 @@
 // The compiler makes a Pad of such a Concat, and holds its value as a float32.
 #include <algorithm>
 
+#include "guards/rules.h"
 #include "program/arithmetic.h"
 #include "program/movement.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 
 void add_large_borders(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     constexpr int64_t kLargestExactFloat = 1 << 24;
     const Value y = builder.value(op.outputs[0]);
     if (op.type != "Concat" || y.type() != ElementType::int32) return {};
@@ -25,7 +25,7 @@ void add_large_borders(Program& program, const Accepts& accepts) {
       addends.insert(addends.end(), piece.dim(axis), is_large ? numbers[0] : 0);
       if (is_large) piece = builder.constant(Constant::filled(piece.tensor(), 0));
     }
-    if (std::ranges::equal(pieces, op.inputs, {}, &Value::id)) return {};
+    if (std::ranges::equal(pieces, op.inputs, {}, &Value::id) || !builder.guard("large_border")) return {};
     Shape along_axis(y.rank(), 1);
     along_axis[axis] = y.dim(axis);
     return {concat(pieces, axis) + builder.constant(Constant::of({y.type(), along_axis}, addends))};

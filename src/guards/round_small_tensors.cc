@@ -2,17 +2,18 @@
 // after:  Quantize to 16 bits -> Convert
 //
 // HTP rounds down the elements that do not fill a vector. In a small tensor that is a bias of up to half a step.
-#include "rewrite/rewrite.h"
+#include "guards/rules.h"
 
 namespace hexglass {
 
 void round_small_tensors(Program& program, const Accepts& accepts) {
   constexpr int64_t kVectorBytes = 128, kLargest = 4096, kFinerSteps = 256;
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     if (op.type != "Quantize") return {};
     const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
     if (element_size(y.type()) != 1 || y.size() > kLargest || (y.rank() > 0 && y.dim(-1) % kVectorBytes == 0))
       return {};
+    if (!builder.guard("small_quantize_rounding")) return {};
     const Encoding& coarse = y.encoding().value();
     const Encoding fine =
         Encoding::of(coarse.scale() / kFinerSteps, (coarse.zero_point() - range_of(y.type()).low) * kFinerSteps);

@@ -3,10 +3,10 @@
 //
 // The compiler would merge the two conversions into one through FP16. It also forgets the sign of an int8 that it has
 // moved, unless that is dequantised.
+#include "guards/rules.h"
 #include "program/arithmetic.h"
 #include "program/movement.h"
 #include "program/storage.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 namespace {
@@ -39,12 +39,15 @@ std::optional<Value> wide_source(Value stored) {
 }  // namespace
 
 void keep_integers_wide(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
     if (op.type != "Cast" || y.type() != ElementType::int32) return {};
     const Value stored = operand_of(x, "Dequantize").value_or(x);
-    if (const std::optional<Value> source = wide_source(stored)) return {reshape(*source, y.shape())};
-    if (x.type() != ElementType::int8 || builder.producer(before_reshapes(x).id()) == nullptr) return {};
+    if (const std::optional<Value> source = wide_source(stored); source && builder.guard("small_integer_round_trip"))
+      return {reshape(*source, y.shape())};
+    if (x.type() != ElementType::int8 || builder.producer(before_reshapes(x).id()) == nullptr ||
+        !builder.guard("int8_sign"))
+      return {};
     return {convert(builder.emit("Dequantize", {x}, {ElementType::float32, x.shape()}), y.type())};
   });
 }

@@ -5,32 +5,16 @@
 #include <algorithm>
 #include <set>
 
+#include "guards/rules.h"
 #include "program/arithmetic.h"
 #include "program/movement.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 namespace {
 
-Value shielded(Value x) {
-  const Value one = x.builder().constant(Constant::filled({x.type(), {}}, 1),
-                                         x.encoding() ? std::optional(Encoding::of(1, 0)) : std::nullopt);
-  return x.builder().emit("ElementWiseMultiply", {x, one}, x.tensor());
-}
-
-bool reads_constant(Builder& builder, const Op& op) {
-  return std::ranges::any_of(builder.inputs_of(op), [](Value input) { return input.constant().has_value(); });
-}
-
-// The compiler moves Reshapes and Transposes out of the way of a merge.
-Value before_rearranging(Value x) {
-  const Op* op = x.made_by("Reshape") != nullptr ? x.made_by("Reshape") : x.made_by("Transpose");
-  return op != nullptr ? before_rearranging(x.builder().value(op->inputs[0])) : x;
-}
-
 bool has_constant_border(Value x) {
   Builder& builder = x.builder();
-  const Op* op = builder.producer(before_rearranging(x).id());
+  const Op* op = source_of(before_rearranging(x));
   if (op == nullptr) return false;
   return op->type == "Pad" || (op->type == "Concat" && reads_constant(builder, *op));
 }
@@ -52,8 +36,8 @@ bool would_sum_over_wrong_axis(Value product, Value reshaped) {
   while (op != nullptr && (is_elementwise(*op) && op->inputs.size() == 1)) op = builder.producer(op->inputs[0]);
   if (op == nullptr || (op->type != "FullyConnected" && op->type != "MatMul")) return false;
   const Value rows = builder.value(op->inputs[0]);
-  if (rows.made_by("Reshape") == nullptr) return false;
-  const Shape before = padded_to_rank(builder.value(rows.made_by("Reshape")->inputs[0]).shape(), kMaxRank + 1);
+  if (source_of(rows, "Reshape") == nullptr) return false;
+  const Shape before = padded_to_rank(builder.value(source_of(rows, "Reshape")->inputs[0]).shape(), kMaxRank + 1);
   const Shape after = padded_to_rank(reshaped.shape(), kMaxRank + 1);
   const bool keeps_rows = before.back() == rows.dim(-1) && after.back() == product.dim(-1);
   return !keeps_rows && std::equal(before.end() - 3, before.end() - 1, after.end() - 3);
@@ -61,7 +45,7 @@ bool would_sum_over_wrong_axis(Value product, Value reshaped) {
 
 // The product would become a convolution over a batch of lines, which is wrong for so few channels.
 bool would_convolve_lines(const Op& op, Value rows) {
-  const Op* reshaping = rows.made_by("Reshape");
+  const Op* reshaping = source_of(rows, "Reshape");
   if (op.type != "FullyConnected" || reshaping == nullptr || rows.dim(-1) > 3) return false;
   const Shape before = padded_to_rank(rows.builder().value(reshaping->inputs[0]).shape(), kMaxRank + 1);
   return before[1] > 1 && before[2] == 1;
@@ -70,17 +54,10 @@ bool would_convolve_lines(const Op& op, Value rows) {
 // Reshapes before both operands would move behind the op, even where they make it broadcast. Floats escape that, but
 // not on v68.
 bool would_lose_broadcast(const Op& op, Value x, Value previous) {
-  const Op *ours = x.made_by("Reshape"), *theirs = previous.made_by("Reshape");
+  const Op *ours = source_of(x, "Reshape"), *theirs = source_of(previous, "Reshape");
   if (!is_elementwise(op) || ours == nullptr || theirs == nullptr || x.shape() == previous.shape()) return false;
   const auto source_shape = [&](const Op* reshaping) { return x.builder().value(reshaping->inputs[0]).shape(); };
   return is_float(x.type()) ? source_shape(ours) == source_shape(theirs) : x.type() != ElementType::boolean;
-}
-
-// The compiler leaves a reshaped list outside on-chip memory, where it has no int32 Concat.
-bool would_not_compile(const Op& op, Value x) {
-  const Op* reshaping = x.made_by("Reshape");
-  return op.type == "Concat" && x.type() == ElementType::int32 && reshaping != nullptr &&
-         x.builder().value(reshaping->inputs[0]).rank() == 1;
 }
 
 // A Reshape that cuts each row into two or four would take int32 through float32. It does not if they go to a new axis.
@@ -92,7 +69,7 @@ bool would_round_integers(Value x, Value reshaped) {
 
 // Slices of a Concat would be taken from its pieces, at the wrong rows if each is one vector long.
 bool would_misplace_rows(const Op& op, Value x) {
-  return op.type == "StridedSlice" && x.made_by("Concat") != nullptr && is_float(x.type()) && x.rank() > 2 &&
+  return op.type == "StridedSlice" && source_of(x, "Concat") != nullptr && is_float(x.type()) && x.rank() > 2 &&
          x.dim(-1) == kVectorLength;
 }
 
@@ -105,7 +82,7 @@ bool would_lose_last_row(const Op& op, Value x) {
 
 // (a - b) + b would become something else, and so would a slice that is added to itself.
 bool would_simplify_sum(const Op& op, Value x) {
-  const Op* source = x.builder().producer(x.id());
+  const Op* source = source_of(x);
   if (op.type != "ElementWiseAdd" || source == nullptr) return false;
   if (source->type == "ElementWiseSubtract") return std::ranges::count(op.inputs, source->inputs[1]) > 0;
   return op.inputs[0] == op.inputs[1] && only_moves_data(*source);
@@ -114,17 +91,17 @@ bool would_simplify_sum(const Op& op, Value x) {
 // A row would become the bias of a product, even of one that has a single column. Sums are reordered to that end.
 bool would_take_row_as_bias(const Op& op, Value x, Value sum) {
   if (op.type != "ElementWiseAdd" || x.rank() == 0 || x.dim(-1) == sum.dim(-1)) return false;
-  if (const Op* reshaping = x.made_by("Reshape")) x = x.builder().value(reshaping->inputs[0]);
-  return x.made_by("MatMul") != nullptr || x.made_by("ElementWiseAdd") != nullptr;
+  if (const Op* reshaping = source_of(x, "Reshape")) x = x.builder().value(reshaping->inputs[0]);
+  return source_of(x, "MatMul") != nullptr || source_of(x, "ElementWiseAdd") != nullptr;
 }
 
 // The convolution that makes `x`, once scales and biases have merged into it.
 const Op* convolution_of(Value x) {
   Builder& builder = x.builder();
-  const Op* source = builder.producer(x.id());
+  const Op* source = source_of(x);
   while (source != nullptr && is_elementwise(*source) && reads_constant(builder, *source)) {
     const TensorId first = source->inputs.front();
-    source = builder.producer(builder.value(first).constant() ? source->inputs.back() : first);
+    source = source_of(builder.value(builder.value(first).constant() ? source->inputs.back() : first));
   }
   return source != nullptr && source->type == "Conv2d" ? source : nullptr;
 }
@@ -148,7 +125,7 @@ bool would_spread_pixel(const Op& op, Value x, Value reshaped) {
 
 // Reshape -> Transpose -> Reshape would be taken for joining windows into an image, which is wrong for single lines.
 bool would_join_windows(const Op& op, Value grid) {
-  const Op* reshaping = grid.made_by("Reshape");
+  const Op* reshaping = source_of(grid, "Reshape");
   if (op.type != "Transpose" || reshaping == nullptr || op.integers("perm") != Axes{0, 2, 1, 3}) return false;
   const Value windows = grid.builder().value(reshaping->inputs[0]);
   return windows.rank() == kMaxRank && grid.dim(0) > 1 && windows.dim(0) == grid.dim(0) * grid.dim(1) &&
@@ -159,7 +136,7 @@ bool would_join_windows(const Op& op, Value grid) {
 // the bounds meet.
 bool would_lose_bound(const Op& op, Value x) {
   const bool is_affected = x.type() == ElementType::uint16 || x.type() == ElementType::int32;
-  if (op.type != "ElementWiseMaximum" || !is_affected || !x.made_by("ElementWiseMinimum")) return false;
+  if (op.type != "ElementWiseMaximum" || !is_affected || !source_of(x, "ElementWiseMinimum")) return false;
   return reads_constant(x.builder(), op);
 }
 
@@ -170,7 +147,8 @@ bool would_overrun_line(const Op& op, Value argument) {
   for (std::vector<Value> pending = {argument}; !pending.empty();) {
     const Value x = before_rearranging(pending.back());
     pending.pop_back();
-    const Op* source = x.made_by("ElementWiseAdd") ? x.made_by("ElementWiseAdd") : x.made_by("ElementWiseMultiply");
+    const Op* source =
+        source_of(x, "ElementWiseAdd") ? source_of(x, "ElementWiseAdd") : source_of(x, "ElementWiseMultiply");
     if (source == nullptr || !seen.insert(x.id()).second) continue;
     for (const Value& operand : x.builder().inputs_of(*source)) {
       const Shape image = padded_to_rank(operand.shape(), x.rank());
@@ -183,13 +161,13 @@ bool would_overrun_line(const Op& op, Value argument) {
 
 // The slice would move before the pool, and take the wrong rows there.
 bool would_slice_before_pool(const Op& op, Value x) {
-  return op.type == "StridedSlice" && before_rearranging(x).made_by("PoolAvg2d") != nullptr;
+  return op.type == "StridedSlice" && source_of(before_rearranging(x), "PoolAvg2d") != nullptr;
 }
 
 // A quantised extreme over several axes would move before the Transpose, with the wrong axes.
 bool would_reduce_wrong_axes(const Op& op, Value x) {
   return (op.type == "ReduceMax" || op.type == "ReduceMin") && x.encoding() && op.integers("axes").size() > 1 &&
-         x.made_by("Transpose") != nullptr;
+         source_of(x, "Transpose") != nullptr;
 }
 
 // In (x + constant) * number, the first element of the constant would stand for all of it, unless it is on the left.
@@ -200,45 +178,58 @@ std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
   const Op* sum = factors[0].made_by("ElementWiseAdd");
   if (sum == nullptr || !is_float(factors[0].type()) || !factors[1].constant() || factors[1].size() > 1) return {};
   const Value x = builder.value(sum->inputs[0]), offsets = builder.value(sum->inputs[1]);
-  if (!offsets.constant() || offsets.size() == 1) return {};
+  if (!offsets.constant() || offsets.size() == 1 || !builder.guard("offsets_then_gain")) return {};
   factors[0] = builder.emit("ElementWiseAdd", {offsets, x}, factors[0].tensor());
   return {builder.emit(op.type, factors, builder.value(op.outputs[0]).tensor())};
+}
+
+// Whether the input at `index` would merge with the op.
+bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inputs, size_t index) {
+  const Value x = inputs[index], y = builder.value(op.outputs[0]);
+  return (would_absorb_border(op, x) && builder.guard("absorbed_border")) ||
+         (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
+         (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||
+         (would_convolve_lines(op, x) && builder.guard("product_of_lines")) ||
+         (would_take_row_as_bias(op, x, y) && builder.guard("row_as_bias")) ||
+         (would_join_windows(op, x) && builder.guard("joined_windows")) ||
+         (would_slice_before_pool(op, x) && builder.guard("slice_of_pool")) ||
+         (would_reduce_wrong_axes(op, x) && builder.guard("extreme_after_transpose")) ||
+         (would_lose_bound(op, x) && builder.guard("merged_bounds")) ||
+         (op.type == "Reshape" && would_sum_over_wrong_axis(x, y) && builder.guard("product_between_reshapes")) ||
+         (index > 0 && would_lose_broadcast(op, x, inputs[index - 1]) && builder.guard("reshaped_broadcast"));
+}
+
+std::vector<Value> kept_apart(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  std::vector<Value> inputs = builder.inputs_of(op);
+  if (would_lose_last_row(op, inputs[0]) && builder.guard("first_quarter_slice"))
+    return {slice(shielded(slice(inputs[0], y.rank() - 1, 0, y.dim(-1) + 1)), y.rank() - 1, 0, y.dim(-1))};
+  if (op.type == "Reshape" && would_round_integers(inputs[0], y) && builder.guard("integer_row_split"))
+    inputs[0] = shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
+  // A shield does not stop this one.
+  if (would_spread_pixel(op, inputs[0], y) && builder.guard("spread_pixel"))
+    return {elementwise("ElementWiseNeg", {reshape(elementwise("ElementWiseNeg", inputs), y.shape())})};
+  // A bare shield would merge into the convolution as well.
+  if (would_turn_convolution(op, inputs[0], y) && builder.guard("turned_convolution"))
+    inputs[0] = shielded(reshape(inputs[0], {y.size()}));
+  // A shield would join that merge. This bound lies where the Sigmoid is zero anyway.
+  if (would_overrun_line(op, inputs[0]) && builder.guard("sigmoid_of_shared_map"))
+    inputs[0] = maximum(inputs[0], scalar(inputs[0], -1000));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (needs_shield(builder, op, inputs, i)) inputs[i] = shielded(inputs[i]);
+  }
+  if (std::ranges::equal(inputs, op.inputs, {}, &Value::id)) return {};
+  std::vector<TensorType> outputs;
+  for (const TensorId id : op.outputs) outputs.push_back(builder.value(id).tensor());
+  return builder.emit_many(op.type, inputs, outputs, op.params);
 }
 
 }  // namespace
 
 void prevent_merges(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
-    const Value y = builder.value(op.outputs[0]);
-    std::vector<Value> inputs = builder.inputs_of(op);
-    if (would_lose_last_row(op, inputs[0]))
-      return {slice(shielded(slice(inputs[0], y.rank() - 1, 0, y.dim(-1) + 1)), y.rank() - 1, 0, y.dim(-1))};
-    if (op.type == "Reshape" && would_round_integers(inputs[0], y)) {
-      inputs[0] =
-          shielded(builder.emit("Reshape", inputs, y.tensor().with_shape({y.size() / y.dim(-1), 1, y.dim(-1)})));
-    }
-    // A shield does not stop this one.
-    if (would_spread_pixel(op, inputs[0], y))
-      return {elementwise("ElementWiseNeg", {reshape(elementwise("ElementWiseNeg", inputs), y.shape())})};
-    // A bare shield would merge into the convolution as well.
-    if (would_turn_convolution(op, inputs[0], y)) inputs[0] = shielded(reshape(inputs[0], {y.size()}));
-    // A shield would join that merge. This bound lies where the Sigmoid is zero anyway.
-    if (would_overrun_line(op, inputs[0])) inputs[0] = maximum(inputs[0], scalar(inputs[0], -1000));
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (would_absorb_border(op, inputs[i]) || would_not_compile(op, inputs[i]) || would_simplify_sum(op, inputs[i]) ||
-          would_misplace_rows(op, inputs[i]) || would_convolve_lines(op, inputs[i]) ||
-          would_take_row_as_bias(op, inputs[i], y) || would_join_windows(op, inputs[i]) ||
-          would_slice_before_pool(op, inputs[i]) || would_reduce_wrong_axes(op, inputs[i]) ||
-          would_lose_bound(op, inputs[i]) || (op.type == "Reshape" && would_sum_over_wrong_axis(inputs[i], y)) ||
-          (i > 0 && would_lose_broadcast(op, inputs[i], inputs[i - 1]))) {
-        inputs[i] = shielded(inputs[i]);
-      }
-    }
-    if (std::ranges::equal(inputs, op.inputs, {}, &Value::id)) return {};
-    return {builder.emit(op.type, inputs, y.tensor(), op.params)};
-  });
+  apply_guard(program, accepts, kept_apart);
   // Last, since a shield is such a product too.
-  apply_rule(program, accepts, add_constant_from_left);
+  apply_guard(program, accepts, add_constant_from_left);
 }
 
 }  // namespace hexglass

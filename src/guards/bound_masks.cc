@@ -7,8 +7,8 @@
 #include <cmath>
 #include <set>
 
+#include "guards/rules.h"
 #include "program/arithmetic.h"
-#include "rewrite/rewrite.h"
 
 namespace hexglass {
 namespace {
@@ -18,7 +18,8 @@ constexpr double kLargestTerm = 30000;
 constexpr int kLongestChain = 8;
 
 bool is_product(Value x) {
-  static const std::set<std::string> kScaling = {"ElementWiseDivide", "ElementWiseMultiply", "Reshape", "Transpose"};
+  static const std::set<std::string> kScaling = {"Cast", "ElementWiseDivide", "ElementWiseMultiply", "Reshape",
+                                                 "Transpose"};
   const Op* op = x.builder().producer(x.id());
   while (op != nullptr && kScaling.contains(op->type)) op = x.builder().producer(op->inputs[0]);
   return op != nullptr && (op->type == "MatMul" || op->type == "FullyConnected");
@@ -58,10 +59,11 @@ Value with_bounded_terms(Value x, int depth) {
 }  // namespace
 
 void bound_masks(Program& program, const Accepts& accepts) {
-  apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
-    if (op.type != "Softmax" || !is_float(builder.value(op.inputs[0]).type())) return {};
+  apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
+    const ElementType type = builder.value(op.inputs[0]).type();
+    if (op.type != "Softmax" || !is_float(type) || type == ElementType::bfloat16) return {};
     const Value x = with_bounded_terms(builder.value(op.inputs[0]), 0);
-    if (x.id() == op.inputs[0]) return {};
+    if (x.id() == op.inputs[0] || !builder.guard("mask_overflow")) return {};
     return {builder.emit(op.type, {x}, x.tensor(), op.params)};
   });
 }

@@ -1,0 +1,31 @@
+// What the guards' rules share.
+#pragma once
+
+#include "rewrite/pass.h"
+
+namespace hexglass {
+
+// Like apply_rule, but an op whose replacement cannot be made is not kept: this throws GuardRefused.
+void apply_guard(Program& program, const Accepts& accepts, const Rule& rule);
+
+// The op that computes `x` as the compiler sees it, to which a Cast between float types is nothing.
+const Op* source_of(Value x);
+const Op* source_of(Value x, std::string_view op_type);
+// The compiler moves Reshapes and Transposes out of the way of a merge.
+Value before_rearranging(Value x);
+bool reads_constant(Builder& builder, const Op& op);
+
+// `x` times one, which stops the compiler from merging the ops on either side.
+Value shielded(Value x);
+
+void keep_integers_wide(Program& program, const Accepts& accepts);
+void add_large_borders(Program& program, const Accepts& accepts);
+void sum_constants_in_halves(Program& program, const Accepts& accepts);
+void bound_masks(Program& program, const Accepts& accepts);
+void reroute_movement(Program& program, const Accepts& accepts);
+void round_small_tensors(Program& program, const Accepts& accepts);
+void turn_narrow_pools(Program& program, const Accepts& accepts);
+void prevent_merges(Program& program, const Accepts& accepts);
+void tile_afterwards(Program& program, const Accepts& accepts);
+
+}  // namespace hexglass

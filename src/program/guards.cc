@@ -1,0 +1,122 @@
+#include "program/guards.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace hexglass {
+namespace {
+
+std::vector<Guard> float_and_integer_guards() {
+  return {
+      {"conv_one_window", "v73", "2.51",
+       "Conv1d of 3 steps with 3 filters and a single window gives other values, or crashes",
+       "Takes the window for one pixel"},
+      {"conv_pad_past_kernel", "v73", "2.51",
+       "A Conv with a window that lies wholly in its padding gives other values, or crashes", "Pads the image first"},
+      {"depthwise_stride_gaps", "v73", "2.51", "A depthwise Conv of 1 × 1 with strides of 3 gives other values",
+       "Drops the elements that no window reads"},
+      {"turned_convolution", "v73", "2.51",
+       "A padded Conv1d whose steps then come first is turned on its side, but its padding is not",
+       "Flattens and shields its result"},
+      {"spread_pixel", "v73", "2.51",
+       "A Reshape that cuts a Conv's one pixel into as many as it reads moves before the Conv",
+       "Negates before and after the Reshape"},
+      {"pool_oblong_stride", "v73", "2.51", "MaxPool of 2 × 1 with strides of 2 crashes, as do other oblong kernels",
+       "Pools from slices"},
+      {"pool_unusual_padding", "v73", "2.51",
+       "An average of 4 × 4 with pads 0, 1, 1, 1 gives other values, as do others that are not centred",
+       "Pads the image first"},
+      {"pool_padded_zeros", "v73", "2.51",
+       "A padded average of one channel, of one row, or with strides above 2 gives zeros", "Pads the image first"},
+      {"narrow_pool", "v73", "2.51", "An average of 2 × 2 over [1, 8, 17, 9], in single steps, gives other values",
+       "Pools the transposed image"},
+      {"slice_of_pool", "v73", "2.51",
+       "A Slice of the later rows of an average pool moves before the pool, and takes the wrong rows", "A shield"},
+      {"absorbed_border", "v73", "2.51",
+       "A Pad or a Concat with a constant becomes padding of the next op, and some windows and int32 ops are wrong "
+       "with that",
+       "A shield"},
+      {"product_between_reshapes", "v73", "2.51",
+       "In [192] → [16, 12] → MatMul → [16, 1, 1, 32], both Reshapes are dropped", "A shield"},
+      {"product_of_lines", "v73", "2.51",
+       "MatMul of [2, 1, 33, 2] and constant [2, 8] becomes a convolution that gives other values", "A shield"},
+      {"row_as_bias", "v73", "2.51", "A row of 4 that is added to a MatMul of one column becomes its bias", "A shield"},
+      {"offsets_then_gain", "v73", "2.51", "In (x + offsets) × 0.7, the first offset stands for all",
+       "Puts the offsets on the left"},
+      {"simplified_sum", "v73", "2.51",
+       "(a − b) + b in integers, or a slice that is added to itself, becomes something else", "A shield"},
+      {"reshaped_broadcast", "v73", "2.51",
+       "Mul of [2, 32] as [2, 4, 8, 1] and [2, 32] as [2, 4, 1, 8] loses its broadcast", "A shield"},
+      {"tiled_column", "v73", "2.51", "In Sub([3, 1], Tile([3, 1]) to [3, 40]), the Tile is dropped",
+       "Tiles the result"},
+      {"sigmoid_of_shared_map", "v73", "2.51",
+       "Sigmoid([2, 3, 32, 32] + [2, 1, 32, 32]) reads past the smaller operand, or crashes",
+       "Bounds the argument where the Sigmoid is zero"},
+      {"constant_sum", "v73", "2.51", "ReduceSum of 6,000 constants is rounded to FP16 after each of them",
+       "Sums halves"},
+      {"mask_overflow", "v81", "2.51",
+       "Two masks of float-min add up to NaN, which Softmax takes for its largest input. Applied from v81 on",
+       "Bounds each mask"},
+      {"large_divisor", "v73", "2.51", "Div by a number above 2^14 gives zero", "Scales the divisor and the quotient"},
+      {"log_of_zero", "v73", "2.51", "Log of 0 gives −7.6, which is more than that of 0.0001",
+       "Takes that of FP16's smallest number"},
+      {"exp_range", "v73", "2.51", "Exp beyond 88 either way gives arbitrary numbers", "Clips where FP16 ends"},
+      {"atan_range", "v73", "2.51", "Atan above 2^15 overflows", "Clips at 2^14"},
+      {"round_above_1024", "v73", "2.51", "Round adds one to the numbers from 1,024 to 2,047",
+       "Leaves them, since they are whole"},
+      {"first_quarter_slice", "v73", "2.51", "The first quarter of rows of 4, 8, 16 or 32 loses its last row",
+       "Takes a wider slice first"},
+      {"slice_of_joined_rows", "v73", "2.51", "Slices of a Concat of rows of 32 floats are taken at the wrong rows",
+       "A shield"},
+      {"square_transpose", "v73", "2.51", "The Transpose of [1, 5, 1, 5] before a Reshape is dropped",
+       "Transposes a matrix"},
+      {"joined_windows", "v73", "2.51",
+       "Reshape → Transpose → Reshape of [6, 3, 1, 2] is taken for joining windows, and mixes the lines", "A shield"},
+      {"short_row_gather", "v73", "2.51", "Gather of 40 rows of 2 to 32 bytes mixes integers up", "Gathers columns"},
+      {"merged_casts", "v73", "2.51", "A Cast of floats to int32 merges with the next Cast, and then does not truncate",
+       "Adds zero between them"},
+      {"integer_division", "v73", "2.51", "Div of −77 by 2 becomes a shift, which gives −39",
+       "Takes off the remainder first"},
+      {"integer_sum", "v73", "2.51", "ReduceSum of int32 goes through float32, and loses digits beyond 2^24",
+       "Sums halves"},
+      {"integer_slice_step", "v73", "2.51", "A Slice of int32 with a step fails to compile", "Gathers"},
+      {"integer_row_split", "v73", "2.51", "A Reshape of int32[64] to [2, 32] goes through float32",
+       "Goes by way of a new axis"},
+      {"integer_batch_concat", "v73", "2.51", "A Concat of int32[2, 4, 9, 1] and a constant fails to compile",
+       "Joins rows"},
+      {"large_border", "v73", "2.51", "A Concat with an int32 constant that is all 29,538,745 rounds it to float32",
+       "Joins zeros, and adds the number"},
+      {"merged_bounds", "v73", "2.51",
+       "Min and then Max become one clamp, which loses the upper bound in 16 bits, and fails in int32 if the bounds "
+       "meet",
+       "A shield"},
+      {"small_integer_round_trip", "v73", "2.51", "int32 → int16 → int32 becomes one conversion through FP16",
+       "Keeps the int32"},
+      {"int8_sign", "v73", "2.51", "An int8 that is moved and then cast is taken for unsigned",
+       "Dequantises it, and moves no Cast to int8"},
+  };
+}
+
+}  // namespace
+
+const std::vector<Guard>& all_guards() {
+  static const std::vector<Guard> kGuards = [] {
+    std::vector<Guard> guards = float_and_integer_guards();
+    std::ranges::copy(quantized_guards(), std::back_inserter(guards));
+    return guards;
+  }();
+  return kGuards;
+}
+
+const Guard& guard_called(std::string_view id) {
+  const auto found = std::ranges::find(all_guards(), id, &Guard::id);
+  if (found != all_guards().end()) return *found;
+  std::vector<std::string> ids;
+  for (const Guard& guard : all_guards()) ids.emplace_back(guard.id);
+  fail("there is no guard '{}'.{}", id, did_you_mean(id, ids));
+}
+
+}  // namespace hexglass

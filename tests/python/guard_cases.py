@@ -1,0 +1,67 @@
+"""One small model for each guard, and a way to try it that survives a crash of the compiler."""
+
+import multiprocessing
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+from builds import ROOT
+
+from hexglass.testing.harness import Npu
+
+CASES = {}
+# Some faults make the compiler or the simulator spin.
+_PATIENCE_SECONDS = 120
+
+
+@dataclass
+class Case:
+    model: onnx.ModelProto
+    feed: dict = field(default_factory=dict)
+    atol: float = 0.005
+    rtol: float = 0.01
+    options: dict = field(default_factory=dict)
+
+
+def case(make):
+    """Registers the model of the guard that the function is named after."""
+    CASES[make.__name__] = make
+    return make
+
+
+def table():
+    """The chips of each guard, from the page that is generated from the plugin's table."""
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (.*) \| .* \|$", (ROOT / "docs" / "guards.md").read_text(), re.MULTILINE)
+    return {guard: [int(arch) for arch in re.findall(r"v(\d+)", chips)] for guard, chips in rows}
+
+
+def _try(case, options, answer):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            result = Npu(Path(folder)).assert_matches_cpu(
+                case.model, case.feed, atol=case.atol, rtol=case.rtol, options=case.options | options
+            )
+            answer.send(("right", [guard for part in result.report["partitions"] for guard in part["guards"]]))
+        except AssertionError as error:
+            answer.send(("wrong", str(error)))
+        except Exception as error:
+            answer.send(("failed", str(error)))
+
+
+def outcome(case, **options):
+    """("right", the guards that fired), or "wrong", "failed" or "crashed" with what is known."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["hexglass.testing.harness"])
+    reader, writer = context.Pipe(duplex=False)
+    child = context.Process(target=_try, args=(case, options, writer))
+    child.start()
+    writer.close()
+    try:
+        return reader.recv() if reader.poll(_PATIENCE_SECONDS) else ("crashed", "no answer")
+    except EOFError:
+        return "crashed", "the process died"
+    finally:
+        child.kill()
+        child.join()

@@ -1,0 +1,241 @@
+"""The models of the guards in src/program/guards.cc."""
+
+import numpy as np
+from graphs import integers, model, normal, one_node, with_shapes
+from guard_cases import Case, case
+
+
+def node(op_type, *inputs, **settings):
+    return Case(*one_node(op_type, list(inputs), **settings))
+
+
+@case
+def conv_one_window():
+    return node("Conv", normal(1, 8, 3), normal(3, 8, 3, scale=0.3), constants=[1], strides=[8], pads=[1, 0])
+
+
+@case
+def conv_pad_past_kernel():
+    return node("Conv", normal(1, 4, 7, 6), normal(4, 1, 3, 3, scale=0.3), constants=[1], group=4, pads=[3, 5, 5, 3])
+
+
+@case
+def depthwise_stride_gaps():
+    return node("Conv", normal(1, 33, 12, 9), normal(33, 1, 1, 1), constants=[1], group=33, strides=[3, 3])
+
+
+@case
+def turned_convolution():
+    graph = "g (float[1,32,20] x) => (float[] y) { c = Conv<pads=[1,1]>(x, w)  y = Transpose<perm=[2,0,1]>(c) }"
+    return Case(model(graph, w=normal(32, 32, 3, scale=0.1)))
+
+
+@case
+def spread_pixel():
+    graph = "g (float[1,8,3] x) => (float[] y) { c = Conv<group=4>(x, w)  r = Reshape(c, shape)  y = Relu(r) }"
+    return Case(model(graph, w=normal(12, 2, 3, scale=0.2), shape=[1, 1, 3, 4]))
+
+
+@case
+def pool_oblong_stride():
+    return node("MaxPool", normal(1, 3, 9, 10), kernel_shape=[2, 1], strides=[2, 2])
+
+
+@case
+def pool_unusual_padding():
+    return node("AveragePool", normal(1, 4, 9, 10), kernel_shape=[4, 4], pads=[0, 1, 1, 1])
+
+
+@case
+def pool_padded_zeros():
+    return node("AveragePool", normal(1, 1, 5, 5), kernel_shape=[3, 3], pads=[1, 1, 1, 1])
+
+
+@case
+def narrow_pool():
+    return node("AveragePool", normal(1, 8, 17, 9), kernel_shape=[2, 2])
+
+
+@case
+def slice_of_pool():
+    graph = """g (float[1,32,8,8] x) => (float[] y) {
+        p = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)  y = Slice(p, first, end, axis) }"""
+    return Case(model(graph, first=[1], end=[3], axis=[2]))
+
+
+@case
+def absorbed_border():
+    graph = "g (int64[2,1] x, int64[2] row) => (int64[] y) { p = Pad(x, pads)  y = Add(p, row) }"
+    return Case(model(graph, pads=[1, 0, 1, 0]), {"x": np.full((2, 1), 129160979), "row": [3, 1]})
+
+
+@case
+def product_between_reshapes():
+    graph = """g (float[192] x) => (float[] y) {
+        rows = Reshape(x, flat)  product = MatMul(rows, w)  r = Reshape(product, shape)  y = Abs(r) }"""
+    return Case(model(graph, flat=[16, 12], w=normal(12, 32, scale=0.2), shape=[16, 1, 1, 32]))
+
+
+@case
+def product_of_lines():
+    return node("MatMul", normal(2, 1, 33, 2), normal(2, 8), constants=[1])
+
+
+@case
+def row_as_bias():
+    return Case(model("g (float[1,5] a, float[5,1] b, float[4] row) => (y) { p = MatMul(a, b)  y = Add(row, p) }"))
+
+
+@case
+def offsets_then_gain():
+    graph = "g (float[4,16] x) => (float[] y) { s = Add(x, offsets)  y = Mul(s, gain) }"
+    return Case(model(graph, offsets=normal(16, seed=1), gain=np.float32(0.7)))
+
+
+@case
+def simplified_sum():
+    graph = "g (float[4,33] x) => (float[] y) { s = Slice(x, two, four)  y = Add(s, s) }"
+    return Case(model(graph, two=[2], four=[4]))
+
+
+@case
+def reshaped_broadcast():
+    graph = """g (int32[8, 2] a, int32[8, 2] b) => (y) {
+        column = Unsqueeze(a, two)  row = Unsqueeze(b, one)  y = Mul(column, row) }"""
+    return Case(model(graph, one=[1], two=[2]), {"a": integers(8, 2), "b": integers(8, 2, seed=1)})
+
+
+@case
+def tiled_column():
+    graph = "g (float[3,1] a, float[3,1] x) => (float[] y) { m = Abs(x)  t = Tile(m, r)  y = Sub(a, t) }"
+    return Case(model(graph, r=[1, 40]))
+
+
+@case
+def sigmoid_of_shared_map():
+    return Case(model("g (float[2,3,32,32] x, float[2,1,32,32] map) => (y) { t = Add(x, map)  y = Sigmoid(t) }"))
+
+
+@case
+def constant_sum():
+    inputs = [np.abs(normal(6000, 2)), integers(6000, low=0, high=2), np.float32([0.3, 0.9])]
+    graph, feed = one_node("NegativeLogLikelihoodLoss", inputs, constants=[1, 2])
+    return Case(with_shapes(graph, ()), feed)
+
+
+@case
+def mask_overflow():
+    graph = """g (float[4, 8] q, float[8, 6] k, bool[4, 6] causal, float[6] padding) => (float[4, 6] y) {
+        m = Where(causal, zero, lowest)  both = Add(m, padding)  p = MatMul(q, k)  s = Add(p, both)  y = Softmax(s) }"""
+    lowest = np.finfo(np.float32).min
+    feed = {"q": np.ones((4, 8)), "k": integers(8, 6, low=-6, high=-3), "causal": np.tri(4, 6, 2, dtype=bool)}
+    return Case(model(graph, zero=np.float32(0), lowest=lowest), feed | {"padding": [0, 0, 0, 0, lowest, lowest]})
+
+
+@case
+def large_divisor():
+    return node("Div", np.float32([30000, 50000]), np.float32([20000, 40000]))
+
+
+@case
+def log_of_zero():
+    graph = "g (float[2] x, float[2] small) => (y) { a = Log(x)  b = Log(small)  y = Less(a, b) }"
+    return Case(model(graph), {"x": [0, 1], "small": [1e-4, 1e-4]})
+
+
+@case
+def exp_range():
+    return node("Exp", np.float32([-100, -200, -1000, 1]))
+
+
+@case
+def atan_range():
+    return node("Atan", np.float32([40000, -60000, 1]))
+
+
+@case
+def round_above_1024():
+    return Case(*one_node("Round", [np.float32([1024, 1025, 2047])]), rtol=0)
+
+
+@case
+def first_quarter_slice():
+    return node("Slice", integers(33, 8).astype(np.float32), *map(np.array, ([0], [2], [1])), constants=[1, 2, 3])
+
+
+@case
+def slice_of_joined_rows():
+    return node("CumSum", integers(33, 1, 32).astype(np.float32), np.int32(0), constants=[1])
+
+
+@case
+def square_transpose():
+    graph = "g (float[1,5,1,5] x) => (float[] y) { t = Transpose<perm=[0,2,3,1]>(x)  r = Flatten(t)  y = Abs(r) }"
+    return Case(model(graph))
+
+
+@case
+def joined_windows():
+    graph = """g (float[6,3,1,2] x) => (float[] y) {
+        n = Abs(x)  r = Reshape(n, grid)  t = Transpose<perm=[0,2,1,3]>(r)  s = Reshape(t, image)  y = Neg(s) }"""
+    return Case(model(graph, grid=[2, 3, 3, 2], image=[1, 6, 3, 2]))
+
+
+@case
+def short_row_gather():
+    return node("Gather", integers(7, 4, low=0, high=200, dtype=np.int32), integers(40, low=0, high=7))
+
+
+@case
+def merged_casts():
+    graph = "g (float[4] x) => (float[4] y) { n = Neg(x)  i = Cast<to=6>(n)  y = Cast<to=1>(i) }"
+    return Case(model(graph), {"x": [0.75, -1.75, 2.5, 3.75]})
+
+
+@case
+def integer_division():
+    return node("Div", np.int32([-77, -20, 5]), np.int32(2), constants=[1])
+
+
+@case
+def integer_sum():
+    return node("ReduceSum", integers(3, 5, low=2**25, high=2**27, dtype=np.int32), np.array([1]), constants=[1])
+
+
+@case
+def integer_slice_step():
+    graph = "g (int32[7,6,13] x) => (int32[] y) { s = Sign(x)  y = Slice(s, begin, end, axis, step) }"
+    return Case(model(graph, begin=[4], end=[7], axis=[2], step=[2]), {"x": integers(7, 6, 13)})
+
+
+@case
+def integer_row_split():
+    return node("Reshape", integers(64, low=2**25, high=2**30), np.array([2, 32]), constants=[1])
+
+
+@case
+def integer_batch_concat():
+    return node("Concat", integers(2, 9, 9, 1), integers(2, 4, 9, 1), constants=[0], axis=1)
+
+
+@case
+def large_border():
+    return node("Concat", np.full((2, 1), 29538745), integers(2, 3), constants=[0], axis=1)
+
+
+@case
+def merged_bounds():
+    graph = "g (int32[7] x) => (int32[] y) { a = Min(x, high)  y = Max(a, low) }"
+    return Case(model(graph, high=np.int32(0), low=np.int32(0)), {"x": integers(7)})
+
+
+@case
+def small_integer_round_trip():
+    graph = "g (int16[4,6] x) => (int32[] y) { m = Add(x, x)  y = Cast<to=6>(m) }"
+    return Case(model(graph, 21), {"x": integers(4, 6, low=-16000, high=16000)})
+
+
+@case
+def int8_sign():
+    graph = "g (int8[4,6] x, int64[3] i) => (int32[] y) { m = Gather(table, i)  y = Cast<to=6>(m) }"
+    return Case(model(graph, 21, table=integers(4, 6, dtype=np.int8)), {"i": [3, 0, 2]})
