@@ -3,36 +3,46 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from bench.differential.trial import case_for, judge
+from bench.differential.cases import case_for
+from bench.differential.results import Result
+from bench.differential.trial import judge
 
-FAULTS = ("wrong", "fails", "crashes")
-_MOST_SECONDS = 120
+_MOST_SECONDS = 600
 
 
-def _work(seeds: range, sender: "Connection[tuple[str, str], None]") -> None:
+def _work(seeds: list[int], sender: "Connection[Result, None]") -> None:
+    """Sends two results for a seed. The first stands if the process does not live to send the second."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     for seed in seeds:
         signal.alarm(_MOST_SECONDS)
-        sender.send(judge(case_for(seed)))
+        start = time.process_time()
+        case = case_for(seed)
+        crash = Result(seed, "crashes", "", case.family, case.form, case.layers, case.way, case.options)
+        sender.send(crash)
+        verdict, detail = judge(case)
+        sender.send(replace(crash, verdict=verdict, detail=detail, cpu_seconds=round(time.process_time() - start, 3)))
 
 
-def verdicts(seeds: range) -> Iterator[tuple[int, str, str]]:
-    """From a worker that is replaced when it crashes or hangs."""
-    processes = multiprocessing.get_context("spawn")
-    while seeds:
+def results_of(seeds: Iterable[int]) -> Iterator[Result]:
+    """From one worker, which is replaced only when it crashes or hangs."""
+    processes, left = multiprocessing.get_context("spawn"), deque(seeds)
+    while left:
         receiver, sender = processes.Pipe(duplex=False)
-        worker = processes.Process(target=_work, args=(seeds, sender), daemon=True)
+        worker = processes.Process(target=_work, args=(list(left), sender), daemon=True)
         with sender:
             worker.start()
-        for seed in seeds:
-            seeds = seeds[1:]
+        while left:
+            result = Result(left.popleft(), "crashes", "while the graph was built: ")
             try:
-                verdict, line = receiver.recv()
-                yield seed, verdict, line
+                result = receiver.recv()
+                yield receiver.recv()
             except EOFError:
                 worker.join()
-                yield seed, "crashes", f"exit status {worker.exitcode}"
+                yield replace(result, detail=f"{result.detail}exit status {worker.exitcode}")
                 break

@@ -1,30 +1,20 @@
-"""The ways in which a random graph grows. Each takes a value, and all that there are so far."""
+"""Graphs of up to 20 steps on tiny tensors. Each step takes a value, and all that there are so far."""
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from bench.differential.building import Builder, UnfitError, Value
+from bench.differential.building import INTEGERS, Builder, UnfitError, need
+from bench.differential.values import Value
 
 Step = Callable[[Builder, Value, list[Value]], Value]
 
-EXTENTS = (1, 1, 2, 2, 3, 4, 5, 7, 8, 16, 32, 33, 64)
-INTEGERS = (np.int32, np.int32, np.int64, np.int64, np.int8, np.uint8)
-# HTP's tables for smooth functions are coarser than FP16.
-_TABLE_ERROR = 0.002
-
-
-def _need(condition: object) -> None:
-    if not condition:
-        raise UnfitError
-
-
-def _axis(net: Builder, x: Value) -> int:
-    _need(x.shape)
-    return int(net.random.integers(len(x.shape)))
+_EXTENTS = (1, 1, 2, 2, 3, 4, 5, 7, 8, 16, 32, 33, 64)
+_FEWEST_STEPS, _MOST_STEPS = 2, 20
 
 
 def _partner(net: Builder, x: Value, values: list[Value]) -> Value:
@@ -34,20 +24,20 @@ def _partner(net: Builder, x: Value, values: list[Value]) -> Value:
         pairs = zip(x.shape[::-1], other.shape[::-1], strict=False)
         return other.array.dtype == x.array.dtype and all(a == b or 1 in (a, b) for a, b in pairs)
 
-    if (known := list(filter(suits, values + net.constants))) and net.random.random() < 0.6:
+    if (known := list(filter(suits, values + net.drawn))) and net.random.random() < 0.6:
         return net.pick(*known)  # type: ignore[no-any-return]
     shape = tuple(net.pick(extent, extent, 1) for extent in x.shape[net.random.integers(len(x.shape) + 1) :])
-    return net.pick(net.input, net.constant)(net.draw(shape, x.array.dtype))  # type: ignore[no-any-return]
+    return net.pick(net.input, net.shared)(net.draw(shape, x.array.dtype))  # type: ignore[no-any-return]
 
 
 def unary(net: Builder, x: Value, values: list[Value]) -> Value:
-    _need(x.array.dtype.kind in "fi")
+    need(x.array.dtype.kind in "fi")
     if not x.is_float or net.random.random() < 0.4:
         return net.node(net.pick("Neg", "Abs", "Relu" if x.is_float else "Sign"), x)
     if net.random.random() < 0.2:
         return net.node("Clip", x, np.float32(net.pick(-1, 0)), np.float32(net.pick(0.5, 6)))
     op_type = net.pick("Tanh", "Sigmoid", "Exp", "Erf", "Gelu", "LeakyRelu", "HardSwish", "Softplus", "Sin", "Elu")
-    return net.node(op_type, x, rounds=True, noise=_TABLE_ERROR)
+    return net.node(op_type, x)
 
 
 def binary(net: Builder, x: Value, values: list[Value]) -> Value:
@@ -55,16 +45,16 @@ def binary(net: Builder, x: Value, values: list[Value]) -> Value:
         return net.node(net.pick("And", "Or", "Xor"), x, _partner(net, x, values))
     if net.random.random() < 0.15:
         divisor = np.asarray(net.pick(2, 3, 4, 7), x.array.dtype)
-        return net.node("Div" if x.is_float else net.pick("Div", "Mod"), x, divisor, rounds=True)
+        return net.node("Div" if x.is_float else net.pick("Div", "Mod"), x, divisor)
     op_type, other = net.pick("Add", "Add", "Sub", "Mul", "Mul", "Max", "Min"), _partner(net, x, values)
     # An integer that wraps around 32 bits on the CPU is a stated limit.
-    _need(op_type != "Mul" or np.abs(x.array.astype(float)).max() * np.abs(other.array.astype(float)).max() < 2**30)
-    return net.node(op_type, *net.pick((x, other), (other, x)), rounds=op_type not in ("Max", "Min"))
+    need(op_type != "Mul" or np.abs(x.array.astype(float)).max() * np.abs(other.array.astype(float)).max() < 2**30)
+    return net.node(op_type, *net.pick((x, other), (other, x)))
 
 
 def choice(net: Builder, x: Value, values: list[Value]) -> Value:
     other = _partner(net, x, values)
-    _need(x.is_exact and other.is_exact and x.array.dtype != bool)
+    need(x.is_exact and other.is_exact and x.array.dtype != bool)
     condition = net.node(net.pick("Less", "GreaterOrEqual", "Equal"), x, other)
     if x.array.itemsize == 1 or net.random.random() < 0.4:
         return condition
@@ -73,7 +63,7 @@ def choice(net: Builder, x: Value, values: list[Value]) -> Value:
 
 def conversion(net: Builder, x: Value, values: list[Value]) -> Value:
     dtype = np.dtype(net.pick(np.float32, np.float32, bool, *INTEGERS))
-    _need(x.is_exact and dtype != x.array.dtype and not (x.is_float and dtype.itemsize == 1 and dtype.kind != "b"))
+    need(x.is_exact and dtype != x.array.dtype and not (x.is_float and dtype.itemsize == 1 and dtype.kind != "b"))
     return net.node("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
 
 
@@ -88,7 +78,7 @@ def reshaping(net: Builder, x: Value, values: list[Value]) -> Value:
 
 
 def cutting(net: Builder, x: Value, values: list[Value]) -> Value:
-    axis = _axis(net, x)
+    axis = net.axis(x)
     extent = x.shape[axis]
     if net.random.random() < 0.5:
         begin, end = sorted(net.random.choice(extent + 1, 2, replace=False).tolist())
@@ -99,13 +89,13 @@ def cutting(net: Builder, x: Value, values: list[Value]) -> Value:
 
 
 def joining(net: Builder, x: Value, values: list[Value]) -> Value:
-    axis, kind = _axis(net, x), net.pick("Concat", "Concat", "Pad", "Tile", "Expand")
+    axis, kind = net.axis(x), net.pick("Concat", "Concat", "Pad", "Tile", "Expand")
     if kind == "Concat":
         alike = [other for other in values if (other.shape, other.array.dtype) == (x.shape, x.array.dtype)]
-        new = net.constant(net.draw(x.shape, x.array.dtype))
+        new = net.shared(net.draw(x.shape, x.array.dtype))
         return net.node("Concat", *net.pick((x, net.pick(*alike)), (new, x), (x, new, x)), axis=axis)
     if kind == "Pad":
-        _need(x.array.dtype != bool and x.shape[axis] > 2)
+        need(x.array.dtype != bool and x.shape[axis] > 2)
         pads = np.zeros((2, len(x.shape)), np.int64)
         pads[:, axis] = net.random.integers(3, size=2)
         return net.node("Pad", x, pads.ravel(), mode=net.pick("constant", "constant", "edge", "reflect"))
@@ -115,77 +105,87 @@ def joining(net: Builder, x: Value, values: list[Value]) -> Value:
 
 
 def reduction(net: Builder, x: Value, values: list[Value]) -> Value:
-    axis, kind = _axis(net, x), net.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "CumSum", "ArgMax")
-    _need(x.array.itemsize >= 4 and (x.is_float or kind != "ReduceMean"))
-    _need(np.abs(x.array.astype(float)).sum() < 2**30)
+    axis, kind = net.axis(x), net.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "CumSum", "ArgMax")
+    need(x.array.itemsize >= 4 and (x.is_float or kind != "ReduceMean"))
+    need(np.abs(x.array.astype(float)).sum() < 2**30)
     if kind == "ArgMax":
-        _need(x.is_exact)
+        need(x.is_exact)
         return net.node(kind, x, axis=axis, keepdims=net.pick(0, 1))
-    # A sum's rounding goes with its terms, which may be far larger than it is.
-    noise = float(np.abs(x.array).max()) * 2**-9
     if kind == "CumSum":
-        return net.node(kind, x, np.int64(axis), rounds=True, noise=noise)
-    axes = sorted({axis, _axis(net, x)})
-    return net.node(kind, x, axes, keepdims=net.pick(0, 1), rounds=kind in ("ReduceSum", "ReduceMean"), noise=noise)
+        return net.node(kind, x, np.int64(axis))
+    axes = sorted({axis, net.axis(x)})
+    return net.node(kind, x, axes, keepdims=net.pick(0, 1))
 
 
 def normalisation(net: Builder, x: Value, values: list[Value]) -> Value:
-    _need(x.is_float and x.shape)
+    need(x.is_float and x.shape)
     if net.random.random() < 0.5:
-        return net.node("Softmax", x, axis=_axis(net, x), rounds=True, noise=_TABLE_ERROR)
-    _need(x.array.std(-1).min() > 0.05 * np.abs(x.array).max() > 0)
-    return net.node("LayerNormalization", x, *(net.draw(x.shape[-1:], "f") for _ in range(2)), rounds=True)
+        return net.node("Softmax", x, axis=net.axis(x))
+    need(x.array.std(-1).min() > 0.05 * np.abs(x.array).max() > 0)
+    return net.node("LayerNormalization", x, *(net.draw(x.shape[-1:], "f") for _ in range(2)))
 
 
 def _weights(net: Builder, shape: tuple[int, ...], depth: int, values: list[Value]) -> Value:
-    shared = [weight for weight in net.constants if weight.shape == shape and weight.is_float]
-    return net.pick(*shared, net.constant(net.draw(shape, "f", depth**-0.5)))  # type: ignore[no-any-return]
+    shared = [weight for weight in net.drawn if weight.shape == shape and weight.is_float]
+    return net.pick(*shared, net.shared(net.draw(shape, "f", depth**-0.5)))  # type: ignore[no-any-return]
 
 
 def product(net: Builder, x: Value, values: list[Value]) -> Value:
-    _need(x.is_float and x.shape)
-    depth, noise = x.shape[-1], float(np.abs(x.array).max()) * 2**-9
+    need(x.is_float and x.shape)
+    depth = x.shape[-1]
     if len(x.shape) > 1 and net.random.random() < 0.3:
         order = [*range(len(x.shape) - 2), len(x.shape) - 1, len(x.shape) - 2]
-        return net.node("MatMul", x, net.node("Transpose", x, perm=order), rounds=True)
-    weights = _weights(net, (depth, net.pick(depth, *EXTENTS)), depth, values)
-    return net.node("MatMul", x, weights, rounds=True, noise=noise)
+        return net.node("MatMul", x, net.node("Transpose", x, perm=order))
+    weights = _weights(net, (depth, net.pick(depth, *_EXTENTS)), depth, values)
+    return net.node("MatMul", x, weights)
 
 
 def window(net: Builder, x: Value, values: list[Value]) -> Value:
-    _need(x.is_float and len(x.shape) in (3, 4))
+    need(x.is_float and len(x.shape) in (3, 4))
     rank, channels = len(x.shape) - 2, x.shape[1]
     size = net.pick(1, 2, 3, 3)
     padding = net.pick(0, size // 2)
-    _need(min(x.shape[2:]) >= size)
+    need(min(x.shape[2:]) >= size)
     attributes: dict[str, Any] = {"strides": [net.pick(1, 1, 2)] * rank, "pads": [padding] * 2 * rank}
-    noise = float(np.abs(x.array).max()) * 2**-9
     if net.random.random() < 0.35:
         op_type = net.pick("MaxPool", "AveragePool")
-        return net.node(op_type, x, kernel_shape=[size] * rank, rounds=True, noise=noise, **attributes)
+        return net.node(op_type, x, kernel_shape=[size] * rank, **attributes)
     groups = net.pick(1, 1, *(count for count in (2, 4, channels) if channels % count == 0))
     shape = (groups * net.pick(1, 2, 3, 8), channels // groups, *[size] * rank)
     operands = _weights(net, shape, math.prod(shape[1:]), values), net.draw(shape[:1], "f")
-    return net.node("Conv", x, *operands, group=groups, rounds=True, noise=noise, **attributes)
+    return net.node("Conv", x, *operands, group=groups, **attributes)
 
 
 def on_the_cpu(net: Builder, x: Value, values: list[Value]) -> Value:
-    """HTP has no doubles."""
-    _need(x.is_float)
-    return net.node("Cast", net.node("Neg", net.node("Cast", x, to=TensorProto.DOUBLE)), to=TensorProto.FLOAT)
+    """HTP has no doubles, so this splits the graph."""
+    need(x.is_float and type(net) is Builder and net.chance(0.3))
+    with net.wide():
+        negated = net.node("Neg", net.node("Cast", x, to=TensorProto.DOUBLE))
+    return net.node("Cast", negated, to=TensorProto.FLOAT)
 
 
-def quantised(net: Builder, x: Value, dtype: Any) -> Value:
-    limits = np.iinfo(dtype)
-    low, high = min(float(x.array.min()), 0) * 1.1, max(float(x.array.max()), 0.01) * 1.1
-    scale = np.float32((high - low) / (int(limits.max) - int(limits.min)))
-    encoding = net.constant(scale), net.constant(dtype(limits.min + round(-low / scale)))
-    steps = net.node("QuantizeLinear", x, *encoding)
-    return net.node("DequantizeLinear", steps, *encoding, rounds=True, noise=float(scale))
-
-
-STEPS: tuple[Step, ...] = (
+_STEPS: tuple[Step, ...] = (
     *(unary, binary, reshaping) * 3,
     *(cutting, joining, reduction, product, window) * 2,
     *(window, choice, conversion, normalisation, on_the_cpu),
 )
+
+
+def grow(net: Builder, dtype: Any) -> list[Value]:
+    """Returns the outputs."""
+    shape = [net.pick(*_EXTENTS) for _ in range(net.pick(0, 1, 2, 2, 3, 3, 4, 4, 4, 5, 6))]
+    while np.prod(shape) > 2048:
+        shape[int(np.argmax(shape))] = net.pick(1, 2, 4)
+    net.largest_integer = 2**27
+    values = [net.input(net.draw(shape, dtype))]
+    wanted, read = net.between(_FEWEST_STEPS, _MOST_STEPS), set[str]()
+    for _ in range(10 * _MOST_STEPS):
+        known = len(net.nodes)
+        with suppress(UnfitError):
+            result = net.pick(*_STEPS)(net, net.pick(values[-1], values[-1], net.pick(*values)), values)
+            need(result.can_be_judged and result.largest <= (200 if result.is_float else 2**30))
+            values.append(result)
+            read.update(name for node in net.nodes[known:] for name in node.input)
+        if len(values) > wanted:
+            break
+    return [x for x in values[1:] if x.name not in read or net.chance(0.1)]
