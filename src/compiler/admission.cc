@@ -65,6 +65,13 @@ bool works_on_quantized(const Graph& graph, const Unit& unit) {
   });
 }
 
+// A lowering has met what it neither handles nor refuses. The node may be malformed, since shape inference lets some
+// through, but only the CPU's kernel can say so.
+Refusal own_failure(const std::exception& error) {
+  return {Cause::unsupported, fmt::format("Hexglass failed while lowering it ({})", error.what()),
+          "If the CPU provider runs the node, this is a bug in Hexglass. Please report it."};
+}
+
 // `make` gives the program, or throws Unsupported.
 std::variant<Program, Refusal> validated(const std::function<Program()>& make, const qnn::Validator& validator) {
   try {
@@ -75,9 +82,10 @@ std::variant<Program, Refusal> validated(const std::function<Program()>& make, c
     return program;
   } catch (const Unsupported& unsupported) {
     return Refusal{Cause::unsupported, unsupported.what()};
-  } catch (const std::out_of_range&) {
-    // Shape inference lets some malformed nodes through. The CPU's kernel will say what is wrong.
-    return Refusal{Cause::unsupported, "its inputs and attributes do not fit together"};
+  } catch (const std::logic_error& error) {
+    return own_failure(error);
+  } catch (const std::bad_optional_access& error) {
+    return own_failure(error);
   }
 }
 

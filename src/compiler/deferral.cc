@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/shape_corrections.h"
 #include "lower/registry.h"
 
 namespace hexglass {
 
 Deferral::Deferral(const Graph& graph, bool is_allowed)
-    : graph_(graph), is_allowed_(is_allowed), sizes_(graph), is_deferred_(graph.nodes.size()) {}
+    : graph_(graph),
+      is_allowed_(is_allowed),
+      sizes_(graph),
+      is_deferred_(graph.nodes.size()),
+      next_stages_(graph.nodes.size()) {}
 
 // A node whose result's shape depends on data stays outside, which ends the region there: what follows it is another.
 bool Deferral::fits_a_region(NodeId id) const {
@@ -22,7 +27,7 @@ bool Deferral::waits(const Unit& unit) const {
     if (id == kAbsent) return false;
     const GraphValue& value = graph_.values[id];
     if (std::ranges::binary_search(unit.nodes, value.producer)) return false;
-    return !value.is_static() || (value.producer != kAbsent && is_deferred_[value.producer]);
+    return !value.is_static() || value.is_misinferred || (value.producer != kAbsent && is_deferred_[value.producer]);
   };
   return std::ranges::any_of(unit.nodes, [&](NodeId id) {
     const Node& node = graph_.nodes[id];
@@ -34,8 +39,24 @@ bool Deferral::waits(const Unit& unit) const {
 bool Deferral::defers(const Unit& unit) {
   if (!is_allowed_ || !waits(unit)) return false;
   if (!std::ranges::all_of(unit.nodes, [&](NodeId node) { return fits_a_region(node); })) return false;
-  for (const NodeId node : unit.nodes) is_deferred_[node] = true;
+  const bool ends_stage =
+      std::ranges::any_of(unit.nodes, [&](NodeId node) { return may_be_misinferred(graph_, graph_.nodes[node]); });
+  const int next_stage = stage(unit) + (ends_stage ? 1 : 0);
+  for (const NodeId node : unit.nodes) {
+    is_deferred_[node] = true;
+    next_stages_[node] = next_stage;
+  }
   return true;
+}
+
+int Deferral::stage(const Unit& unit) const {
+  int latest = 0;
+  for (const NodeId node : unit.nodes) {
+    for (const NodeId before : graph_.predecessors(node)) {
+      if (!std::ranges::binary_search(unit.nodes, before)) latest = std::max(latest, next_stages_[before]);
+    }
+  }
+  return latest;
 }
 
 bool Deferral::computes_nothing(const std::vector<NodeId>& nodes) const {
@@ -52,6 +73,10 @@ Refusal Deferral::explained(const Unit& unit, Refusal refusal) const {
     return {Cause::dynamic_shape,
             fmt::format("the size of its result depends on the values in '{}', and HTP needs fixed shapes",
                         graph_.values[*data].name)};
+  }
+  if (may_be_misinferred(graph_, node) && graph_.values[node.input(0)].is_static()) {
+    return {Cause::dynamic_shape, "the CPU provider gives its result another shape than ONNX defines",
+            node.op_type == "Slice" ? "Make its bounds constant." : "Give it explicit pads."};
   }
   if (is_allowed_ && !waits(unit)) {
     return {Cause::dynamic_shape, refusal.reason, "Declare that shape in the model, since it cannot be inferred."};

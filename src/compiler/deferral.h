@@ -13,6 +13,9 @@ class Deferral {
   const Sizes& sizes() const { return sizes_; }
   // Whether the unit goes into a region. Ask in topological order, since what follows a region joins it.
   bool defers(const Unit& unit);
+  // Of a deferred unit. What reads a result whose shape may be misinferred is in a later stage, and so in another
+  // region, which sees the real shape.
+  int stage(const Unit& unit) const;
   // Whether the nodes only move data or work out sizes, however they would be lowered.
   bool computes_nothing(const std::vector<NodeId>& nodes) const;
   // `refusal`, which is for a shape that is not fixed, with the reason why no region helps.
@@ -26,6 +29,8 @@ class Deferral {
   bool is_allowed_;
   Sizes sizes_;
   std::vector<bool> is_deferred_;
+  // By node: the earliest stage of its readers.
+  std::vector<int> next_stages_;
 };
 
 }  // namespace hexglass

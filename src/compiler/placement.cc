@@ -110,7 +110,7 @@ Placement::Placement(const Graph& graph, const CompilerSettings& settings, const
 }
 
 void Placement::consider(const Unit& unit, const qnn::Validator& validator, int group) {
-  if (deferral_.defers(unit)) return candidates_.push_back({unit, {}, kRegionGroup});
+  if (deferral_.defers(unit)) return candidates_.push_back({unit, {}, kRegionGroup + deferral_.stage(unit)});
   std::variant<Program, Refusal> outcome = admit(graph_, unit, disabled_guards_, validator);
   if (Program* fragment = std::get_if<Program>(&outcome)) {
     candidates_.push_back({unit, std::move(*fragment), group});

@@ -9,8 +9,8 @@
 
 namespace hexglass {
 
-// Regions come after all partitions that can run before them.
-constexpr int kRegionGroup = INT32_MAX;
+// Regions come after all partitions that can run before them. Their groups are this plus their stage.
+constexpr int kRegionGroup = 1 << 30;
 
 // A unit that the backend has accepted, or that is deferred to a region and has no fragment.
 struct Candidate {
@@ -19,7 +19,7 @@ struct Candidate {
   int group = 0;
   bool is_withdrawn = false;
 
-  bool is_deferred() const { return group == kRegionGroup; }
+  bool is_deferred() const { return group >= kRegionGroup; }
 };
 // In topological order.
 using Candidates = std::vector<Candidate*>;

@@ -13,6 +13,7 @@ using pattern::any;
 using pattern::either;
 using pattern::Match;
 using pattern::op;
+using pattern::op_with_settings;
 using pattern::Pattern;
 using pattern::scalar;
 
@@ -53,15 +54,16 @@ double real_attribute(const Node& node, const std::string& name, double fallback
   return value != nullptr ? *value : fallback;
 }
 
-// x * HardSigmoid(x), or x * clip(x + 3, 0, 6) / 6
+// x * tanh(softplus(x))
 Fusion mish() {
   const Pattern x = any();
   return {op("Mul", {x, op("Tanh", {op("Softplus", {x})})}),
           [=](const Match& match) { return Node{.op_type = "Mish", .opset = 18, .inputs = {match.id(x)}}; }};
 }
 
+// x * HardSigmoid(x), or x * clip(x + 3, 0, 6) / 6
 Fusion hard_swish() {
-  const Pattern x = any(), gate = op("HardSigmoid", {x});
+  const Pattern x = any(), gate = op("HardSigmoid", {x}, {"alpha", "beta"});
   const Pattern clipped = op("Clip", {op("Add", {x, scalar(3)}), scalar(0), scalar(6)});
   return {either({op("Mul", {x, either({gate, op("Div", {clipped, scalar(6)})})}),
                   op("Div", {op("Mul", {x, clipped}), scalar(6)}), product(x, clipped, scalar(1.0 / 6))}),
@@ -70,7 +72,7 @@ Fusion hard_swish() {
               return std::abs(real_attribute(node, "alpha", 0.2) - 1.0 / 6) < 1e-4 &&
                      real_attribute(node, "beta", 0.5) == 0.5;
             };
-            if (!is_float(match.value(x).type) || (match.id(gate) != kAbsent && !is_standard(match.node(gate))))
+            if (!is_float(match.value(x).type) || (match.has(gate) && !is_standard(match.node(gate))))
               return std::nullopt;
             return Node{.op_type = "HardSwish", .opset = 14, .inputs = {match.id(x)}};
           }};
@@ -79,10 +81,12 @@ Fusion hard_swish() {
 // softmax(x * factor), or softmax(x / divisor)
 Fusion scaled_softmax() {
   const Pattern x = any(), factor = scalar(), divisor = scalar();
-  const Pattern softmax = op("Softmax", {either({op("Mul", {x, factor}), op("Div", {x, divisor})})});
+  const Pattern softmax = op("Softmax", {either({op("Mul", {x, factor}), op("Div", {x, divisor})})}, {"axis"});
   return {softmax, [=](const Match& match) -> std::optional<Node> {
-            const double beta = match.id(factor) != kAbsent ? match.number(factor) : 1 / match.number(divisor);
-            if (!(beta > 1e-3 && beta < 1e3)) return std::nullopt;
+            const double beta = match.has(factor) ? match.number(factor) : 1 / match.number(divisor);
+            // The Softmax's axis counts any that the constant puts in front.
+            const auto rank = [](const GraphValue& value) { return value.shape ? std::ssize(*value.shape) : -1; };
+            if (!(beta > 1e-3 && beta < 1e3) || rank(match.value(x)) != rank(match.value(softmax))) return std::nullopt;
             Node node = match.node(softmax);
             node.inputs = {match.id(x)};
             node.attributes.emplace("beta", beta);
@@ -103,7 +107,7 @@ bool follows_minus_infinity(const Graph& graph, ValueId id, int depth) {
 // where(isnan(softmax(x)), 0, softmax(x)), with which PyTorch's attention gives zeros for a row of minus infinity.
 // HTP cannot tell that from float-min, for which the row is not zeros, so the model's constants must say which it is.
 Fusion guarded_softmax() {
-  const Pattern x = any(), softmax = op("Softmax", {x});
+  const Pattern x = any(), softmax = op("Softmax", {x}, {"axis"});
   return {op("Where", {op("IsNaN", {softmax}), scalar(0), softmax}), [=](const Match& match) {
             Node node = match.node(softmax);
             node.attributes.emplace("zeroes_masked_rows",
@@ -114,12 +118,15 @@ Fusion guarded_softmax() {
 
 // Cast(product of 8-bit integers) * constant, with one scale or one for each output channel
 Fusion scaled_integer_product(const std::string& op_type) {
-  const Pattern sums = op(op_type, {}), scale = any();
-  const Pattern scaled = op("Mul", {op("Cast", {sums}), scale});
+  const Pattern sums = op_with_settings(op_type, {}), scale = any();
+  const Pattern scaled = op("Mul", {op_with_settings("Cast", {sums}), scale});
   return {scaled, [=](const Match& match) -> std::optional<Node> {
             const GraphValue& scales = match.value(scale);
             const std::optional<Shape>& shape = match.value(sums).shape;
             if (!scales.constant || !is_float(scales.type) || !shape || shape->size() < 2) return std::nullopt;
+            // Beside a vector of weights, the last axis is the rows.
+            const std::optional<Shape>& weights = match.graph().values[match.node(sums).input(1)].shape;
+            if (!weights || weights->size() < 2) return std::nullopt;
             const Shape laid_out = padded_to_rank(scales.constant->shape(), std::ssize(*shape));
             const size_t channels = op_type == "ConvInteger" ? 1 : shape->size() - 1;
             const int64_t count = scales.constant->size();

@@ -32,6 +32,8 @@ struct GraphValue {
   // See annotate_quantization.
   std::optional<Encoding> encoding;
   bool is_graph_output = false;
+  // See correct_shapes.
+  bool is_misinferred = false;
   NodeId producer = kAbsent;
   std::vector<NodeId> consumers;
 
@@ -59,6 +61,8 @@ struct Node {
   // What is lowered in the node's place, if anything. For an If whose branches were imported: the nodes of both, then
   // an If that has the condition as its first input, followed by each output's two candidates.
   std::vector<Node> steps;
+  // Whether it stands for a pattern. A scalar in that may have a high rank, and so put axes in front of the result.
+  bool is_fused = false;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   ValueId output(size_t index) const { return index < outputs.size() ? outputs[index] : kAbsent; }

@@ -1,7 +1,9 @@
 // Norms and reductions as exporters spell them. Node by node, their squares, powers and sums would overflow FP16.
 #include <algorithm>
+#include <cmath>
 
 #include "graph/fusions.h"
+#include "graph/statistics.h"
 #include "graph/unit.h"
 
 namespace hexglass {
@@ -10,175 +12,222 @@ namespace {
 using pattern::any;
 using pattern::either;
 using pattern::Match;
+using pattern::Mean;
 using pattern::op;
+using pattern::op_with_settings;
 using pattern::Pattern;
+using pattern::rearranged;
 using pattern::scalar;
 
 // Float16 models compute their norms in float32, which is all one to HTP.
-Pattern maybe_cast(const Pattern& x) { return either({x, op("Cast", {x})}); }
+Pattern maybe_cast(const Pattern& x) { return either({x, op_with_settings("Cast", {x})}); }
 
 Pattern squared(const Pattern& x) { return either({op("Pow", {x, scalar(2)}), op("Mul", {x, x})}); }
 
-// x / sqrt(square + epsilon), with or without the epsilon
-Pattern over_root(const Pattern& x, const Pattern& square, const Pattern& epsilon) {
-  const Pattern sum = either({op("Add", {square, epsilon}), square});
-  const Pattern root = either({op("Sqrt", {sum}), op("Pow", {sum, scalar(0.5)})});
-  const Pattern inverse =
-      either({op("Reciprocal", {root}), op("Div", {scalar(1), root}), op("Pow", {sum, scalar(-0.5)})});
-  return either({op("Div", {x, root}), op("Mul", {x, inverse})});
+Pattern square_root(const Pattern& x) { return either({op("Sqrt", {x}), op("Pow", {x, scalar(0.5)})}); }
+
+Pattern maybe_plus(const Pattern& statistic, const Pattern& epsilon) {
+  const Pattern operand = rearranged(statistic);
+  return either({rearranged(op("Add", {operand, epsilon})), operand});
 }
 
-// Sorted; nothing if they are not known, or none.
-std::optional<Axes> reduced_axes(const Match& match, const Pattern& reduction) {
-  const Node& node = match.node(reduction);
-  const auto& values = match.graph().values;
-  const std::optional<Shape>& shape = values[node.input(0)].shape;
-  if (!shape) return std::nullopt;
-  const int64_t rank = std::ssize(*shape);
-  Axes axes;
-  if (const auto* attribute = node.attribute<Axes>("axes")) axes = *attribute;
-  if (node.input(1) != kAbsent) {
-    const std::optional<Constant>& given = values[node.input(1)].constant;
-    if (!given) return std::nullopt;
-    axes = given->integers();
-  }
-  const auto* noop = node.attribute<int64_t>("noop_with_empty_axes");
-  if (axes.empty() && (noop == nullptr || *noop == 0)) axes = axis_range(0, rank);
-  for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
-  std::ranges::sort(axes);
-  const bool is_valid =
-      !axes.empty() && axes.front() >= 0 && axes.back() < rank && std::ranges::adjacent_find(axes) == axes.end();
-  return is_valid ? std::optional(axes) : std::nullopt;
+Pattern inverse_root(const Pattern& x) {
+  const Pattern root = rearranged(square_root(x));
+  return rearranged(either({op("Reciprocal", {root}), op("Div", {scalar(1), root}), op("Pow", {x, scalar(-0.5)})}));
 }
 
-bool keeps_axes(const Match& match, const Pattern& reduction) {
-  const auto* keep = match.node(reduction).attribute<int64_t>("keepdims");
-  return keep == nullptr || *keep != 0;
+// x / sqrt(square)
+Pattern over_root(const Pattern& x, const Pattern& square) {
+  return either({op("Div", {x, rearranged(square_root(square))}), op("Mul", {x, inverse_root(square)})});
 }
 
-bool is_all_float(const Match& match) {
-  const Graph& graph = match.graph();
-  return std::ranges::all_of(match.nodes(), [&](NodeId id) {
-    const Node& node = graph.nodes[id];
-    return is_float(graph.values[node.input(0)].type) && is_float(graph.values[node.output(0)].type);
-  });
+// mean(x^2) - mean(x)^2, which rounding can take below zero
+Pattern variance_of(const Pattern& mean_square, const Pattern& mean) {
+  const Pattern difference = op("Sub", {rearranged(mean_square), rearranged(squared(rearranged(mean)))});
+  const Pattern operand = rearranged(difference);
+  return either({difference, op("Max", {operand, scalar(0)}), op("Relu", {operand}), op("Clip", {operand, scalar(0)})});
 }
 
 double number_or_zero(const Match& match, const Pattern& number) {
-  return match.id(number) == kAbsent ? 0 : match.number(number);
+  return match.has(number) ? match.number(number) : 0;
 }
 
-// A node over the axes of `reduction`, of floats only.
-std::optional<Node> over_axes(const Match& match, const Pattern& reduction, Node node) {
-  const std::optional<Axes> axes = reduced_axes(match, reduction);
-  if (!axes || !is_all_float(match)) return std::nullopt;
+Node internal_node(const std::string& op_type, std::vector<ValueId> inputs,
+                   std::map<std::string, Attribute> attributes = {}) {
+  return {
+      .op_type = op_type, .domain = kInternalDomain, .inputs = std::move(inputs), .attributes = std::move(attributes)};
+}
+
+std::optional<Node> over_axes(const std::optional<Axes>& axes, Node node) {
+  if (!axes) return std::nullopt;
   node.attributes.emplace("axes", *axes);
   return node;
 }
 
-// `normal`, then optionally * scale, then optionally + bias. All `reductions` that take part are over the same axes.
-Fusion norm(const std::string& op_type, const Pattern& x, const Pattern& normal, const Pattern& epsilon,
-            const std::vector<Pattern>& reductions) {
-  const Pattern scale = any(), bias = any(), scaled = op("Mul", {maybe_cast(normal), scale});
+// The axes of those `means` that took part in the match, if each is a true mean.
+std::optional<Axes> axes_of_means(const Match& match, const Pattern& x, const std::vector<Mean>& means) {
+  std::vector<Pattern> reductions;
+  for (const Mean& mean : means) reductions.push_back(mean.reduction());
+  const std::optional<Axes> axes = statistic_axes(match, x, reductions);
+  const auto is_true = [&](const Mean& mean) { return !match.has(mean.whole()) || mean.multiple(match) == 1; };
+  return axes && std::ranges::all_of(means, is_true) ? axes : std::nullopt;
+}
+
+// numerator / sqrt(square + epsilon), then optionally * scale, then optionally + bias. Flax scales the inverse root.
+Fusion norm(const std::string& op_type, const Pattern& x, const Pattern& numerator, const Pattern& square,
+            const std::vector<Mean>& means) {
+  const Pattern epsilon = scalar(), scale = any(), bias = any();
+  const Pattern sum = maybe_plus(square, epsilon), normal = over_root(numerator, sum);
+  const Pattern scaled =
+      either({op("Mul", {maybe_cast(normal), scale}), op("Mul", {numerator, op("Mul", {inverse_root(sum), scale})})});
   return {either({op("Add", {scaled, bias}), scaled, normal}), [=](const Match& match) -> std::optional<Node> {
-            const auto differs = [&](const Pattern& reduction) {
-              return match.id(reduction) != kAbsent &&
-                     (!keeps_axes(match, reduction) ||
-                      reduced_axes(match, reduction) != reduced_axes(match, reductions[0]));
-            };
-            if (std::ranges::any_of(reductions, differs) || number_or_zero(match, epsilon) < 0) return std::nullopt;
-            return over_axes(match, reductions[0],
-                             {.op_type = op_type,
-                              .domain = kInternalDomain,
-                              .inputs = {match.id(x), match.id(scale), match.id(bias)},
-                              .attributes = {{"epsilon", number_or_zero(match, epsilon)}}});
+            if (!(number_or_zero(match, epsilon) >= 0)) return std::nullopt;
+            return over_axes(axes_of_means(match, x, means),
+                             internal_node(op_type, {match.id(x), match.id(scale), match.id(bias)},
+                                           {{"epsilon", number_or_zero(match, epsilon)}}));
           }};
 }
 
 // (x - mean(x)) / sqrt(variance + epsilon), with the variance as mean((x - mean(x))^2) or as mean(x^2) - mean(x)^2
 Fusion layer_norm() {
-  const Pattern x = any(), epsilon = scalar(), mean = op("ReduceMean", {x});
-  const Pattern of_centred = op("ReduceMean", {squared(maybe_cast(op("Sub", {x, mean})))}),
-                of_squares = op("ReduceMean", {squared(x)});
-  const Pattern difference = op("Sub", {of_squares, squared(mean)});
-  const Pattern variance =
-      either({of_centred, difference, op("Max", {difference, scalar(0)}), op("Max", {scalar(0), difference})});
-  const Pattern normal = over_root(maybe_cast(op("Sub", {x, mean})), variance, epsilon);
-  return norm("LayerNormalization", x, normal, epsilon, {mean, of_centred, of_squares});
+  const Pattern x = any();
+  const Mean mean(x);
+  const auto centred = [&] { return maybe_cast(op("Sub", {x, rearranged(mean.whole())})); };
+  const Mean of_centred(squared(centred())), of_squares(squared(x));
+  const Pattern variance = either({of_centred.whole(), variance_of(of_squares.whole(), mean.whole())});
+  return norm("LayerNormalization", x, centred(), variance, {mean, of_centred, of_squares});
 }
 
 // x / sqrt(mean(x^2) + epsilon)
 Fusion rms_norm() {
-  const Pattern x = any(), epsilon = scalar(), mean = op("ReduceMean", {squared(maybe_cast(x))});
-  return norm("RMSNormalization", x, over_root(maybe_cast(x), mean, epsilon), epsilon, {mean});
+  const Pattern x = any();
+  const Mean mean(squared(maybe_cast(x)));
+  return norm("RMSNormalization", x, maybe_cast(x), mean.whole(), {mean});
 }
 
 // x / max(|x|, epsilon), or x / (|x| + epsilon) for an epsilon that is too small for the difference to show
 Fusion l2_normalization() {
   constexpr double kNegligible = 1e-6;
-  const Pattern x = any(), epsilon = scalar(), length = op("ReduceL2", {x});
-  const Pattern sum = op("Add", {length, epsilon}), clipped = op("Clip", {length, epsilon});
-  const Pattern bounded = either({sum, clipped, op("Max", {length, epsilon}), length});
-  return {op("Div", {x, either({op("Expand", {bounded}), bounded})}), [=](const Match& match) -> std::optional<Node> {
+  const Pattern x = any(), epsilon = scalar(), length = op_with_settings("ReduceL2", {x}), operand = rearranged(length);
+  const Pattern sum = op("Add", {operand, epsilon});
+  const Pattern bounded = either({sum, op("Clip", {operand, epsilon}), op("Max", {operand, epsilon}), length});
+  return {op("Div", {x, rearranged(bounded)}), [=](const Match& match) -> std::optional<Node> {
             const double least = number_or_zero(match, epsilon);
-            if (!keeps_axes(match, length) || least < 0 || (match.id(sum) != kAbsent && least > kNegligible) ||
-                (match.id(clipped) != kAbsent && match.node(clipped).input(2) != kAbsent))
-              return std::nullopt;
-            return over_axes(match, length,
-                             {.op_type = "L2Normalization",
-                              .domain = kInternalDomain,
-                              .inputs = {match.id(x)},
-                              .attributes = {{"epsilon", least}}});
+            if (!(least >= 0) || (match.has(sum) && least > kNegligible)) return std::nullopt;
+            return over_axes(statistic_axes(match, x, {length}),
+                             internal_node("L2Normalization", {match.id(x)}, {{"epsilon", least}}));
           }};
 }
 
-// sqrt(mean(x^2) + epsilon), for a norm that is spelled in another way or whose parts are needed elsewhere
-Fusion root_mean_square() {
-  const Pattern x = any(), epsilon = scalar(), mean = op("ReduceMean", {squared(x)});
-  return {op("Sqrt", {either({op("Add", {mean, epsilon}), mean})}), [=](const Match& match) -> std::optional<Node> {
-            if (number_or_zero(match, epsilon) < 0) return std::nullopt;
-            return over_axes(match, mean,
-                             {.op_type = "RootMeanSquare",
-                              .domain = kInternalDomain,
-                              .inputs = {match.id(x)},
-                              .attributes = {{"epsilon", number_or_zero(match, epsilon)}}});
+// x / sqrt(max(sum(x^2), epsilon)), as TensorFlow has it
+Fusion l2_normalization_by_squares() {
+  const Pattern x = any(), epsilon = scalar();
+  const Pattern sum = either({op_with_settings("ReduceSum", {squared(x)}), op_with_settings("ReduceSumSquare", {x})});
+  const Pattern operand = rearranged(sum);
+  const Pattern bounded = either({op("Max", {operand, epsilon}), op("Clip", {operand, epsilon}), sum});
+  return {over_root(x, rearranged(bounded)), [=](const Match& match) -> std::optional<Node> {
+            const double least = number_or_zero(match, epsilon);
+            if (!(least >= 0)) return std::nullopt;
+            return over_axes(statistic_axes(match, x, {sum}),
+                             internal_node("L2Normalization", {match.id(x)}, {{"epsilon", std::sqrt(least)}}));
           }};
 }
 
-// `whole` is one reduction of `x`.
-Fusion reduction_as(const std::string& op_type, const std::string& domain, const Pattern& x, const Pattern& reduction,
-                    const Pattern& whole) {
+// What follows serves norms that are spelled in another way, or whose parts are needed elsewhere.
+
+// The node that stands for `whole`, which must hold one number for each result of `reduction`.
+std::optional<Node> as_statistic(const Match& match, const Pattern& whole, const Pattern& reduction,
+                                 const std::optional<Axes>& axes, Node node) {
+  if (!axes || element_count(match.value(whole).shape.value()) != element_count(match.value(reduction).shape.value()))
+    return std::nullopt;
+  return over_axes(axes, std::move(node));
+}
+
+// The same for a multiple of a mean. A larger one is a sum, and gains nothing.
+std::optional<Node> as_multiple(const Match& match, const Pattern& x, const Pattern& whole, const Mean& mean,
+                                Node node) {
+  constexpr double kLargestMultiple = 2;
+  const std::optional<Axes> axes = statistic_axes(match, x, {mean.reduction()});
+  const double multiple = axes ? mean.multiple(match) : 0;
+  if (!(multiple > 0 && multiple <= kLargestMultiple)) return std::nullopt;
+  node.attributes.emplace("multiple", multiple);
+  return as_statistic(match, whole, mean.reduction(), axes, std::move(node));
+}
+
+// A square, alone or as sqrt(square + epsilon) or (square + epsilon)^-0.5.
+struct PowerOfSquare {
+  Pattern epsilon = scalar(), inverse, root, whole;
+
+  explicit PowerOfSquare(const Pattern& square) {
+    const Pattern sum = maybe_plus(square, epsilon);
+    inverse = op("Pow", {sum, scalar(-0.5)});
+    root = square_root(sum);
+    whole = either({root, inverse, square});
+  }
+  bool is_real(const Match& match) const { return number_or_zero(match, epsilon) >= 0; }
+  Node node(const Match& match, const std::string& op_type, const Pattern& x) const {
+    const double power = match.has(root) ? 0.5 : match.has(inverse) ? -0.5 : 1;
+    return internal_node(op_type, {match.id(x)}, {{"epsilon", number_or_zero(match, epsilon)}, {"power", power}});
+  }
+};
+
+Fusion mean_square() {
+  const Pattern x = any();
+  const Mean mean(squared(x));
+  const PowerOfSquare power(mean.whole());
+  return {power.whole, [=](const Match& match) {
+            return power.is_real(match) ? as_multiple(match, x, power.whole, mean, power.node(match, "MeanSquare", x))
+                                        : std::nullopt;
+          }};
+}
+
+// mean(x^2) - mean(x)^2 cancels in FP16, so it is computed from the centred values instead.
+Fusion variance() {
+  const Pattern x = any();
+  const Mean mean(x), of_squares(squared(x));
+  const PowerOfSquare power(variance_of(of_squares.whole(), pattern::shared(rearranged(mean.whole()))));
+  return {power.whole, [=](const Match& match) {
+            return power.is_real(match)
+                       ? as_statistic(match, power.whole, mean.reduction(), axes_of_means(match, x, {mean, of_squares}),
+                                      power.node(match, "Variance", x))
+                       : std::nullopt;
+          }};
+}
+
+// sum(x) / count, or sum(x) * (1 / count)
+Fusion mean_from_sum() {
+  const Pattern x = any();
+  const Mean mean(x);
+  return {mean.whole(), [=](const Match& match) -> std::optional<Node> {
+            if (match.node(mean.reduction()).op_type != "ReduceSum" || match.nodes().size() == 1) return std::nullopt;
+            return as_multiple(match, x, mean.whole(), mean, internal_node("Mean", {match.id(x)}));
+          }};
+}
+
+// `whole` is one ONNX reduction of `x`.
+Fusion reduction_as(const std::string& op_type, const Pattern& x, const Pattern& reduction, const Pattern& whole) {
   return {whole, [=](const Match& match) {
-            return over_axes(match, reduction, {.op_type = op_type, .domain = domain, .inputs = {match.id(x)}});
-          }};
-}
-
-// sum(x) / count
-Fusion mean_as_quotient() {
-  const Pattern x = any(), count = scalar(), sum = op("ReduceSum", {x});
-  return {op("Div", {sum, count}), [=](const Match& match) -> std::optional<Node> {
-            const std::optional<Axes> axes = reduced_axes(match, sum);
-            if (!axes || static_cast<double>(element_count(permuted(match.value(x).shape.value(), *axes))) !=
-                             match.number(count))
-              return std::nullopt;
-            return over_axes(match, sum, {.op_type = "ReduceMean", .inputs = {match.id(x)}});
+            return as_statistic(match, whole, reduction, statistic_axes(match, x, {reduction}),
+                                {.op_type = op_type, .inputs = {match.id(x)}});
           }};
 }
 
 }  // namespace
 
 std::vector<Fusion> norm_fusions() {
-  const Pattern x = any(), mean_square = op("ReduceMean", {squared(x)}), sum = op("ReduceSum", {x});
-  const Pattern of_squares = op("ReduceSum", {squared(x)}), of_powers = op("ReduceSum", {op("Exp", {x})});
+  const auto sum_of = [](const Pattern& terms) { return op_with_settings("ReduceSum", {terms}); };
+  const Pattern x = any(), sum = sum_of(x), of_powers = sum_of(op("Exp", {x}));
+  const Pattern of_squares = either({sum_of(squared(x)), op_with_settings("ReduceSumSquare", {x})});
   return {layer_norm(),
           rms_norm(),
           l2_normalization(),
-          root_mean_square(),
-          mean_as_quotient(),
-          reduction_as("MeanSquare", kInternalDomain, x, mean_square, mean_square),
-          reduction_as("ReduceL2", "", x, of_squares, op("Sqrt", {of_squares})),
-          reduction_as("ReduceLogSumExp", "", x, of_powers, op("Log", {of_powers})),
-          reduction_as("ReduceLogSum", "", x, sum, op("Log", {sum}))};
+          l2_normalization_by_squares(),
+          reduction_as("ReduceL2", x, of_squares, square_root(rearranged(of_squares))),
+          variance(),
+          mean_square(),
+          mean_from_sum(),
+          reduction_as("ReduceLogSumExp", x, of_powers, op("Log", {rearranged(of_powers)})),
+          reduction_as("ReduceLogSum", x, sum, op("Log", {rearranged(sum)}))};
 }
 
 }  // namespace hexglass

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/shape_corrections.h"
+
 namespace hexglass {
 
 bool can_be_rebuilt(const Graph& graph, const Node& node) {
@@ -23,6 +25,17 @@ bool hides_its_shape(const Node& node) {
   return node.domain.empty() && node.opset < 16 && (node.op_type == "GreaterOrEqual" || node.op_type == "LessOrEqual");
 }
 
+// The length of GroupQueryAttention's present follows from an input's value. Other declared shapes are left out, since
+// models often declare sizes that hold only for the inputs that they were exported with.
+std::optional<Shape> shape_to_declare(const Region& region, ValueId value) {
+  const GraphValue& known = region.graph.values[value];
+  const Node& source = region.graph.nodes[known.producer];
+  const bool is_present =
+      source.op_type == "GroupQueryAttention" && (value == source.output(1) || value == source.output(2));
+  if (!is_present || !known.shape || known.shape->size() != 4) return std::nullopt;
+  return Shape{-1, -1, (*known.shape)[2], -1};
+}
+
 Region region_of(const Graph& graph, const Sizes& sizes, const std::vector<NodeId>& nodes) {
   Region region;
   std::map<ValueId, ValueId> copies;
@@ -41,6 +54,7 @@ Region region_of(const Graph& graph, const Sizes& sizes, const std::vector<NodeI
   };
   for (const NodeId id : nodes) {
     Node node = graph.nodes[id];
+    region.has_doubtful_shapes = region.has_doubtful_shapes || may_be_misinferred(graph, node);
     for (ValueId& input : node.inputs) move_over(input, true);
     for (ValueId& output : node.outputs) move_over(output, false);
     region.graph.add(std::move(node));

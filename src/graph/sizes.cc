@@ -6,7 +6,18 @@
 namespace hexglass {
 namespace {
 
-// The inputs whose elements decide the shape of the node's result.
+bool reads_only_a_shape(const Node& node) {
+  return node.domain.empty() && (node.op_type == "Shape" || node.op_type == "Size");
+}
+
+// ONNX Runtime folds neither random numbers nor subgraphs.
+bool can_be_folded(const Node& node) {
+  static const std::set<std::string> kNever = {"Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan"};
+  return node.domain.empty() && !node.op_type.starts_with("Random") && !kNever.contains(node.op_type);
+}
+
+}  // namespace
+
 std::vector<ValueId> steering_inputs(const Node& node) {
   static const std::map<std::string, std::vector<size_t>> kPositions = {
       {"AffineGrid", {1}}, {"BlackmanWindow", {0}}, {"CenterCropPad", {1}},
@@ -28,18 +39,6 @@ std::vector<ValueId> steering_inputs(const Node& node) {
   std::erase(inputs, kAbsent);
   return inputs;
 }
-
-bool reads_only_a_shape(const Node& node) {
-  return node.domain.empty() && (node.op_type == "Shape" || node.op_type == "Size");
-}
-
-// ONNX Runtime folds neither random numbers nor subgraphs.
-bool can_be_folded(const Node& node) {
-  static const std::set<std::string> kNever = {"Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan"};
-  return node.domain.empty() && !node.op_type.starts_with("Random") && !kNever.contains(node.op_type);
-}
-
-}  // namespace
 
 Sizes::Sizes(const Graph& graph) : graph_(graph), folds_(graph.nodes.size()), steers_(graph.values.size()) {
   for (size_t id = 0; id < graph.nodes.size(); ++id) {

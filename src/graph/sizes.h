@@ -8,6 +8,9 @@ namespace hexglass {
 // The most elements that a list of sizes is taken to have.
 constexpr int64_t kLongestShape = 8;
 
+// The inputs whose elements decide the shape of the node's result.
+std::vector<ValueId> steering_inputs(const Node& node);
+
 class Sizes {
  public:
   explicit Sizes(const Graph& graph);

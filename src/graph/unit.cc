@@ -8,25 +8,34 @@
 namespace hexglass {
 namespace {
 
+Unit fused_unit(const Graph& graph, const std::vector<NodeId>& members, Node fused) {
+  const NodeId root = members.back();
+  fused.name = graph.nodes[root].name;
+  fused.outputs = graph.nodes[root].outputs;
+  fused.is_fused = true;
+  Unit unit{members, root, fused.op_type, {fused}};
+  for (const NodeId member : members) unit.parts.push_back(single_unit(graph, member));
+  return unit;
+}
+
 Unit unit_ending_at(const Graph& graph, NodeId root, const std::vector<Fusion>& fusions,
                     const std::vector<bool>& available) {
+  Unit unit = single_unit(graph, root);
   for (const Fusion& fusion : fusions) {
-    const std::optional<pattern::Match> match = pattern::Match::at(graph, root, fusion.root, available);
-    std::optional<Node> fused = match ? fusion.fuse(*match) : std::nullopt;
-    if (!fused) continue;
-    const std::vector<NodeId> members = match->nodes();
-    // A wildcard can match a value of the pattern itself, which the fused node would then never get.
-    const auto is_inner = [&](ValueId input) {
-      return input != kAbsent && std::ranges::binary_search(members, graph.values[input].producer);
+    const auto take = [&](const pattern::Match& match) {
+      const std::optional<Node> fused = fusion.fuse(match);
+      const std::vector<NodeId> members = match.nodes();
+      // A wildcard can match a value of the pattern itself, which the fused node would then never get.
+      const auto is_inner = [&](ValueId input) {
+        return input != kAbsent && std::ranges::binary_search(members, graph.values[input].producer);
+      };
+      if (!fused || std::ranges::any_of(fused->inputs, is_inner)) return false;
+      unit = fused_unit(graph, members, *fused);
+      return true;
     };
-    if (std::ranges::any_of(fused->inputs, is_inner)) continue;
-    fused->name = graph.nodes[root].name;
-    fused->outputs = graph.nodes[root].outputs;
-    Unit unit{members, root, fused->op_type, {*fused}};
-    for (const NodeId member : members) unit.parts.push_back(single_unit(graph, member));
-    return unit;
+    if (pattern::Match::find(graph, root, fusion.root, available, take)) break;
   }
-  return single_unit(graph, root);
+  return unit;
 }
 
 // Takes in the nodes that make constants for this unit alone. They need no step: their results are known.

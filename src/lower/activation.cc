@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "lower/reduction.h"
 #include "lower/registry.h"
+#include "program/logarithms.h"
 
 namespace hexglass {
 namespace {
@@ -12,8 +12,6 @@ namespace {
 auto activation(const std::string& op_type) {
   return [=](Lowering& op) { op.output(0, elementwise(op_type, {op.input(0)})); };
 }
-
-Value gelu(Value x) { return elementwise("Gelu", {x}); }
 
 Value swish(Value x, double alpha) { return x * sigmoid(x * alpha); }
 
@@ -120,25 +118,17 @@ void lower_softmax(Lowering& op) {
             }));
 }
 
-// QNN's LogSoftmax is wrong on short axes, and for values far from zero.
-void lower_log_softmax(Lowering& op) {
-  op.output(0, along_softmax_axis(op, [](Value rows) {
-              const Axes last = {rows.rank() - 1};
-              const Value shifted = rows - reduce("ReduceMax", rows, last);
-              return shifted - log_sum_exp_of_shifted(shifted, last);
-            }));
-}
+void lower_log_softmax(Lowering& op) { op.output(0, along_softmax_axis(op, log_softmax)); }
 
 }  // namespace
+
+Value gelu(Value x) { return elementwise("Gelu", {x}); }
 
 Value sigmoid(Value x) { return elementwise("Sigmoid", {x}); }
 
 Value tanh(Value x) { return elementwise("Tanh", {x}); }
 
 Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", static_cast<float>(alpha)}}); }
-
-// max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
-Value softplus(Value x) { return elementwise("Relu", {x}) + log(exp(abs(x) * -1) + 1); }
 
 // QNN's Softmax works on the last axis only.
 Value softmax_of_last_axis(Value x, double beta) {

@@ -4,10 +4,10 @@
 
 namespace hexglass {
 
+Value gelu(Value x);
 Value sigmoid(Value x);
 Value tanh(Value x);
 Value elu(Value x, double alpha);
-Value softplus(Value x);
 // Of beta * x.
 Value softmax_of_last_axis(Value x, double beta = 1);
 

@@ -76,10 +76,23 @@ void lower_contrib_attention(Lowering& op) {
                        {2, batch, heads, attention.key.dim(2), attention.key.dim(3)}));
 }
 
+// [batch, length, heads, parts, size] as that many tensors with their heads merged.
+std::vector<Value> unpacked_operands(Value packed, int64_t heads, int64_t count) {
+  require(packed.rank() == 5 && packed.dim(2) == heads && packed.dim(3) == count,
+          "its input {} does not pack {} operands for each of {} heads", packed.shape(), count, heads);
+  std::vector<Value> parts;
+  for (int64_t i = 0; i < count; ++i)
+    parts.push_back(reshape(slice(packed, 3, i, i + 1), {packed.dim(0), packed.dim(1), heads * packed.dim(4)}));
+  return parts;
+}
+
 // Queries, keys and values, each with its heads merged, or keys and values already split as a cache holds them.
 std::vector<Value> multi_head_operands(Lowering& op, int64_t heads) {
-  require(op.input(0).rank() == 3 && op.has_input(2), "its inputs are packed, which only GPU providers define");
-  std::vector<Value> parts = {op.input(0), op.input(1), op.input(2)};
+  std::vector<Value> parts = op.has_input(2)   ? std::vector{op.input(1), op.input(2)}
+                             : op.has_input(1) ? unpacked_operands(op.input(1), heads, 2)
+                                               : unpacked_operands(op.input(0), heads, 3);
+  if (parts.size() == 2) parts.insert(parts.begin(), op.input(0));
+  require(parts[0].rank() == 3, "its queries {} do not have 3 axes", parts[0].shape());
   std::vector<Value> biases;
   if (op.has_input(3)) {
     const int64_t width = parts[0].dim(2);
@@ -97,7 +110,7 @@ void lower_multi_head_attention(Lowering& op) {
   Attention attention{parts[0], parts[1], parts[2]};
   const int64_t past = op.has_input(6) ? op.input(6).dim(2) : 0;
   if (past > 0) {
-    require(op.input(1).rank() == 3, "it has a past as well as keys from a cache");
+    require(!op.has_input(2) || op.input(1).rank() == 3, "it has a past as well as keys from a cache");
     attention.key = concat({op.input(6), attention.key}, 2);
     attention.value = concat({op.input(7), attention.value}, 2);
   }
@@ -154,11 +167,22 @@ Attention grouped_operands(Lowering& op) {
           .softcap = op.real("softcap", 0)};
 }
 
+// A first prompt, whose total length is its own, counts on from the very first of the given positions.
+Value given_positions(Lowering& op, int64_t batch, int64_t count) {
+  const Value given = reshape(op.input(9), {op.input(9).size()}), total = reshape(op.input(6), {});
+  require(given.size() >= batch * count, "it has {} positions for {} tokens", given.size(), batch * count);
+  const Value each = reshape(slice(given, 0, 0, batch * count), {batch, count});
+  if (batch * count == 1) return each;
+  const Value counted = slice(given, 0, 0, 1) + positions(given.builder(), each.shape(), 1);
+  return select(predicate("ElementWiseEqual", {total, scalar(total, static_cast<double>(count))}), counted, each);
+}
+
 void rotate_new_tokens(Lowering& op, Attention& attention, Value positions) {
   const bool is_interleaved = op.flag("rotary_interleaved");
   if (!op.flag("do_rotary")) return;
+  const int64_t batch = positions.dim(0), count = positions.dim(2);
   const Rotation rotation = Rotation{op.input(7), op.input(8), is_interleaved}.at(
-      op.has_input(9) ? op.input(9) : reshape(positions, {positions.dim(0), positions.dim(2)}));
+      op.has_input(9) ? given_positions(op, batch, count) : reshape(positions, {batch, count}));
   attention.query = rotation.applied_to(attention.query);
   attention.key = rotation.applied_to(attention.key);
 }
@@ -211,8 +235,7 @@ Operators contrib_attention_operators() {
       {"com.microsoft.Attention", lower_contrib_attention, "No built-in rotary embedding or shared buffer."},
       {"com.microsoft.GroupQueryAttention", lower_group_query_attention,
        "No quantised or sliding cache, or output of scores. A length beyond the present's fails the run."},
-      {"com.microsoft.MultiHeadAttention", lower_multi_head_attention,
-       "No packed inputs, shared buffer or output of scores."},
+      {"com.microsoft.MultiHeadAttention", lower_multi_head_attention, "No shared buffer or output of scores."},
   };
 }
 

@@ -92,11 +92,13 @@ void lower_causal_conv(Lowering& op) {
 
 }  // namespace
 
-Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>& bias) {
+Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>& bias,
+               const std::optional<Shape>& result) {
   require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
           x.shape());
   op.ignore({"kernel_shape"});
-  return convolve_over(read_window(op, x, spatial(weights.shape())), x, weights, bias, op.integer("group", 1));
+  return convolve_over(read_window(op, x, spatial(weights.shape()), result.value_or(op.output_shape())), x, weights,
+                       bias, op.integer("group", 1));
 }
 
 Operators convolution_operators() {

@@ -160,6 +160,11 @@ Labelled contracted(Labelled a, Labelled b, const Labels& needed) {
 
 void lower_einsum(Lowering& op) {
   const std::vector<Value> operands = op.inputs();
+  // A sum of no terms is zero.
+  if (std::ranges::any_of(operands, [](Value operand) { return operand.size() == 0; })) {
+    op.ignore({"equation"});
+    return op.output(0, expand(scalar(operands[0], 0), op.output_shape()));
+  }
   const EinsumEquation equation = parse_equation(op.text("equation", ""), operands);
   const auto term = [&](size_t i) { return without_repeats(without_unit_axes(operands[i], equation.inputs[i])); };
   Labelled result = term(0);

@@ -42,7 +42,7 @@ void lower_array_feature_extractor(Lowering& op) {
 void lower_reverse_sequence(Lowering& op) {
   const Value x = op.input(0);
   const int64_t batch = op.axis("batch_axis", 1, 2), time = op.axis("time_axis", 0, 2);
-  const Shape grid = {x.dim(0), x.dim(1), x.size() / x.dim(0) / x.dim(1)};
+  const Shape grid = {x.dim(0), x.dim(1), element_count(x.shape(), 2, x.rank())};
   Shape beside = {1, 1, 1};
   beside[batch] = x.dim(batch);
   const Value lengths = reshape(checked_indices(op.input(1), x.dim(time) + 1), beside);

@@ -143,6 +143,8 @@ void Lowering::output(size_t index, Value value) {
   if (!wants_output(index)) return;
   const GraphValue& info = output_info(index);
   const TensorType declared{output_type(index), output_shape(index)};
+  if (node_.is_fused && padded_to_rank(value.shape(), std::ssize(declared.shape)) == declared.shape)
+    value = reshape(value, declared.shape);
   const bool is_stored = stored_output(index) == value.tensor();
   require(is_stored || declared == value.tensor(), "the model declares '{}' as {}, but its inputs give {}", info.name,
           info.describe(), format_as(value.tensor()));

@@ -92,9 +92,11 @@ Value gemm(Lowering& op) {
 void lower_gemm(Lowering& op) { op.output(0, gemm(op)); }
 
 void lower_fused_gemm(Lowering& op) {
-  NamedActivation activation = NamedActivation::called(op.text("activation", ""));
+  const std::string name = op.text("activation", "");
+  NamedActivation activation = NamedActivation::called(name);
   if (activation.alpha) activation.alpha = op.real("activation_alpha", *activation.alpha);
-  if (activation.beta) activation.beta = op.real("activation_beta", *activation.beta);
+  if (activation.beta)
+    activation.beta = op.real(name == "Selu" ? "activation_gamma" : "activation_beta", *activation.beta);
   op.output(0, activation(gemm(op)));
 }
 
@@ -144,9 +146,10 @@ Operators matrix_operators() {
   return {
       {"Gemm", lower_gemm, kIntegerLimit},
       {"MatMul", lower_matmul, kIntegerLimit},
-      {"com.microsoft.FusedGemm", lower_fused_gemm, "The activations that RNN has."},
+      {"com.microsoft.FusedGemm", lower_fused_gemm},
       {"com.microsoft.FusedMatMul", lower_fused_matmul},
       {"com.microsoft.Inverse", lower_inverse, "2 by 2 only."},
+      {"com.microsoft.TransposeMatMul", lower_fused_matmul},
   };
 }
 

@@ -1,21 +1,31 @@
 #include "lower/named_activation.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "base/error.h"
 #include "lower/activation.h"
 #include "program/arithmetic.h"
+#include "program/logarithms.h"
 
 namespace hexglass {
 
 NamedActivation NamedActivation::called(std::string name) {
   static const std::map<std::string, NamedActivation> kActivations = {
       {"affine", {[](Value x, double a, double b) { return x * a + b; }, 1, 0}},
+      {"clip", {[](Value x, double a, double b) { return clip(x, std::min(a, b), b); }, -kLargestHalf, kLargestHalf}},
       {"elu", {[](Value x, double a, double) { return elu(x, a); }, 1}},
       {"hardsigmoid", {[](Value x, double a, double b) { return clip(x * a + b, 0, 1); }, 0.2, 0.5}},
-      {"leakyrelu", {[](Value x, double a, double) { return select(x < 0, x * a, x); }, 0.01}},
+      {"hardswish", {[](Value x, double, double) { return elementwise("HardSwish", {x}); }}},
+      {"leakyrelu",
+       {[](Value x, double a, double) {
+          return elementwise("Prelu", {x, scalar(x, a)});
+        },
+        0.01}},
+      {"parametricsoftplus", {[](Value x, double a, double b) { return softplus(x * b) * a; }, 1, 1}},
       {"relu", {[](Value x, double, double) { return elementwise("Relu", {x}); }}},
       {"scaledtanh", {[](Value x, double a, double b) { return tanh(x * b) * a; }, 0, 0}},
+      {"selu", {[](Value x, double a, double b) { return elu(x, a) * b; }, 1.67326324, 1.05070098}},
       // HTP's Sigmoid is off by up to 0.004, which a gate would pile up from step to step.
       {"sigmoid", {[](Value x, double, double) { return tanh(x * 0.5) * 0.5 + 0.5; }}},
       {"softplus", {[](Value x, double, double) { return softplus(x); }}},

@@ -111,7 +111,7 @@ void lower_lp_normalization(Lowering& op) {
 }
 
 void lower_fused_l2_normalization(Lowering& op) {
-  op.output(0, unit_vectors(op.input(0), op.integers("axes"), op.real("epsilon", 0)));
+  op.output(0, unit_vectors(convert(op.input(0), op.output_type()), op.integers("axes"), op.real("epsilon", 0)));
 }
 
 // The norm of input + skip + bias. Only the form with a mean has a beta, which comes before the bias.

@@ -13,7 +13,13 @@ namespace {
 Window read_pool_window(Lowering& op, Value x) {
   // Rounding up shows in the output's shape.
   op.ignore({"ceil_mode"});
-  return read_window(op, x, op.integers("kernel_shape"));
+  const Window window = read_window(op, x, op.integers("kernel_shape"));
+  for (size_t axis = 0; op.text("auto_pad", "").starts_with("SAME") && axis < window.rank(); ++axis) {
+    require(window.overhang(axis) > -2,
+            "its stride of {} leaves elements over, and the CPU provider then starts elsewhere than ONNX defines",
+            window.strides[axis]);
+  }
+  return window;
 }
 
 // HTP's pools validate with any padding, but are right only with the usual ones.

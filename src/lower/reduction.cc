@@ -6,6 +6,7 @@
 #include "lower/normalization.h"
 #include "lower/product.h"
 #include "lower/registry.h"
+#include "program/logarithms.h"
 
 namespace hexglass {
 namespace {
@@ -64,11 +65,9 @@ Value log_of_sum(Value x, const Axes& axes) {
   return select(mean > kLargestHalf / 2 / count, log(mean) + std::log(count), log(sum_over(x, axes)));
 }
 
-Value log_sum_exp(Value x, const Axes& axes) {
+Value log_of_powers(Value x, const Axes& axes) {
   require_floats(x);
-  if (reduced_count(x, axes) == 1) return x;
-  const Value largest = max_over(x, axes);
-  return largest + log_sum_exp_of_shifted(x - largest, axes);
+  return log_sum_exp(x, axes);
 }
 
 // `of_nothing` is the result for an empty set, where that is a finite number.
@@ -83,17 +82,25 @@ auto reduction(Reducer reducer, std::optional<double> of_nothing = std::nullopt)
       return op.output(0, op.constant(Constant::filled({x.type(), op.output_shape()}, *of_nothing)));
     }
     require(x.size() > 0, "it reduces the empty tensor {}, and HTP has no infinity to give", format_as(x.tensor()));
-    op.output(0, reshape(reducer(x, axes), op.output_shape()));
+    op.output(0, reshape(convert(reducer(x, axes), op.output_type()), op.output_shape()));
   };
 }
 
-void lower_root_mean_square(Lowering& op) {
-  op.output(0, reshape(root_mean_square(op.input(0), op.integers("axes"), op.real("epsilon", 0)), op.output_shape()));
+void lower_multiple_of_mean(Lowering& op) {
+  op.output(0, reshape(mean_over(convert(op.input(0), op.output_type()), op.integers("axes")) * op.real("multiple", 1),
+                       op.output_shape()));
 }
 
-void lower_mean_square(Lowering& op) {
-  const Value root = root_mean_square(op.input(0), op.integers("axes"), 0);
-  op.output(0, reshape(root * root, op.output_shape()));
+// (multiple * mean(x^2) + epsilon)^power, for a power of 1, 0.5 or -0.5. A variance centres x first.
+auto power_of_mean_square(bool centres) {
+  return [=](Lowering& op) {
+    const Axes axes = op.integers("axes");
+    const double multiple = op.real("multiple", 1), power = op.real("power", 1);
+    const Value x = convert(op.input(0), op.output_type());
+    const Value root = root_mean_square(centres ? x - mean_over(x, axes) : x, axes, op.real("epsilon", 0) / multiple) *
+                       std::sqrt(multiple);
+    op.output(0, reshape(power == 1 ? root * root : power > 0 ? root : 1 / root, op.output_shape()));
+  };
 }
 
 }  // namespace
@@ -106,20 +113,22 @@ Value root_mean_square(Value x, const Axes& axes, double epsilon) {
   return epsilon > 0 ? maximum(root, scalar(x, std::sqrt(epsilon))) : root;
 }
 
-Value log_sum_exp_of_shifted(Value x, const Axes& axes) {
-  const bool sum_fits = static_cast<double>(reduced_count(x, axes)) < kLargestHalf;
-  return sum_fits ? log(sum_over(exp(x), axes)) : log_of_sum(exp(x), axes);
-}
-
 Operators reduction_operators() {
   const std::string any_type = "The axes must be constant.", floats = any_type + " Floats only.";
   return {
-      {"ReduceL1", reduction(l1_norm, 0), any_type},   {"ReduceL2", reduction(l2_norm, 0), floats},
-      {"ReduceLogSum", reduction(log_of_sum), floats}, {"ReduceLogSumExp", reduction(log_sum_exp), floats},
-      {"ReduceMax", reduction(max_over), any_type},    {"ReduceMean", reduction(mean_over), any_type},
-      {"ReduceMin", reduction(min_over), any_type},    {"ReduceProd", reduction(product_over, 1), any_type},
-      {"ReduceSum", reduction(sum_over, 0), any_type}, {"ReduceSumSquare", reduction(sum_of_squares, 0), any_type},
-      {"hexglass.MeanSquare", lower_mean_square},      {"hexglass.RootMeanSquare", lower_root_mean_square},
+      {"ReduceL1", reduction(l1_norm, 0), any_type},
+      {"ReduceL2", reduction(l2_norm, 0), floats},
+      {"ReduceLogSum", reduction(log_of_sum), floats},
+      {"ReduceLogSumExp", reduction(log_of_powers), floats},
+      {"ReduceMax", reduction(max_over), any_type},
+      {"ReduceMean", reduction(mean_over), any_type},
+      {"ReduceMin", reduction(min_over), any_type},
+      {"ReduceProd", reduction(product_over, 1), any_type},
+      {"ReduceSum", reduction(sum_over, 0), any_type},
+      {"ReduceSumSquare", reduction(sum_of_squares, 0), any_type},
+      {"hexglass.Mean", lower_multiple_of_mean},
+      {"hexglass.MeanSquare", power_of_mean_square(/*centres=*/false)},
+      {"hexglass.Variance", power_of_mean_square(/*centres=*/true)},
   };
 }
 

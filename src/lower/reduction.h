@@ -8,9 +8,6 @@ namespace hexglass {
 // sqrt(mean(x^2) + epsilon)
 Value root_mean_square(Value x, const Axes& axes, double epsilon);
 
-// log(sum(exp(x))), for an x whose maximum is 0.
-Value log_sum_exp_of_shifted(Value x, const Axes& axes);
-
 // The number of elements that go into each result.
 int64_t reduced_count(Value x, const Axes& axes);
 

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 
+#include "graph/sizes.h"
 #include "program/link.h"
 
 namespace hexglass {
 namespace {
 
-// An input of at most one axis may hold sizes, and then its values could contradict the declared shape.
+// Sizes that arrive at run time could contradict the declared shape.
 bool has_nothing_to_compute(const Graph& graph, const Node& step) {
   const auto is_void = [&](ValueId id) { return id == kAbsent || graph.values[id].is_empty(); };
-  const auto cannot_hold_sizes = [&](ValueId id) {
-    return is_void(id) || graph.values[id].constant || graph.values[id].shape.value().size() > 1;
-  };
-  return std::ranges::all_of(step.outputs, is_void) && std::ranges::all_of(step.inputs, cannot_hold_sizes);
+  const auto is_known = [&](ValueId id) { return is_void(id) || graph.values[id].constant; };
+  return std::ranges::all_of(step.outputs, is_void) && std::ranges::all_of(steering_inputs(step), is_known);
 }
 
 // Lowerings make masks and lists of indices that grow with these, so a small model could ask for any amount of memory.
@@ -49,6 +48,7 @@ const std::map<std::string, Operator>& all_operators() {
              einsum_operators(),
              elementwise_operators(),
              filtering_operators(),
+             fused_operators(),
              generator_operators(),
              indexing_operators(),
              integer_product_operators(),

@@ -32,6 +32,7 @@ Operators custom_operators();
 Operators einsum_operators();
 Operators elementwise_operators();
 Operators filtering_operators();
+Operators fused_operators();
 Operators generator_operators();
 Operators indexing_operators();
 Operators integer_product_operators();

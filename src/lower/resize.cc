@@ -72,6 +72,7 @@ struct Filter {
 bool is_early_form(const Lowering& op) { return op.opset() < 11; }
 
 std::vector<ResizedAxis> read_axes(Lowering& op, Value& x, bool crops) {
+  require(x.size() > 0, "its input {} is empty, and HTP has no empty tensors", x.shape());
   std::vector<ResizedAxis> all;
   for (int64_t axis = 0; axis < x.rank(); ++axis) all.push_back({x.dim(axis), op.output_shape().at(axis)});
   Axes axes = op.integers("axes", axis_range(0, x.rank()));

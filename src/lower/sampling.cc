@@ -98,6 +98,7 @@ void lower_grid_sample(Lowering& op) {
 void lower_affine_grid(Lowering& op) {
   const Value theta = op.input(0);
   const Shape& shape = op.output_shape();
+  require(shape.size() > 2 && shape.back() + 2 == std::ssize(shape), "its declared output {} is no grid", shape);
   const int64_t rank = shape.back(), count = element_count(shape, 1, rank + 1);
   require(count < 1 << 24, "its grid has {} points, and Hexglass makes at most 2^24", count);
   const bool aligns = op.flag("align_corners");

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/shape_corrections.h"
 #include "lower/declared_shapes.h"
 #include "lower/indexing.h"
 #include "lower/registry.h"
@@ -115,7 +116,10 @@ Value slice_at_run_time(Lowering& op) {
     const auto position = [&](Value index, Value lowest) {
       return minimum(maximum(from_front(index, x.dim(axis)), lowest), extent - backwards);
     };
-    const Value begin = position(entry(1, 0), scalar(every, 0)), end = position(entry(2, x.dim(axis)), 0 - backwards);
+    const Value begin = position(entry(1, 0), scalar(every, 0));
+    // See is_open_end.
+    const Value given = entry(2, x.dim(axis)), is_open = cast(matches(given, {INT32_MAX}), ElementType::int32);
+    const Value end = select(is_open * backwards > 0, scalar(every, -1), position(given, 0 - backwards));
     // The last element lies before the end, and the next would not.
     const Value overshoot = (begin + step * static_cast<double>(count) - end) * (1 - backwards * 2);
     const Value fits = concat({overshoot > -1, overshoot - abs(step) < 0}, 0);
@@ -134,14 +138,13 @@ void lower_slice(Lowering& op) {
   Shape steps = op.integers_or_input("steps", 4);
   if (axes.empty()) axes = axis_range(0, std::ssize(starts));
   steps.resize(starts.size(), 1);
+  require(ends.size() == starts.size() && axes.size() == starts.size(), "it has {} starts, {} ends and {} axes",
+          starts.size(), ends.size(), axes.size());
   for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t axis = normalized_axis(axes.at(i), x.rank()), extent = x.dim(axis);
+    const int64_t axis = normalized_axis(axes[i], x.rank()), extent = x.dim(axis);
     require(steps[i] != 0 && extent > 0, "it has a step of 0 or an empty input");
-    const int64_t step = std::clamp(steps[i], -extent, extent);
-    const auto position = [&](int64_t index, int64_t lowest) {
-      return std::clamp(index < 0 ? index + extent : index, lowest, step > 0 ? extent : extent - 1);
-    };
-    x = slice(x, axis, position(starts[i], 0), position(ends.at(i), step > 0 ? 0 : -1), step);
+    const SliceRange range = SliceRange::within(extent, starts[i], ends[i], steps[i]);
+    x = slice(x, axis, range.begin, range.end, range.step);
   }
   op.output(0, x);
 }

@@ -60,8 +60,10 @@ Window with_height(const Window& window) {
   return window.rank() > 1 ? window : plain_window({1}, {1}, {1}).followed_by(window);
 }
 
-Window read_window(Lowering& op, Value x, const Shape& kernel) {
-  Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(op.output_shape()), kernel);
+Window read_window(Lowering& op, Value x, const Shape& kernel) { return read_window(op, x, kernel, op.output_shape()); }
+
+Window read_window(Lowering& op, Value x, const Shape& kernel, const Shape& result) {
+  Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(result), kernel);
   const std::string auto_pad = op.text("auto_pad", "NOTSET");
   const bool is_same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
   if (is_same || auto_pad == "VALID") window.pads_before = window.pads_after = Shape(window.rank(), 0);

@@ -34,6 +34,8 @@ Window read_steps_and_pads(Lowering& op, const Shape& input, const Shape& output
 Window with_height(const Window& window);
 // The window of a convolution or pool over `x`, with auto_pad.
 Window read_window(Lowering& op, Value x, const Shape& kernel);
+// The same for a node whose result, in ONNX's layout, has the shape `result`.
+Window read_window(Lowering& op, Value x, const Shape& kernel, const Shape& result);
 
 // [N, C, spatial...] to the [N, spatial..., C] that HTP wants, with height 1 added to 1-D; and back.
 Value to_image(Value x);

@@ -67,7 +67,10 @@ class ModelMaker {
       }
     }
     for (const Node& node : region_.graph.nodes) add_node(node);
-    for (const ValueId id : region_.outputs) results.push_back(declaration(region_.graph.values[id], nullptr));
+    for (const ValueId id : region_.outputs) {
+      const std::optional<Shape> shape = is_fixed ? shape_to_declare(region_, id) : std::nullopt;
+      results.push_back(declaration(region_.graph.values[id], shape ? &*shape : nullptr));
+    }
     graph_.SetInputs(fed);
     graph_.SetOutputs(results);
     return std::move(graph_);

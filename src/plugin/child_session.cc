@@ -62,7 +62,9 @@ ChildSession::ChildSession(const Region& region, const Opsets& opsets, const std
     if (is_fed(role, is_fixed)) input_names_.push_back(region.graph.values[value].name.c_str());
   }
   for (const ValueId value : region.outputs) {
-    output_shapes_.push_back(is_fixed ? fixed_shape(session_.GetOutputTypeInfo(output_names_.size())) : std::nullopt);
+    output_shapes_.push_back(is_fixed && !region.has_doubtful_shapes
+                                 ? fixed_shape(session_.GetOutputTypeInfo(output_names_.size()))
+                                 : std::nullopt);
     output_names_.push_back(region.graph.values[value].name.c_str());
   }
 }

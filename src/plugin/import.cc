@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/weights.h"
 #include "graph/quantization.h"
+#include "graph/shape_corrections.h"
 
 namespace hexglass {
 namespace {
@@ -85,6 +86,7 @@ class Importer {
     if (const Ort::ConstNode parent = source.GetParentNode(); parent != nullptr) graph_.parent = name_of(parent);
     Scope scope;
     for (const Ort::ConstNode& node : source.GetNodes()) graph_.add(import_node(node, scope));
+    correct_shapes(graph_);
     annotate_quantization(graph_);
     return std::move(graph_);
   }

@@ -169,6 +169,7 @@ Value convert(Value x, ElementType type) {
 
 Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
   const int64_t extent = x.dim(axis), half = extent / 2;
+  require(extent > 0, "it reduces the empty tensor {}, and HTP has no empty tensors", format_as(x.tensor()));
   if (extent == 1) return x;
   const Value pairs =
       fold_axis(op_type, elementwise(op_type, {slice(x, axis, 0, half), slice(x, axis, half, 2 * half)}), axis);

@@ -6,6 +6,7 @@ namespace hexglass {
 
 void tidy(Program& program, const Accepts& accepts) {
   drop_unused(program);
+  take_logarithms_early(program, accepts);
   simplify_movement(program, accepts);
   drop_idle_transposes(program, accepts);
   reduce_angles(program, accepts);

@@ -19,6 +19,7 @@ void finish(Program& program, const Accepts& accepts, const RewriteSettings& set
 
 // The passes.
 void simplify_movement(Program& program, const Accepts& accepts);
+void take_logarithms_early(Program& program, const Accepts& accepts);
 void reduce_angles(Program& program, const Accepts& accepts);
 void drop_idle_transposes(Program& program, const Accepts& accepts);
 void keep_weights_quantized(Program& program, const Accepts& accepts);

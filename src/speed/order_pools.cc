@@ -31,7 +31,8 @@ std::optional<Value> convolution_first(Rewriter& rewriter, const Op& convolution
   const Value y = rewriter.output(convolution);
   // With few channels, a padded pool has faults of its own.
   constexpr int64_t kFewestChannels = 8;
-  if (!pool || rewriter.input(*pool, 0).shape() != inputs[0].shape() || y.dim(3) * 2 > inputs[0].dim(3) ||
+  if (!pool || rewriter.input(*pool, 0).shape() != inputs[0].shape() ||
+      rewriter.output(*pool).shape() != inputs[0].shape() || y.dim(3) * 2 > inputs[0].dim(3) ||
       y.dim(3) < kFewestChannels)
     return {};
   Value result = rewriter.again(convolution, {rewriter.input(*pool, 0), inputs[1]});

@@ -175,6 +175,20 @@ def test_variants_of_group_query_attention(npu, settings):
     npu.assert_matches_cpu(*group_query_attention(2, 8, [5], **settings), atol=0.004)
 
 
+@pytest.mark.parametrize("step", [(4, 8, [4]), (3, None, [3, 2]), (1, 8, [1, 1]), (1, 8, [4, 2]), (3, 8, [6])], ids=str)
+def test_only_a_first_prompt_counts_on_from_its_first_position(npu, step):
+    positions = integers(len(step[2]), step[0], low=0, high=8, seed=1)
+    npu.assert_matches_cpu(*group_query_attention(*step, extras=[positions], do_rotary=1), atol=0.004)
+
+
+def test_a_declared_cache_length_serves_an_open_batch(npu):
+    model, feed = group_query_attention(1, 8, [6, 3])
+    for value in [*model.graph.input, *model.graph.output]:
+        for batch in value.type.tensor_type.shape.dim[:1]:
+            batch.dim_param = "batch"
+    npu.assert_matches_cpu(model, feed, atol=0.004)
+
+
 def test_a_sequence_that_outgrows_its_cache_fails_the_run(npu):
     model, feed = group_query_attention(1, 4, [4])
     with pytest.raises(Exception, match="contradicts a shape"):
