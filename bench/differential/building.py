@@ -31,14 +31,16 @@ def need(condition: object) -> None:
 def quiet_options() -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = _LOG_ONLY_FATAL, 1
+    # Else the CPU provider saturates some products of bytes, and rounds the input of others to 8 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     return options
 
 
-def cpu_session(model: onnx.ModelProto) -> ort.InferenceSession:
+def cpu_session(model: onnx.ModelProto, *, is_optimised: bool = False) -> ort.InferenceSession:
     options = quiet_options()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Without it, products of uint8 and int8 saturate in 16 bits on processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    levels = ort.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_BASIC if is_optimised else levels.ORT_DISABLE_ALL
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0)
 
 

@@ -10,7 +10,7 @@ import onnx
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from bench.differential import catalogue, sizes, tiny
-from bench.differential.building import INTEGERS, Builder, UnfitError, need
+from bench.differential.building import INTEGERS, Builder, UnfitError, cpu_session, need
 from bench.differential.catalogue import Entry
 from bench.differential.halving import Halver
 from bench.differential.noise import MOVERS
@@ -122,6 +122,15 @@ def _only_moves(model: onnx.ModelProto) -> bool:
     return {node.op_type for node in model.graph.node} <= {*MOVERS, "QuantizeLinear", "DequantizeLinear"}
 
 
+def _survives_optimisation(model: onnx.ModelProto, feed: Sample, outputs: list[Value]) -> bool:
+    """ONNX Runtime's basic optimisations come before any provider, and break a few legal graphs."""
+    try:
+        results = cpu_session(model, is_optimised=True).run(None, feed)
+    except Exception:  # ONNX Runtime's errors share no base class.
+        return False
+    return not any(y.fault_in(result) for y, result in zip(outputs, results, strict=True))
+
+
 def case_for(seed: int) -> Case:
     random = np.random.default_rng(seed)
     family, way = _weighted(random, _FAMILIES), _weighted(random, _WAYS)
@@ -144,6 +153,7 @@ def case_for(seed: int) -> Case:
                 feed = {
                     x.name: x.array.astype(tensor_dtype_to_np_dtype(read[x.name])) for x in net.inputs if x.name in read
                 }
+                need(_survives_optimisation(model, feed, outputs))
                 if form.startswith("qdq") and (_only_moves(model) or net.chance(0.25)):
                     options["offload_graph_io_quantization"] = "0"
                 return Case(model, feed, outputs, family, form, [e.build.__name__ for e in entries], way, options)

@@ -133,7 +133,9 @@ class Quantiser(WeightQuantiser):
         del self.results[known:]
         keeps = op_type in _KEEPING_THE_RANGE and isinstance(ready[0], Value) and self.chance(0.75)
         kept = self.encodings.get(ready[0]) if keeps else None
-        return [self._quantised(y, kept or self._calibrated(y.array)) if y.is_float else y for y in results]
+        # docs/limits.md: with 16-bit activations, a product can be a few steps off.
+        steps = 4 if op_type in _PRODUCTS and np.dtype(self._activation_type).itemsize == 2 else 0.5
+        return [self._quantised(y, kept or self._calibrated(y.array), steps) if y.is_float else y for y in results]
 
     def _operand(self, op_type: str, earlier: list[Any], array: Array, attributes: dict[str, Any]) -> Value:
         if op_type in _PRODUCTS and len(earlier) == 1:
@@ -155,11 +157,11 @@ class Quantiser(WeightQuantiser):
         need(max(-low, high) < 2**15)
         return Encoding.covering(low, high, self._activation_type, symmetric=self.chance(0.1))
 
-    def _quantised(self, x: Value, encoding: Encoding) -> Value:
+    def _quantised(self, x: Value, encoding: Encoding, steps_off: float = 0.5) -> Value:
         """A result may be rounded to either neighbouring step, and may pass through FP16."""
         step = float(encoding.scale)
         array = encoding.round(x.array)
-        doubt = 0 if np.array_equal(array, x.array) else step / 2
+        doubt = 0 if np.array_equal(array, x.array) else steps_off * step
         doubt_here = doubt + ROUNDING * np.abs(array)
         shadows = [encoding.round(shadow + doubt_here * self.signs(x.shape)) for shadow in x.shadows]
         result = self._behind_pair(x, encoding, self.named(array, shadows, max(x.grain, step / 2)))

@@ -27,7 +27,9 @@ def _products(op_type: str, operands: list[Array], result: Array, attributes: di
         return 1000 * x.size * max(x.shape[1:-1]) // x.shape[-1]
     if op_type in ("InstanceNormalization", "GroupNormalization"):
         return 300 * x.size // x.shape[1] * _padded(x.shape[1])
-    if op_type in ("AveragePool", "LpPool"):
+    if op_type == "LpPool":
+        return 2000 * result.size * math.prod(attributes["kernel_shape"])
+    if op_type == "AveragePool":
         return 50 * result.size // x.shape[1] * _padded(x.shape[1]) * math.prod(attributes["kernel_shape"])
     return _BLOCK * result.size * math.prod(attributes.get("kernel_shape", ()))
 

@@ -40,9 +40,13 @@ def window(net: Builder, x: Value, *, dilates: bool = True) -> dict[str, Any]:
         case "causal":
             return {**attributes, "pads": reach + [0] * rank}
         case "any":
-            return {**attributes, "pads": [net.between(0, each) for each in reach * 2]}
+            pads = [net.between(0, each) for each in reach * 2]
+            need(all(x.shape[2 + axis] + sum(pads[axis::rank]) > reach[axis] for axis in range(rank)))
+            return {**attributes, "pads": pads}
         case "auto" if not is_dilated:
             return {**attributes, "auto_pad": net.pick("SAME_UPPER", "SAME_LOWER")}
+    # The CPU provider pools a window that is wider than its input, though ONNX gives it no result.
+    need(all(extent > each for extent, each in zip(x.shape[2:], reach, strict=True)))
     return attributes
 
 
