@@ -149,7 +149,9 @@ class GraphCompiler {
     if (for_speed)
       std::ranges::move(shrink(draft.program, accepts, settings_.speed), std::back_inserter(draft.rewrites));
     give_outputs_own_tensors(draft.program);
-    apply_guards(draft.program, accepts, settings_.rewrites.overflows_to_nan);
+    apply_guards(draft.program, accepts,
+                 {.overflows_to_nan = settings_.rewrites.overflows_to_nan,
+                  .keeps_port_types = settings_.exports || settings_.keeps_port_types});
     if (for_speed && !settings_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
       draft.rewrites.emplace_back(kHigherEffort);
       draft.optimization_mode = 3;

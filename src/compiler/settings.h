@@ -35,6 +35,8 @@ struct CompilerSettings {
   bool reloads = false;
   // The partitions go into a precompiled model.
   bool exports = false;
+  // Other programs may run what is compiled, and expect ONNX's types at its edges.
+  bool keeps_port_types = false;
   bool is_export_closed = false;
   // Partition::program is wanted, however many partitions there are.
   bool keeps_programs = false;

@@ -17,7 +17,13 @@ class GuardRefused : public Error {
   std::vector<NodeId> nodes_;
 };
 
+struct GuardSettings {
+  bool overflows_to_nan = false;
+  // Other programs than this plugin may run the result, and expect ONNX's types.
+  bool keeps_port_types = false;
+};
+
 // The last change to a program, which goes to the compiler as this leaves it. Throws GuardRefused.
-void apply_guards(Program& program, const Accepts& accepts, bool overflows_to_nan);
+void apply_guards(Program& program, const Accepts& accepts, const GuardSettings& settings);
 
 }  // namespace hexglass

@@ -170,6 +170,23 @@ bool would_reduce_wrong_axes(const Op& op, Value x) {
          source_of(x, "Transpose") != nullptr;
 }
 
+// The border of an int32 slice would be filled with what the slice has cut off.
+bool would_restore_cut(const Op& op, Value x) {
+  return op.type == "Concat" && x.type() == ElementType::int32 && reads_constant(x.builder(), op) &&
+         source_of(before_rearranging(x), "StridedSlice") != nullptr;
+}
+
+// The Tanh would become the activation of a convolution, whose table is 3% low for small values. Products and sums
+// become convolutions too.
+bool would_tabulate_tanh(const Op& op, Value x) {
+  static const std::set<std::string> kConvolving = {
+      "Conv2d",   "Conv3d",         "DepthWiseConv2d",     "TransposeConv2d",     "FullyConnected",
+      "MatMul",   "ElementWiseAdd", "ElementWiseSubtract", "ElementWiseMultiply", "ElementWiseDivide",
+      "PoolAvg2d"};
+  const Op* source = source_of(before_rearranging(x));
+  return op.type == "Tanh" && is_float(x.type()) && source != nullptr && kConvolving.contains(source->type);
+}
+
 // In (x + constant) * number, the first element of the constant would stand for all of it, unless it is on the left.
 std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
   if (op.type != "ElementWiseMultiply") return {};
@@ -187,6 +204,7 @@ std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
 bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inputs, size_t index) {
   const Value x = inputs[index], y = builder.value(op.outputs[0]);
   return (would_absorb_border(op, x) && builder.guard("absorbed_border")) ||
+         (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||
          (would_convolve_lines(op, x) && builder.guard("product_of_lines")) ||
@@ -215,6 +233,8 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // A shield would join that merge. This bound lies where the Sigmoid is zero anyway.
   if (would_overrun_line(op, inputs[0]) && builder.guard("sigmoid_of_shared_map"))
     inputs[0] = maximum(inputs[0], scalar(inputs[0], -1000));
+  // The clamp becomes that activation instead, and lies where the Tanh is flat.
+  if (would_tabulate_tanh(op, inputs[0]) && builder.guard("tanh_as_activation")) inputs[0] = clip(inputs[0], -16, 16);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (needs_shield(builder, op, inputs, i)) inputs[i] = shielded(inputs[i]);
   }

@@ -18,13 +18,16 @@ bool reads_constant(Builder& builder, const Op& op);
 // `x` times one, which stops the compiler from merging the ops on either side.
 Value shielded(Value x);
 
+void narrow_ports(Program& program, const Accepts& accepts);
+void flatten_norms(Program& program, const Accepts& accepts);
+void spell_out_borders(Program& program, const Accepts& accepts);
 void keep_integers_wide(Program& program, const Accepts& accepts);
 void add_large_borders(Program& program, const Accepts& accepts);
 void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void bound_masks(Program& program, const Accepts& accepts);
 void reroute_movement(Program& program, const Accepts& accepts);
 void round_small_tensors(Program& program, const Accepts& accepts);
-void turn_narrow_pools(Program& program, const Accepts& accepts);
+void reshape_windows(Program& program, const Accepts& accepts);
 void prevent_merges(Program& program, const Accepts& accepts);
 void tile_afterwards(Program& program, const Accepts& accepts);
 

@@ -25,6 +25,12 @@ bool pads_past_kernel(const Window& window) {
   return false;
 }
 
+// HTP cuts so long a depthwise kernel into pieces, and adds the bias with each. An Add that follows becomes a bias too.
+bool repeats_bias(const Window& window) {
+  constexpr int64_t kLongestPiece = 8;
+  return std::ranges::max(window.kernel) > kLongestPiece && std::ranges::count(window.dilations, 2) > 0;
+}
+
 // Drops the elements along one axis that no window reads, and shortens the stride to match.
 Value without_gaps(Value image, Window& window, int64_t axis) {
   image = pad_explicitly(image, window, 0);
@@ -50,6 +56,8 @@ Value convolve_over(Window window, Value x, Value weights, const std::optional<V
   const int64_t filters = weights.dim(0);
   std::vector<Value> inputs = {to_image(x), kernel_first(weights, window)};
   if (window.rank() == 3) inputs[1] = dilated_kernel(inputs[1], window);
+  if (weights.dim(1) == 1 && filters == groups && repeats_bias(window) && x.builder().guard("long_dilated_depthwise"))
+    inputs[1] = dilated_kernel(inputs[1], window);
   // HTP is wrong, or crashes, if that line is as long as there are filters.
   if (groups == 1 && window.output == Shape{1, 1} && std::ranges::min(window.input) == 1 &&
       x.builder().guard("conv_one_window"))

@@ -12,12 +12,11 @@ void lower_gather(Lowering& op) {
   // A table of bytes stays one. HTP gathers an int8 that it has cast as if it were unsigned.
   const bool stays_stored = element_size(op.input_type(0)) == 1 && (op.is_constant_input(0) || op.input_encoding(0));
   const Value data = stays_stored ? op.stored_input(0) : op.input(0);
-  Value indices = op.input(1);
   const int64_t axis = op.axis("axis", 0, data.rank());
-  // The float kernel alone understands negative indices at run time, and quantised weights may not stay float.
-  if (indices.constant() || !is_float(data.type()) || op.is_quantized() ||
-      (data.constant() && data.constant()->stored_form() != nullptr))
-    indices = from_front(indices, data.dim(axis));
+  Value indices = from_front(op.input(1), data.dim(axis));
+  // Some of the float kernels would count from the end once more, where they should fail.
+  if (!indices.constant() && is_float(data.type()))
+    indices = select(indices < 0, scalar(indices, static_cast<double>(data.dim(axis))), indices);
   op.output(0, gather(data, axis, indices));
 }
 

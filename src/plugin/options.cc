@@ -185,6 +185,7 @@ void fit_to_backend(Options& options, const qnn::Backend& backend) {
   compiler.rewrites.uses_float16 = backend.chip().arch == 68;
   compiler.rewrites.overflows_to_nan =
       std::ranges::any_of(targets, [](const ExportTarget& each) { return each.chip.arch >= 81; });
+  compiler.keeps_port_types = options.dlc.is_on;
   compiler.keeps_programs = options.graph_json.is_on || options.dlc.is_on || options.saver_path ||
                             (compiler.exports && (options.exporting.joins_group || targets.size() > 1));
 

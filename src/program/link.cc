@@ -75,12 +75,13 @@ void drop_unused(Program& program) {
   Program kept{.guards = std::move(program.guards)};
   TensorMover move(program, kept);
   for (const Port& input : program.inputs) {
-    if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor), input.shape});
+    if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor), input.shape, input.host_type});
   }
   for (Op& op : program.ops) {
     if (std::ranges::any_of(op.outputs, is_needed)) move.append(std::move(op));
   }
-  for (const Port& output : program.outputs) kept.outputs.push_back({output.name, move(output.tensor), output.shape});
+  for (const Port& output : program.outputs)
+    kept.outputs.push_back({output.name, move(output.tensor), output.shape, output.host_type});
   program = std::move(kept);
 }
 

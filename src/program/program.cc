@@ -41,7 +41,9 @@ std::string describe(const Program& program, const Op& op) {
 Digest digest_of(const Program& program) {
   std::string text;
   for (const auto* ports : {&program.inputs, &program.outputs}) {
-    for (const Port& port : *ports) text += fmt::format("{:?}{}=%{} ", port.name, port.shape, port.tensor);
+    for (const Port& port : *ports)
+      text += fmt::format("{:?}{}{}=%{} ", port.name, port.host_type.value_or(ElementType::undefined), port.shape,
+                          port.tensor);
     text += '\n';
   }
   for (const Op& op : program.ops) {

@@ -53,6 +53,8 @@ struct Port {
   TensorId tensor;
   // As ONNX has it. The tensor has the same elements, in the shape that port_shape() gives.
   Shape shape;
+  // ONNX's wide integer type, where the tensor is int32 and the host converts.
+  std::optional<ElementType> host_type;
 };
 
 // `shape` with its leading axes merged until HTP can take it.

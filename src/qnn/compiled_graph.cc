@@ -59,13 +59,15 @@ bool lost_simulated_memory(const CallFailed& failure) {
 }  // namespace
 
 Endpoints endpoints_of(const Program& program) {
+  const auto endpoint_of = [&](const Port& port) -> Endpoint {
+    return {.name = port.name,
+            .tensor = {port.host_type.value_or(program.tensors[port.tensor].type), port.shape},
+            .is_narrowed = port.host_type.has_value()};
+  };
   Endpoints endpoints;
-  for (const Port& port : program.inputs)
-    endpoints.inputs.push_back({port.name, {program.tensors[port.tensor].type, port.shape}});
-  for (const Port& port : program.outputs) {
-    endpoints.outputs.push_back(
-        {port.name, {program.tensors[port.tensor].type, port.shape}, is_widened_half(program, port.tensor)});
-  }
+  for (const Port& port : program.inputs) endpoints.inputs.push_back(endpoint_of(port));
+  for (const Port& port : program.outputs)
+    endpoints.outputs.emplace_back(endpoint_of(port)).is_widened_half = is_widened_half(program, port.tensor);
   return endpoints;
 }
 
@@ -198,7 +200,7 @@ Profiled CompiledGraph::execute_once(const Log& log, std::span<const void* const
   for (size_t i = 0; i < ports_.size(); ++i) {
     const bool is_input = i < inputs.size();
     ports_[i].data = is_input ? inputs[i] : outputs[i - inputs.size()];
-    ports_[i].data_size = (is_input ? endpoints_.inputs[i] : endpoints_.outputs[i - inputs.size()]).tensor.bytes();
+    ports_[i].data_size = (is_input ? endpoints_.inputs[i] : endpoints_.outputs[i - inputs.size()]).stored().bytes();
     context_->share_if_possible(log, ports_[i]);
   }
   const std::optional<Profile> profile =

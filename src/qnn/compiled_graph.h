@@ -27,6 +27,11 @@ struct Endpoint {
   TensorType tensor;
   // A float32 output whose value went through FP16.
   bool is_widened_half = false;
+  // `tensor` is of a wide integer type, and the graph holds it as int32.
+  bool is_narrowed = false;
+
+  // What the graph reads or writes.
+  TensorType stored() const { return is_narrowed ? TensorType{ElementType::int32, tensor.shape} : tensor; }
 };
 
 struct Endpoints {

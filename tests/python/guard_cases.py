@@ -23,6 +23,8 @@ class Case:
     atol: float = 0.005
     rtol: float = 0.01
     options: dict = field(default_factory=dict)
+    # Guards that hide this one's fault, but are not applied everywhere.
+    also_disabled: list = field(default_factory=list)
 
 
 def case(make):
@@ -50,8 +52,10 @@ def _try(case, options, answer):
             answer.send(("failed", str(error)))
 
 
-def outcome(case, **options):
+def outcome(case, without=(), **options):
     """("right", the guards that fired), or "wrong", "failed" or "crashed" with what is known."""
+    if disabled := [*without, *case.also_disabled]:
+        options["disable_guards"] = ";".join(disabled)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["hexglass.testing.harness"])
     reader, writer = context.Pipe(duplex=False)

@@ -65,8 +65,7 @@ def slice_of_pool():
 
 @case
 def absorbed_border():
-    graph = "g (int64[2,1] x, int64[2] row) => (int64[] y) { p = Pad(x, pads)  y = Add(p, row) }"
-    return Case(model(graph, pads=[1, 0, 1, 0]), {"x": np.full((2, 1), 129160979), "row": [3, 1]})
+    return short_padded_line()
 
 
 @case
@@ -215,7 +214,8 @@ def integer_row_split():
 
 @case
 def integer_batch_concat():
-    return node("Concat", integers(2, 9, 9, 1), integers(2, 4, 9, 1), constants=[0], axis=1)
+    graph, feed = one_node("Concat", [integers(2, 9, 9, 1), integers(2, 4, 9, 1)], constants=[0], axis=1)
+    return Case(graph, feed, also_disabled=["wide_integer_ports"])
 
 
 @case
@@ -239,3 +239,70 @@ def small_integer_round_trip():
 def int8_sign():
     graph = "g (int8[4,6] x, int64[3] i) => (int32[] y) { m = Gather(table, i)  y = Cast<to=6>(m) }"
     return Case(model(graph, 21, table=integers(4, 6, dtype=np.int8)), {"i": [3, 0, 2]})
+
+
+@case
+def long_dilated_depthwise():
+    inputs = normal(1, 16, 50), normal(16, 1, 9, scale=0.2), normal(16)
+    return node("Conv", *inputs, constants=[1, 2], group=16, dilations=[2], pads=[8, 8])
+
+
+@case
+def short_padded_line():
+    return node("Conv", normal(1, 2, 16), normal(32, 2, 7, scale=0.2), constants=[1], pads=[3, 3])
+
+
+@case
+def tanh_as_activation():
+    graph = model("g (float[1,32,16,16] x) => (y) { c = Conv(x, w)  y = Tanh(c) }", w=normal(32, 32, 1, 1, scale=0.17))
+    return Case(graph, {"x": normal(1, 32, 16, 16, scale=0.05)}, atol=0, rtol=0.005)
+
+
+@case
+def edge_padding():
+    return node("Pad", normal(1, 3, 20, 20), np.array([0, 0, 1, 1] * 2), constants=[1], mode="edge")
+
+
+@case
+def padding_without_left():
+    return node("Pad", normal(1, 3, 5, 9), np.array([0] * 6 + [1, 1]), constants=[1])
+
+
+@case
+def resize_last_column():
+    inputs = normal(1, 4, 5, 17), None, np.float32([1, 1, 2, 2])
+    return node("Resize", *inputs, constants=[2], mode="linear", coordinate_transformation_mode="asymmetric")
+
+
+@case
+def rms_norm_of_image():
+    return node("RMSNormalization", normal(10, 4, 64), normal(64), constants=[1], opset=23)
+
+
+@case
+def rms_norm_bias():
+    graph = """g (float[24,120] x) => (y) {
+        squares = Mul(x, x)  mean = ReduceMean(squares, last)  safe = Add(mean, epsilon)  root = Sqrt(safe)
+        unit = Div(x, root)  scaled = Mul(unit, scale)  y = Add(scaled, bias) }"""
+    return Case(model(graph, last=[-1], epsilon=np.float32(1e-5), scale=normal(120), bias=normal(120, seed=1)))
+
+
+@case
+def wide_integer_ports():
+    return node("Abs", integers(4096, low=2**25, high=2**30))
+
+
+@case
+def slice_then_border():
+    graph = "g (int32[4,6] x) => (y) { s = Slice(x, one, four)  p = Pad(s, pads)  y = Abs(p) }"
+    return Case(model(graph, one=[1], four=[4], pads=[1, 0, 0, 0]), {"x": integers(4, 6)})
+
+
+@case
+def depthwise_last_channels():
+    return node("Conv", normal(1, 257, 7, 7), normal(257, 1, 3, 3, scale=0.3), constants=[1], group=257, pads=[1] * 4)
+
+
+@case
+def pool_uneven_strides():
+    return node("AveragePool", normal(1, 3, 28, 28), kernel_shape=[9, 4], strides=[1, 4])

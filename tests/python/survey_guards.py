@@ -16,7 +16,7 @@ if __name__ == "__main__":
     for guard in arguments.guards:
         case, notes = CASES[guard](), []
         for arch in arguments.chips:
-            if outcome(case, htp_arch=arch, disable_guards=guard, **backend)[0] == "right":
+            if outcome(case, [guard], htp_arch=arch, **backend)[0] == "right":
                 continue
             verdict, detail = outcome(case, htp_arch=arch, **backend)
             notes.append(f"v{arch}" if verdict == "right" else f"(v{arch} is {verdict} with it too: {detail[:160]!r})")

@@ -183,13 +183,6 @@ def test_a_small_tensor_is_quantised_to_the_nearest_step(npu):
     assert (y == 125).all()
 
 
-def test_a_long_int64_result_that_may_have_lost_digits_is_an_error(npu):
-    graph = model("g (int64[4096] x) => (int64[] y) { y = Abs(x) }")
-    npu.assert_matches_cpu(graph, {"x": integers(4096, low=2**23, high=2**24)})
-    with pytest.raises(Exception, match=r"'y' holds numbers beyond 16777216.*cpu_nodes"):
-        npu.session(graph).run(None, {"x": integers(4096, low=2**25, high=2**30)})
-
-
 @pytest.mark.parametrize("chip", ["SM8450", "SM8550"])
 @pytest.mark.parametrize("cut", ["s = Slice(n, zero, eight, last)", "s, rest = Split<axis=-1>(n, sizes)"])
 def test_the_first_quarter_of_32_floats(npu, chip, cut):
@@ -369,8 +362,70 @@ def test_an_8_bit_convolution_that_scales_each_channel_into_another_range(npu):
     npu.assert_matches_cpu(graph, {"x": np.arange(8).reshape(1, 2, 2, 2) * 20}, options={"soc_model": "SM8450"})
 
 
-def test_a_small_int64_result_that_has_lost_digits_is_an_error(npu):
-    graph = model("g (int64[2,16,12,1] x) => (int64[] y) { y = Abs(x) }")
-    npu.assert_matches_cpu(graph, {"x": integers(2, 16, 12, 1, low=1, high=100) << 24})
-    with pytest.raises(Exception, match="'y' holds numbers beyond 16777216"):
-        npu.session(graph).run(None, {"x": integers(2, 16, 12, 1, low=2**25, high=2**30)})
+def several(npu, parts, opset=18, **limits):
+    """Checks many layers in one graph. Each is its nodes from x to y, x's shape and its constants."""
+    inputs, nodes, constants = [], [], {}
+    for index, (text, shape, own) in enumerate(parts):
+        inputs.append(f"float{list(shape)} x{index}")
+        nodes.append(text.replace("@", str(index)))
+        constants |= {f"{name}{index}": value for name, value in own.items()}
+    outputs = ", ".join(f"y{index}" for index in range(len(inputs)))
+    graph = model(f"g ({', '.join(inputs)}) => ({outputs}) {{ {'  '.join(nodes)} }}", opset, **constants)
+    npu.assert_matches_cpu(graph, **{"atol": 0.005} | limits)
+
+
+def test_rms_norms_of_many_heights_and_widths_beside_each_other(npu):
+    leading = [(9, 1), (10, 4), (12, 33), (2, 16), (13, 4), (18, 8), (2, 11, 3)]
+    shapes = [(*axes, width) for axes in leading for width in (8, 32, 120)]
+    several(npu, [("y@ = RMSNormalization(x@, s@)", shape, {"s": normal(shape[-1])}) for shape in shapes], 23)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_borders_of_images_on_any_sides(npu, mode):
+    sides = [(1, 1, 1, 1), (0, 0, 1, 1), (1, 0, 4, 2), (0, 2, 1, 0), (3, 3, 3, 3)]
+    parts = [
+        (f'y@ = Pad<mode="{mode}">(x@, p@)', shape, {"p": [0, 0, top, left, 0, 0, bottom, right]})
+        for shape in [(1, 3, 20, 20), (2, 33, 8, 9)]
+        for top, left, bottom, right in sides
+    ]
+    several(npu, parts)
+
+
+def test_short_lines_with_wide_pads(npu):
+    parts = [
+        (
+            f"y@ = Conv<dilations=[{dilation}], pads={[dilation * (kernel // 2)] * 2}, group={groups}>(x@, w@, b@)",
+            (batch, 8, length),
+            {"w": normal(8, 8 // groups, kernel, scale=0.1), "b": normal(8)},
+        )
+        for batch, length, kernel, dilation in [(2, 8, 5, 5), (1, 104, 11, 3), (1, 256, 31, 5), (1, 400, 87, 2)]
+        for groups in (1, 2, 8)
+    ]
+    several(npu, parts)
+
+
+@pytest.mark.parametrize("dilations", [(2, 2), (1, 2), (2, 1)], ids=str)
+def test_a_long_dilated_depthwise_convolution_before_an_offset(npu, dilations):
+    pads = [4 * dilation for dilation in dilations] * 2
+    text = f"c@ = Conv<group=16, dilations={list(dilations)}, pads={pads}>(x@, w@)  y@ = Add(c@, b@)"
+    several(npu, [(text, (1, 16, 16, 16), {"w": normal(16, 1, 9, 9, scale=0.1), "b": normal(16, 1, 1)})])
+
+
+def test_asymmetric_linear_resizes_of_odd_widths(npu):
+    text = 'y@ = Resize<mode="linear", coordinate_transformation_mode="asymmetric">(x@, "", s@)'
+    sizes = [(1, 2), (17, 2), (9, 4), (5, 8), (13, 8)]
+    several(npu, [(text, (1, 4, 3, width), {"s": np.float32([1, 1, times, times])}) for width, times in sizes])
+
+
+@pytest.mark.parametrize("before", ["MatMul(x, w)", "Add(x, x)", "Gemm(x, w, b)"])
+def test_the_tanh_of_a_small_product_or_sum(npu, before):
+    graph = f"g (float[64,32] x) => (y) {{ m = {before}  y = Tanh(m) }}"
+    graph = model(graph, w=normal(32, 32, scale=0.17), b=normal(32, scale=0.01))
+    npu.assert_matches_cpu(graph, {"x": normal(64, 32, scale=0.03)}, atol=0, rtol=0.005)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(("begin", "end", "pads"), [(0, 8, [0, 0, 0, 1]), (2, 9, [0, 1, 0, 1])], ids=str)
+def test_a_border_where_integers_were_cut_off(npu, dtype, begin, end, pads):
+    graph = f"g ({np.dtype(dtype).name}[4,9] x) => (y) {{ s = Slice(x, begin, end, last)  y = Pad(s, pads) }}"
+    npu.assert_matches_cpu(model(graph, begin=[begin], end=[end], last=[1], pads=pads), {"x": integers(4, 9)})

@@ -21,7 +21,7 @@ def test_a_model_is_right_with_its_guard_and_wrong_without(guard, chips):
     verdict, fired = outcome(case, htp_arch=arch)
     assert verdict == "right", fired
     assert guard in fired
-    verdict, _ = outcome(case, htp_arch=arch, disable_guards=guard)
+    verdict, _ = outcome(case, [guard], htp_arch=arch)
     assert verdict != "right", "this release of the compiler seems to have mended the fault"
 
 

@@ -177,3 +177,11 @@ def test_gather_from_a_block_quantised_table(npu, bits, has_zero_points):
     check_node(
         npu, "GatherBlockQuantized", inputs, constants=[0, 2, 3], domain="com.microsoft", bits=bits, block_size=16
     )
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(
+    ("shape", "axis", "count"), [((64, 16), 0, (3,)), ((6, 2), 1, ()), ((6, 16, 16), 1, (40,))], ids=str
+)
+def test_gathering_floats_from_the_end(npu, shape, axis, count, dtype):
+    check_node(npu, "Gather", [normal(*shape), integers(*count, low=-shape[axis], high=0, dtype=dtype)], axis=axis)

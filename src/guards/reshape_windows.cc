@@ -1,0 +1,96 @@
+// before: [1, 32, 4, 8] -> PoolAvg2d(2 by 3)
+// after:  Transpose -> [1, 4, 32, 8] -> PoolAvg2d(3 by 2) -> Transpose
+//
+// Some kernels of pools and convolutions are wrong at particular sizes, so the work is turned or cut to other sizes.
+#include <algorithm>
+
+#include "guards/rules.h"
+#include "program/movement.h"
+
+namespace hexglass {
+namespace {
+
+// An average of a kernel of 9 in single steps, beside long steps along the other axis.
+std::vector<Value> pool_axes_apart(Builder& builder, const Op& op) {
+  if (op.type != "PoolAvg2d") return {};
+  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
+  const Shape kernel = op.integers("filter_size"), strides = op.integers("stride");
+  const size_t fine = strides[0] == 1 ? 0 : 1, coarse = 1 - fine;
+  if (!is_float(x.type()) || strides[fine] != 1 || strides[coarse] < 4 || kernel[fine] < 9 ||
+      !builder.guard("pool_uneven_strides"))
+    return {};
+  const Shape pads = op.integers("pad_amount");
+  const auto along = [&](size_t axis, Value image) {
+    Shape size = {1, 1}, steps = {1, 1}, before = {0, 0}, after = {0, 0}, shape = image.shape();
+    size[axis] = kernel[axis];
+    steps[axis] = strides[axis];
+    before[axis] = pads[2 * axis];
+    after[axis] = pads[2 * axis + 1];
+    shape[axis + 1] = y.shape()[axis + 1];
+    Params params = op.params;
+    params["filter_size"] = unsigned_list(size);
+    params["stride"] = unsigned_list(steps);
+    params["pad_amount"] = unsigned_pairs(before, after);
+    return builder.emit(op.type, {image}, y.tensor().with_shape(shape), params);
+  };
+  return {along(fine, along(coarse, x))};
+}
+
+// An average over a tall, narrow image of few channels, where the window moves by single steps.
+std::vector<Value> turn_narrow_pool(Builder& builder, const Op& op) {
+  constexpr int64_t kTileWidth = 8;
+  if (op.type != "PoolAvg2d" || std::ranges::min(op.integers("stride")) > 1) return {};
+  const Value y = builder.value(op.outputs[0]);
+  if (y.dim(1) <= kTileWidth || y.dim(2) > kTileWidth || y.dim(3) > kVectorLength || !builder.guard("narrow_pool"))
+    return {};
+  const Axes turn = {0, 2, 1, 3};
+  const Shape pads = op.integers("pad_amount");
+  Params params = op.params;
+  for (const char* name : {"filter_size", "stride"}) params[name] = unsigned_list(permuted(op.integers(name), {1, 0}));
+  params["pad_amount"] = unsigned_pairs({pads[2], pads[0]}, {pads[3], pads[1]});
+  const Value turned = transpose(builder.value(op.inputs[0]), turn);
+  return {transpose(builder.emit(op.type, {turned}, y.tensor().with_shape(permuted(y.shape(), turn)), params), turn)};
+}
+
+// A part of the last axis. A constant stays one, and keeps the scales of those channels.
+Value channels_between(Value x, int64_t begin, int64_t end) {
+  if (!x.constant()) return slice(x, x.rank() - 1, begin, end);
+  const std::vector<double> all = x.constant()->numbers();
+  std::vector<double> numbers;
+  for (auto row = all.begin(); row != all.end(); row += x.dim(-1))
+    numbers.insert(numbers.end(), row + begin, row + end);
+  std::optional<Encoding> encoding = x.encoding();
+  if (encoding && encoding->axis >= 0) {
+    encoding->scales = {x.encoding()->scales.begin() + begin, x.encoding()->scales.begin() + end};
+    encoding->zero_points = {x.encoding()->zero_points.begin() + begin, x.encoding()->zero_points.begin() + end};
+  }
+  Shape shape = x.shape();
+  shape.back() = end - begin;
+  return x.builder().constant(Constant::of({x.type(), shape}, numbers), encoding);
+}
+
+// The compiler cuts a depthwise convolution into tiles of 256 channels, and gets a last tile of one or two wrong.
+std::vector<Value> cut_depthwise_earlier(Builder& builder, const Op& op) {
+  constexpr int64_t kTile = 256;
+  if (op.type != "DepthWiseConv2d") return {};
+  const Value y = builder.value(op.outputs[0]);
+  const int64_t channels = y.dim(3), rest = channels % kTile;
+  if (!is_float(y.type()) || channels < kTile || rest == 0 || rest > 2 || !builder.guard("depthwise_last_channels"))
+    return {};
+  const auto part = [&](int64_t begin, int64_t end) {
+    std::vector<Value> inputs = builder.inputs_of(op);
+    for (Value& x : inputs) x = channels_between(x, begin, end);
+    return builder.emit(op.type, inputs, {y.type(), {y.dim(0), y.dim(1), y.dim(2), end - begin}}, op.params);
+  };
+  const int64_t cut = channels - rest - kVectorLength;
+  return {concat({part(0, cut), part(cut, channels)}, 3)};
+}
+
+}  // namespace
+
+void reshape_windows(Program& program, const Accepts& accepts) {
+  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier})
+    apply_guard(program, accepts, rule);
+}
+
+}  // namespace hexglass
