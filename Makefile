@@ -3,12 +3,19 @@ ORT_OLDEST := 1.24.4
 DIST := dist
 FUZZ_SECONDS := 120
 ADDRESS_CHECKS := address,undefined
+# `make check` lints what differs from this commit, and runs these tests.
+BASE := HEAD
+TESTS := $(addprefix tests/python/test_,layers.py api.py ops_*.py fusions.py quantization.py compiler_faults.py speed.py)
 # The tests take an unoptimised build, which is quicker to make.
 ARM64_TYPE := Release
 
 BIN := $(CURDIR)/.venv/bin
 VENV := .venv/installed
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
+CHANGED = $(shell git diff --name-only --diff-filter=d $(BASE) && git ls-files --others --exclude-standard)
+CHANGED_CXX = $(filter %.cc %.h,$(CHANGED))
+# A header is linted with the source of its name.
+CHANGED_SOURCES = $(wildcard $(sort $(CHANGED_CXX:.h=.cc)))
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 export PATH := $(BIN):$(PATH)
 
@@ -18,7 +25,7 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build plugin quick docs demo test lint format bench fuzz wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
+.PHONY: build plugin quick check docs demo test lint format bench fuzz wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -33,6 +40,16 @@ plugin: build/release/build.ninja
 quick: build/quick/build.ninja
 	$(BIN)/cmake --build build/quick --target hexglass
 	$(BIN)/cmake --install build/quick --prefix python
+
+check: quick | git clang-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	echo $(CHANGED_CXX) | xargs -r clang-format --dry-run -Werror
+	echo $(CHANGED_SOURCES) | xargs -r -n 1 -P $$(nproc) clang-tidy --quiet -p build/quick
+	$(BIN)/cmake --build build/quick --target unit_tests write_docs
+	$(BIN)/ctest --test-dir build/quick --output-on-failure
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal --hypothesis-profile quick $(TESTS)
 
 docs: build/quick/build.ninja
 	$(BIN)/cmake --build build/quick --target write_docs

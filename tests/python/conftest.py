@@ -15,6 +15,7 @@ settings.register_profile(
     max_examples=20,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
+settings.register_profile("quick", settings.get_profile("hexglass"), max_examples=4)
 settings.load_profile("hexglass")
 
 
