@@ -170,10 +170,23 @@ bool would_reduce_wrong_axes(const Op& op, Value x) {
          source_of(x, "Transpose") != nullptr;
 }
 
-// The border of an int32 slice would be filled with what the slice has cut off.
+// Whether slices have cut something off that end of an axis of `x`, or may have before it was rearranged.
+bool was_cut(Value x, int64_t axis, bool at_front) {
+  const Op* slicing = source_of(x, "StridedSlice");
+  if (slicing == nullptr) return source_of(before_rearranging(x), "StridedSlice") != nullptr;
+  const Value whole = x.builder().value(slicing->inputs[0]);
+  const Shape ranges = slicing->integers("ranges");
+  return (at_front ? ranges[3 * axis] > 0 : ranges[3 * axis + 1] < whole.dim(axis)) || was_cut(whole, axis, at_front);
+}
+
+// A border would be filled with what a slice has cut off there.
 bool would_restore_cut(const Op& op, Value x) {
-  return op.type == "Concat" && x.type() == ElementType::int32 && reads_constant(x.builder(), op) &&
-         source_of(before_rearranging(x), "StridedSlice") != nullptr;
+  if (op.type == "Pad") return source_of(before_rearranging(x), "StridedSlice") != nullptr;
+  if (op.type != "Concat") return false;
+  const int64_t axis = std::get<uint32_t>(op.params.at("axis"));
+  const auto is_constant = [&](TensorId id) { return x.builder().value(id).constant().has_value(); };
+  return (is_constant(op.inputs.front()) && was_cut(x, axis, /*at_front=*/true)) ||
+         (is_constant(op.inputs.back()) && was_cut(x, axis, /*at_front=*/false));
 }
 
 // The Tanh would become the activation of a convolution, whose table is 3% low for small values. Products and sums

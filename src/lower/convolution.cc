@@ -105,8 +105,9 @@ Value convolve(Lowering& op, Value x, Value weights, const std::optional<Value>&
   require(weights.rank() == x.rank() && x.rank() > 2, "its weights {} do not suit its input {}", weights.shape(),
           x.shape());
   op.ignore({"kernel_shape"});
-  return convolve_over(read_window(op, x, spatial(weights.shape()), result.value_or(op.output_shape())), x, weights,
-                       bias, op.integer("group", 1));
+  const Shape kernel = spatial(weights.shape()), shape = result.value_or(op.output_shape());
+  x = without_skipped_start(op, x, kernel, shape);
+  return convolve_over(read_window(op, x, kernel, shape), x, weights, bias, op.integer("group", 1));
 }
 
 Operators convolution_operators() {

@@ -54,10 +54,12 @@ void lower_conv_integer(Lowering& op) {
   require(weights.rank() == x.rank() && groups > 0 && weights.dim(1) * groups == x.dim(1) && weights.size() > 0,
           "its weights {} do not suit its input {}", weights.shape(), x.shape());
   op.ignore({"kernel_shape"});
-  const Window window = read_window(op, x, {weights.shape().begin() + 2, weights.shape().end()});
+  const Value read = without_skipped_start(op, x, spatial(weights.shape()), op.output_shape());
+  const Window window = read_window(op, read, spatial(weights.shape()));
   require(x.size() > 0 && element_count(window.output) > 0, "it works on an empty tensor, and HTP has none");
   const int64_t depth = weights.size() / filters;
-  const Value contents = reshape(window_contents(x, window), {x.dim(0), groups, depth, element_count(window.output)});
+  const Value contents =
+      reshape(window_contents(read, window), {x.dim(0), groups, depth, element_count(window.output)});
   op.output(0, reshape(matmul(reshape(weights, {groups, filters / groups, depth}), contents), op.output_shape()));
 }
 

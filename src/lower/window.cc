@@ -75,6 +75,17 @@ Window read_window(Lowering& op, Value x, const Shape& kernel, const Shape& resu
   return with_height(window);
 }
 
+Value without_skipped_start(Lowering& op, Value x, const Shape& kernel, const Shape& result) {
+  const std::string auto_pad = op.text("auto_pad", "NOTSET");
+  if (!auto_pad.starts_with("SAME")) return x;
+  const Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(result), kernel);
+  for (int64_t axis = 0; axis < std::ssize(kernel); ++axis) {
+    const int64_t skipped = -(window.overhang(axis) + (auto_pad == "SAME_LOWER" ? 1 : 0)) / 2;
+    if (skipped > 0) x = slice(x, axis + 2, skipped, x.dim(axis + 2));
+  }
+  return x;
+}
+
 Value to_image(Value x) {
   const Value moved = channels_last(x);
   return x.rank() == 3 ? reshape(moved, {x.dim(0), 1, x.dim(2), x.dim(1)}) : moved;

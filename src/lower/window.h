@@ -37,6 +37,10 @@ Window read_window(Lowering& op, Value x, const Shape& kernel);
 // The same for a node whose result, in ONNX's layout, has the shape `result`.
 Window read_window(Lowering& op, Value x, const Shape& kernel, const Shape& result);
 
+// Where a stride leaves elements over, auto_pad's padding is negative, and the CPU provider's convolutions start later.
+// Cuts that start off `x`, before its window is read.
+Value without_skipped_start(Lowering& op, Value x, const Shape& kernel, const Shape& result);
+
 // [N, C, spatial...] to the [N, spatial..., C] that HTP wants, with height 1 added to 1-D; and back.
 Value to_image(Value x);
 Value from_image(Value image, int64_t onnx_rank);

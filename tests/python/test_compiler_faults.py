@@ -429,3 +429,10 @@ def test_the_tanh_of_a_small_product_or_sum(npu, before):
 def test_a_border_where_integers_were_cut_off(npu, dtype, begin, end, pads):
     graph = f"g ({np.dtype(dtype).name}[4,9] x) => (y) {{ s = Slice(x, begin, end, last)  y = Pad(s, pads) }}"
     npu.assert_matches_cpu(model(graph, begin=[begin], end=[end], last=[1], pads=pads), {"x": integers(4, 9)})
+
+
+@pytest.mark.parametrize(("dtype", "then"), [("float", "Softmax"), ("float16", "Identity"), ("float16", "Tanh")])
+@pytest.mark.parametrize(("axis", "front", "back"), [(0, 1, 1), (1, 2, 0), (2, 0, 1)])
+def test_a_border_where_floats_were_cut_off(npu, dtype, then, axis, front, back):
+    graph = f'g ({dtype}[8,8,16] x) => (y) {{ s = Slice(x, begin, end, axis)  p = Pad(s, pads, "", axis)  y = {then}(p) }}'
+    npu.assert_matches_cpu(model(graph, begin=[front], end=[-back or 99], axis=[axis], pads=[front, back]))
