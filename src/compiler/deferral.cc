@@ -78,6 +78,12 @@ Refusal Deferral::explained(const Unit& unit, Refusal refusal) const {
     return {Cause::dynamic_shape, "the CPU provider gives its result another shape than ONNX defines",
             node.op_type == "Slice" ? "Make its bounds constant." : "Give it explicit pads."};
   }
+  const auto is_misinferred = [&](ValueId id) { return id != kAbsent && graph_.values[id].is_misinferred; };
+  if (!is_allowed_ && std::ranges::any_of(node.inputs, is_misinferred)) {
+    return {Cause::dynamic_shape,
+            "it follows a pool or Slice whose shape ONNX infers wrongly, and HTP needs fixed shapes",
+            "Use opset 22 for a pool with ceil_mode, and the lowest int64 as the end of a backward Slice."};
+  }
   if (is_allowed_ && !waits(unit)) {
     return {Cause::dynamic_shape, refusal.reason, "Declare that shape in the model, since it cannot be inferred."};
   }

@@ -17,6 +17,9 @@ struct Term {
 
 namespace {
 
+// Bounds the search, and its stack, along a chain of Reshapes.
+constexpr size_t kMostVisits = 40;
+
 Pattern pattern_of(Term term) { return std::make_shared<Term>(std::move(term)); }
 
 bool is_scalar(const GraphValue& value, std::optional<double> wanted) {
@@ -136,7 +139,7 @@ bool Match::bind_term(const Term& term, ValueId value, const Rest& rest) {
     }
     case Term::Kind::rearranged:
       return bind(term.parts[0], value, rest) ||
-             (node != nullptr && only_rearranges(*graph_, *node) &&
+             (node != nullptr && visits_.size() < kMostVisits && only_rearranges(*graph_, *node) &&
               visiting(info.producer, [&] { return bind_term(term, node->input(0), rest); }));
     case Term::Kind::op: break;
   }

@@ -98,6 +98,9 @@ Value with_constant_statistics(Lowering& op, const Shape& shape, double epsilon)
   const auto numbers = [&](size_t index) { return op.constant_input(index, "statistics").numbers(); };
   std::vector<double> factor = numbers(1), offset = numbers(2), first = numbers(3);
   const std::vector<double> mean = numbers(3), variance = numbers(4);
+  require(offset.size() == factor.size() && mean.size() == factor.size() && variance.size() == factor.size(),
+          "it has {} scales, {} biases, {} means and {} variances", factor.size(), offset.size(), mean.size(),
+          variance.size());
   bool cancels = false;
   for (size_t i = 0; i < factor.size(); ++i) {
     const double deviation = std::sqrt(variance.at(i) + epsilon);

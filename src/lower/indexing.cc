@@ -40,6 +40,7 @@ void lower_array_feature_extractor(Lowering& op) {
 
 void lower_reverse_sequence(Lowering& op) {
   const Value x = op.input(0);
+  require(x.rank() >= 2, "its input {} lacks a time or a batch axis", x.shape());
   const int64_t batch = op.axis("batch_axis", 1, 2), time = op.axis("time_axis", 0, 2);
   const Shape grid = {x.dim(0), x.dim(1), element_count(x.shape(), 2, x.rank())};
   Shape beside = {1, 1, 1};

@@ -90,6 +90,8 @@ class Unroller {
     require(directions_ == 2 || direction_ == "forward" || direction_ == "reverse", "its direction is '{}'",
             direction_);
     require(op.integer("hidden_size", hidden()) == hidden(), "its hidden_size does not match its weights");
+    require(activations_.size() >= directions_ * kind_.activations.size(), "it names {} activations, and needs {}",
+            activations_.size(), directions_ * kind_.activations.size());
     check_steps(steps());
   }
 
