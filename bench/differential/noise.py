@@ -22,7 +22,7 @@ _TABLES = frozenset(
     "Celu Cos Elu Erf Gelu GRU HardSigmoid Log LogSoftmax LSTM Mish RNN Selu Sigmoid Sin Softplus".split()  # noqa: SIM905
 )
 _TABLE_ERROR = 0.001
-_ELEMENTWISE = frozenset("DequantizeLinear Div Exp LeakyRelu Mul Pow PRelu Reciprocal Sqrt Tanh".split())  # noqa: SIM905
+_ELEMENTWISE = frozenset("DequantizeLinear Div LeakyRelu Mul Pow PRelu Reciprocal Sqrt Tanh".split())  # noqa: SIM905
 
 
 def rms(x: Array) -> float:
@@ -39,6 +39,11 @@ def _size_of_terms(op_type: str, operands: list[Array], result: Array) -> Array 
             return rms(x) * rms(operands[1]) * math.sqrt(x.shape[-1])
         case "Conv":
             return rms(x) * rms(operands[1]) * math.sqrt(operands[1][0].size)
+        # These may round their input once more, which their steepness magnifies.
+        case "Exp" | "Softmax":
+            return np.asarray(np.maximum(np.abs(result * x), rms(result) * (op_type == "Softmax")))
+        case "GridSample":
+            return rms(x) * max(x.shape[2:]) / 4
         case "ReduceSum":
             return rms(x) * math.sqrt(x.size / result.size)
         case "ReduceMean" | "GlobalAveragePool" | "AveragePool":
