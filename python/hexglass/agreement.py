@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hexglass.models import Model
+from hexglass.rounding import quantises_activations
 from hexglass.signature import Array, Sample, describe_tensor
 
 FLOAT_MIN_SQNR = 25.0
@@ -33,7 +34,7 @@ class Comparison:
 
 
 def default_min_sqnr(model: Model) -> float:
-    return QUANTISED_MIN_SQNR if model.is_quantised else FLOAT_MIN_SQNR
+    return QUANTISED_MIN_SQNR if quantises_activations(model) else FLOAT_MIN_SQNR
 
 
 def compare_outputs(actual: Sequence[Sample], expected: Sequence[Sample], min_sqnr: float) -> list[Comparison]:

@@ -1,5 +1,6 @@
 """Runs a Model on ONNX Runtime's CPU provider and on the NPU, and tells whose fault a failure is."""
 
+import re
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 import onnxruntime as ort
 
 from hexglass.errors import HexglassError, NpuError, ort_message
+from hexglass.files import user_path
 from hexglass.models import Model
 from hexglass.report import Report, read_report, settled
 from hexglass.sessions import OptionValue, option_text, session
@@ -15,6 +17,7 @@ from hexglass.signature import Sample
 
 _LOG_ONLY_FATAL = 4
 _ALL_SHAPES = 2**31 - 1
+_UNWRITTEN_FILE = re.compile(r"The option '\w+' cannot be honoured|variables ask for cannot start")
 
 
 class CpuSession:
@@ -65,7 +68,8 @@ class NpuSession:
             return run_by_name(self.session, sample)
         except Exception as error:
             # What comes before is the generated name of the partition.
-            raise NpuError(ort_message(error).rpartition("Status Message: ")[2]) from error
+            kind = HexglassError if _UNWRITTEN_FILE.search(str(error)) else NpuError
+            raise kind(ort_message(error).rpartition("Status Message: ")[2]) from error
         finally:
             if self.report and self.report["regions"] and (latest := self._report_file.read()):
                 self.report = settled(latest)
@@ -78,13 +82,14 @@ def compile_for_npu(
     # A sample that ran on the CPU for want of room would pass for one that agrees.
     defaults: dict[str, OptionValue] = {"report_path": Path(scratch.name, "report.json"), "max_shapes": _ALL_SHAPES}
     provider_options = {**defaults, **provider_options}
-    report_file = ReportFile(Path(str(provider_options["report_path"])))
+    report_file = ReportFile(user_path(str(provider_options["report_path"])))
     try:
         created = session(model.proto, options or session_options(model), **provider_options)
     except Exception as error:
         with scratch:
             kind = NpuError if _accepted_options(report_file.read(), provider_options) else HexglassError
-        raise kind(ort_message(error)) from error
+        # A file that is in the way of a graph's dump is met only after the report is written.
+        raise (HexglassError if _UNWRITTEN_FILE.search(str(error)) else kind)(ort_message(error)) from error
     npu = NpuSession(created, report_file)
     weakref.finalize(npu, scratch.cleanup)
     return npu

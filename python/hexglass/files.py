@@ -1,18 +1,123 @@
-"""Writes a file so that no reader ever sees a part of it."""
+"""Writes a file so that no reader ever sees a part of it. `outputs` decides whether it may be written at all."""
 
+import errno
+import os
+import shutil
+import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from hexglass.errors import HexglassError
 
+_MOST_LINKS = 40
+_ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+
+
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """A shell leaves the `~` of `--html=~/page.html` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path.expanduser raises for a name such as ~draft.
+
+
+def link_target(path: Path) -> Path:
+    """Where a chain of links ends, even if nothing is there yet."""
+    target = path.absolute()
+    for _ in range(_MOST_LINKS):
+        if not target.is_symlink() or _descriptor_named(target) is not None:
+            return target
+        target = target.parent / target.readlink()
+    raise HexglassError(f"cannot write {path}: {os.strerror(errno.ELOOP)}")
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe, a device, or a descriptor of this process such as /dev/stdout. These are never replaced."""
+    is_special = path.exists() and not (path.is_file() or path.is_dir())
+    return is_special or _descriptor_named(link_target(path)) is not None
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """However they are spelt. Two files that do not exist yet are the same if they will be."""
+    try:
+        return first.samefile(second)
+    except OSError:
+        return os.path.realpath(first) == os.path.realpath(second)
+
+
+def check_writable(path: Path, *, in_place: bool = False) -> None:
+    """Refuses a folder, a read-only file, and a place that takes no new file if one is needed."""
+    with _writing(path):
+        if is_stream(path):
+            return
+        if path.is_dir():
+            raise HexglassError(f"cannot write {path}: it is a folder")
+        # Root has access to any file, but the owner's wish still counts.
+        if path.exists() and not (path.stat().st_mode & _ANYONE_WRITES and os.access(path, os.W_OK)):
+            raise HexglassError(f"cannot write {path}: it is read-only")
+        if not (in_place and path.exists()):
+            nearest = next(folder for folder in link_target(path).parents if folder.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
+
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A missing folder is made."""
+    """Follows links, writes through a stream, keeps the old file's permissions, and makes a missing folder."""
+    with _replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def move_into_place(staged: Path, path: Path) -> None:
+    """The same, for a file that was written elsewhere."""
+    with _replacing(path) as draft:
+        shutil.move(staged, draft)
+
+
+def scratch_beside(path: Path) -> "tempfile.TemporaryDirectory[str]":
+    """A folder from which a file reaches `path` without being copied."""
+    folder = None if is_stream(path) else link_target(path).parent
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=".hexglass-", dir=folder)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    with _writing(path), scratch_beside(path) as scratch:
+        draft = Path(scratch, "content")
+        yield draft
+        if is_stream(path):
+            with draft.open("rb") as source, _open_stream(path) as stream:
+                shutil.copyfileobj(source, stream)
+            return
+        if path.exists():
+            _copy_permissions(path, draft)
+        draft.replace(link_target(path))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".hexglass-", dir=path.parent) as scratch:
-            staged = Path(scratch, "content")
-            staged.write_bytes(content)
-            staged.replace(path)
+        yield
     except OSError as error:
         raise HexglassError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _descriptor_named(path: Path) -> int | None:
+    return int(path.name) if path.name.isdecimal() and is_same_file(path.parent, Path("/proc/self/fd")) else None
+
+
+def _open_stream(path: Path) -> BinaryIO:
+    # A file that is opened anew has a position of its own, and the descriptor's later output would overwrite ours.
+    descriptor = _descriptor_named(link_target(path))
+    return path.open("wb") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    # Only root may give a file away, but anyone may choose among their own groups.
+    for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+        with suppress(OSError):
+            os.chown(new, owner, group)
+    others_rights = 0 if new.stat().st_gid == status.st_gid else stat.S_IRWXG
+    with suppress(PermissionError):  # FAT has no permissions to keep.
+        new.chmod(status.st_mode & 0o777 & ~others_rights)

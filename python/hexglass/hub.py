@@ -5,6 +5,7 @@ import posixpath
 from pathlib import Path
 
 from hexglass.errors import HexglassError
+from hexglass.files import user_path
 
 _SCHEME = "hf://"
 
@@ -12,7 +13,7 @@ _SCHEME = "hf://"
 def local_path(location: str | os.PathLike[str]) -> Path:
     """The model at `location`, downloaded first with its external data if it is on Hugging Face."""
     if not (isinstance(location, str) and location.startswith(_SCHEME)):
-        return Path(location)
+        return user_path(location)
 
     from hexglass.models import external_locations, read_proto
 

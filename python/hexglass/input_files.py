@@ -24,6 +24,12 @@ def read_samples(path: Path, inputs: Sequence[Input]) -> list[tuple[Path, Sample
         raise HexglassError(f"{error}; the model takes {', '.join(map(str, inputs)) or 'no input'}") from error
 
 
+def files_of_source(source: Path) -> list[Path]:
+    """A source that `read_samples` gave, and if it is a folder, the files that make up its sample."""
+    entries = source.iterdir() if source.is_dir() else ()
+    return [source, *(entry for entry in entries if entry.suffix == ".npy" or _TENSOR_FILE.fullmatch(entry.name))]
+
+
 def _read_path(path: Path, inputs: Sequence[Input]) -> list[tuple[Path, Sample]]:
     if not path.is_dir():
         arrays = _read_tensor_files([path], inputs) if path.suffix == ".pb" else _read_numpy(path, inputs)

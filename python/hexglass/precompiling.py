@@ -10,7 +10,9 @@ import onnxruntime as ort
 
 from hexglass.errors import HexglassError, NpuError, ort_message
 from hexglass.execution import ReportFile, compile_for_npu, session_options
+from hexglass.files import move_into_place, scratch_beside
 from hexglass.models import Model, read_proto
+from hexglass.precompiled_files import check_destination
 from hexglass.report import Binary, Report, nodes_on
 from hexglass.sessions import OptionValue, session
 
@@ -20,17 +22,15 @@ _LOG_ONLY_FATAL = 4
 @dataclass(frozen=True)
 class Precompiled:
     report: Report
-    files: list[Path]
-    """The model comes last."""
+    files: dict[Path, int]
+    """With their sizes. The model comes last."""
 
 
 def precompile(model: Model, output: Path, options: Mapping[str, OptionValue], *, embed: bool) -> Precompiled:
-    """Files that are there already are replaced only once all is written."""
-    if output.is_dir():
-        raise HexglassError(f"-o takes a file, and {output} is a folder")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".hexglass-", dir=output.parent) as scratch:
-        staged = Path(scratch, output.name)
+    """Call `check_destination` first. Files that are there already are replaced only once all is written."""
+    with scratch_beside(output) as scratch:
+        # ONNX Runtime takes a name without an extension for a folder.
+        staged = Path(scratch, f"{output.stem}.onnx")
         settings = session_options(model)
         entries = {"ep.context_enable": "1", "ep.context_file_path": str(staged), "ep.context_embed_mode": f"{embed:d}"}
         for key, value in entries.items():
@@ -41,7 +41,11 @@ def precompile(model: Model, output: Path, options: Mapping[str, OptionValue], *
             reason = "".join(f": {node['name']!r}: {node['reason']}. {node['remedy']}" for node in refused[:1])
             raise NpuError(f"no node runs on the NPU, so there is nothing to precompile{reason}".strip())
         files = [*sorted(set(Path(scratch).iterdir()) - {staged}), staged]
-        return Precompiled(report, [file.replace(output.with_name(file.name)) for file in files])
+        sizes = {output if file == staged else output.with_name(file.name): file.stat().st_size for file in files}
+        check_destination(output, model.files, embed=embed)
+        for file, destination in zip(files, sizes, strict=True):
+            move_into_place(file, destination)
+        return Precompiled(report, sizes)
 
 
 @dataclass(frozen=True)

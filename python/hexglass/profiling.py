@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import compile_for_npu, session_options
+from hexglass.outputs import Purpose, json_purpose, start_of
 from hexglass.report import Estimate, Report, Target
 from hexglass.sessions import OptionValue
 from hexglass.workload import Workload
@@ -17,6 +18,8 @@ EDGES = "(inputs and outputs)"
 SIMULATOR_CAVEAT = "These cycles time Qualcomm's simulator on this CPU, not the NPU, and vary from run to run."
 # The compiler makes estimates for few chips.
 ESTIMATED_CHIP = 77
+TRACE = json_purpose("a trace", "hexglass-trace", within="otherData")
+CSV = Purpose("a profile", lambda path: start_of(path).startswith(b"Msg Timestamp,Message,Time,"), in_place=True)
 _LOG_ONLY_ERRORS = 3
 
 

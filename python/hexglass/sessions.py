@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from hexglass.errors import HexglassError
+from hexglass.forking import keep_inherited_sessions
 from hexglass.paths import EP_NAME, LIB_DIR_FULL_PATH, get_library_path, get_qnn_htp_path
 
 # ONNX Runtime, onnx and the hub client are imported on first use, to keep `import hexglass` quick.
@@ -24,6 +25,11 @@ _lock = threading.Lock()
 # A provider cannot be taken out of a SessionOptions again, nor can the object be copied, so remember what each was
 # given. None marks one whose provider was unregistered since.
 _attached: WeakKeyDictionary[ort.SessionOptions, dict[str, str] | None] = WeakKeyDictionary()
+
+
+# A child must not inherit the lock from a thread that the fork leaves behind.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+os.register_at_fork(after_in_child=keep_inherited_sessions)
 
 
 def session(

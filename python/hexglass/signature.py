@@ -17,6 +17,8 @@ Sample = dict[str, Array]
 """The inputs or the outputs of one run, by name."""
 Shapes = dict[str, tuple[int, ...]]
 
+_UNKNOWN_NAMES = ("?", "None", "-1")
+
 
 @dataclass(frozen=True)
 class Input:
@@ -73,9 +75,9 @@ def _read_input(value: onnx.ValueInfoProto) -> Input:
 
 
 def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapping[str, Array]) -> Shapes:
-    """Every input's shape, from `dims` and from the arrays `given`, which must fit the model and each other."""
+    """Every input's shape, from `dims` and from the arrays `given`, which must fit the model and `dims`."""
     sizes = dict(dims)
-    shapes = {spec.name: _fit(spec, given[spec.name], sizes) for spec in inputs if spec.name in given}
+    shapes = {spec.name: _fit(spec, given[spec.name], dims, sizes) for spec in inputs if spec.name in given}
     unsized: dict[str, None] = {}
     for spec in inputs:
         if spec.name in shapes:
@@ -83,11 +85,16 @@ def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapp
         if spec.shape is None:
             raise HexglassError(f"the model does not give the rank of input {spec.name!r}; give values with --inputs")
         shape = _sized_shape(spec, sizes)
-        unsized |= dict.fromkeys(dim for dim in shape if isinstance(dim, str))
+        unsized |= dict.fromkeys(_flag_name(spec, axis, dim) for axis, dim in enumerate(shape) if isinstance(dim, str))
         shapes[spec.name] = tuple(dim for dim in shape if isinstance(dim, int))
     if unsized:
         raise HexglassError(f"random inputs need sizes; give {dim_flags(unsized)}, or --inputs")
     return shapes
+
+
+def _flag_name(spec: Input, axis: int, dim: str) -> str:
+    """A name that only says "unknown" may stand for a batch and a width alike, so each axis is asked for apart."""
+    return f"{spec.name}:{axis}" if dim in _UNKNOWN_NAMES else dim
 
 
 def dim_flags(names: Iterable[str]) -> str:
@@ -115,16 +122,22 @@ def _sized_shape(spec: Input, sizes: Mapping[str, int]) -> list[int | str]:
     ]
 
 
-def _fit(spec: Input, array: Array, sizes: dict[str, int]) -> tuple[int, ...]:
-    """Checks the shape of `array`, and adds to `sizes` the dimensions that it settles."""
+def _fit(spec: Input, array: Array, dims: Mapping[str, int], sizes: dict[str, int]) -> tuple[int, ...]:
+    """Checks the shape of `array`, and adds to `sizes` the dimensions that it is the first to give.
+
+    Dimensions of one name need not agree. ONNX Runtime does not ask that, and exporters call unrelated ones "?".
+    """
     if spec.shape is None:
         return array.shape
-    known = "".join(f", {dim}={sizes[dim]}" for dim in spec.shape if isinstance(dim, str) and dim in sizes)
-    for dim, size in zip(_sized_shape(spec, sizes), array.shape, strict=False):
+    wanted = _sized_shape(spec, dims)
+    if len(wanted) != array.ndim or any(
+        isinstance(dim, int) and dim != size for dim, size in zip(wanted, array.shape, strict=True)
+    ):
+        known = "".join(f", {dim}={dims[dim]}" for dim in spec.shape if isinstance(dim, str) and dim in dims)
+        raise HexglassError(f"wrong shape {list(array.shape)} for input {spec}{known}")
+    for dim, size in zip(wanted, array.shape, strict=True):
         if isinstance(dim, str):
             sizes.setdefault(dim, size)
-    if _sized_shape(spec, sizes) != list(array.shape):
-        raise HexglassError(f"wrong shape {list(array.shape)} for input {spec}{known}")
     return array.shape
 
 
@@ -149,4 +162,4 @@ def with_input_shapes(model: Model, shapes: Mapping[str, Sequence[int | str]]) -
             value.type.CopyFrom(
                 onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shapes[value.name])
             )
-    return Model(proto, model.folder)
+    return Model(proto, model.folder, model.files)

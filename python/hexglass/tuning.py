@@ -14,6 +14,7 @@ from hexglass.agreement import compare_outputs
 from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import compile_for_npu, session_options
 from hexglass.models import Model
+from hexglass.outputs import json_purpose
 from hexglass.profiling import ESTIMATED_CHIP
 from hexglass.reducing.isolation import try_case
 from hexglass.reducing.outcome import Case, Outcome, Stage
@@ -21,6 +22,8 @@ from hexglass.report import Report, Target, nodes_on
 from hexglass.workload import Workload
 
 Step = Callable[[str], AbstractContextManager[object]]
+
+TUNING = json_purpose("a tuning file", "hexglass-tuning")
 
 _OWN_OPTIONS = {"tuning_path", "disable_rewrites", "htp_graph_finalization_optimization_mode", "report_path"}
 _TIMED_RUNS = 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hexglass.errors import HexglassError
-from hexglass.input_files import read_samples
+from hexglass.input_files import files_of_source, read_samples
 from hexglass.models import Model
 from hexglass.random_inputs import random_sample
 from hexglass.signature import Sample, check_dim_names, model_inputs, resolve_shapes, with_input_shapes
@@ -15,6 +15,12 @@ from hexglass.signature import Sample, check_dim_names, model_inputs, resolve_sh
 class Workload:
     model: Model
     samples: list[Sample]
+    sample_files: tuple[Path, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that was read."""
+        return (*self.model.files, *self.sample_files)
 
     def by_shape(self) -> list["Workload"]:
         """The samples in groups of the same shapes, each with the model fixed to them."""
@@ -48,7 +54,8 @@ def prepare_workload(model: Model, dims: Mapping[str, int], input_paths: Sequenc
         for name, shape in shapes.items():
             seen.setdefault(name, set()).add(shape)
     common = {name: _common_shape(name, shapes) for name, shapes in seen.items() if len(set(map(len, shapes))) == 1}
-    return Workload(with_input_shapes(model, common), [sample for _, sample in found])
+    files = tuple(file for source in dict.fromkeys(source for source, _ in found) for file in files_of_source(source))
+    return Workload(with_input_shapes(model, common), [sample for _, sample in found], files)
 
 
 def _common_shape(name: str, shapes: Iterable[tuple[int, ...]]) -> list[int | str]:

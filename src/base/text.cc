@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -20,6 +21,47 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
+}
+
+// The first character and its length in bytes, which is 0 if the text does not begin with valid UTF-8.
+std::pair<uint32_t, size_t> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length == 0) return {lead, 1};
+  if (length == 1 || length > 4 || length > text.size()) return {};
+  uint32_t code = lead & (0x7FU >> length);
+  for (const unsigned char byte : text.substr(1, length - 1)) {
+    if (byte >> 6 != 2) return {};
+    code = code << 6 | (byte & 0x3FU);
+  }
+  const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+  if (code < least || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return {};
+  return {code, length};
+}
+
+bool is_control_character(uint32_t code) {
+  // C0; DEL and C1; the marks of direction; separators of lines, embeddings and overrides; isolates.
+  constexpr std::pair<uint32_t, uint32_t> kRanges[] = {{0, 0x1F},        {0x7F, 0x9F},     {0x61C, 0x61C},
+                                                       {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2066, 0x2069}};
+  return std::ranges::any_of(kRanges, [&](const auto& range) { return code >= range.first && code <= range.second; });
+}
+
+std::string with_escapes(std::string_view text, bool keeps_line_breaks) {
+  std::string result;
+  while (!text.empty()) {
+    const auto [code, length] = first_character(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    } else if (!is_control_character(code) || (code == '\n' && keeps_line_breaks)) {
+      result += text.substr(0, length);
+    } else if (code == '\n' || code == '\r' || code == '\t') {
+      result += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
+    } else {
+      result += code <= 0xFF ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
 }
 
 }  // namespace
@@ -73,11 +115,15 @@ std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string printable(std::string_view text) { return with_escapes(text, /*keeps_line_breaks=*/false); }
+
+std::string printable_lines(std::string_view text) { return with_escapes(text, /*keeps_line_breaks=*/true); }
+
 std::string quoted_list(const std::vector<std::string>& names, size_t most) {
   std::string text;
   for (size_t i = 0; i < std::min(most, names.size()); ++i) text += fmt::format("{}'{}'", i ? ", " : "", names[i]);
   if (names.size() > most) text += fmt::format(" and {} more", names.size() - most);
-  return text;
+  return printable(text);
 }
 
 }  // namespace hexglass

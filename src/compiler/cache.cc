@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/os.h"
+#include "base/outputs.h"
+#include "base/text.h"
 
 namespace hexglass {
 namespace qnn {
@@ -21,6 +23,17 @@ constexpr std::string_view kEntryExtension = ".hexglass";
 // The binary starts on a page of its own.
 constexpr size_t kHeaderAlignment = 4096;
 
+bool has_name_of_entry(const fs::path& path) {
+  const std::string key = path.stem().string();
+  return path.extension() == kEntryExtension && key.size() == hexadecimal(Digest()).size() &&
+         key.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+// Its name shows whose a file is, however damaged. What a link leads to must show that itself.
+bool is_cache_entry(const fs::path& path) {
+  return !fs::is_symlink(path) || file_holds(path, R"("format":"hexglass-cache")", kHeaderAlignment);
+}
+
 void make_room(const fs::path& folder, uint64_t most_bytes) {
   const auto abandoned = fs::file_time_type::clock::now() - std::chrono::hours(1);
   std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> entries;
@@ -30,7 +43,7 @@ void make_room(const fs::path& folder, uint64_t most_bytes) {
     const fs::file_time_type used = file.last_write_time(gone);
     if (os::is_draft(file.path()) && used < abandoned) fs::remove(file.path(), gone);
     const uint64_t size = file.file_size(gone);
-    if (file.path().extension() == kEntryExtension && !gone) entries.emplace_back(used, size, file.path());
+    if (has_name_of_entry(file.path()) && !gone) entries.emplace_back(used, size, file.path());
   }
   std::ranges::sort(entries, std::greater());
   uint64_t total = 0;
@@ -87,10 +100,12 @@ void CacheEntry::write(const Log& log, const Compilation& compilation) const try
   if (size > settings_.most_bytes) fail("an entry of {} MiB exceeds cache_limit_mb", (size >> 20) + 1);
 
   const os::FolderLock lock(settings_.folder);
+  Outputs().check(path_, {"a cache entry", is_cache_entry});
   make_room(settings_.folder, settings_.most_bytes - size);
   os::write_atomically(path_, {checksum, text, compilation.binary.text()});
 } catch (const std::runtime_error& error) {
-  log.write(Severity::warning, fmt::format("The option 'cache_dir' keeps nothing of this compile: {}.", error.what()));
+  log.write(Severity::warning,
+            fmt::format("The option 'cache_dir' keeps nothing of this compile: {}.", printable(error.what())));
 }
 
 }  // namespace hexglass

@@ -3,17 +3,19 @@
 #include <algorithm>
 
 #include "base/os.h"
+#include "base/outputs.h"
 #include "base/stopwatch.h"
+#include "base/text.h"
 #include "compiler/cache.h"
 
 namespace hexglass {
 namespace {
 
-// All that the binary depends on, besides the program.
+// All that the binary depends on, besides the program. Another Hexglass may hand the same program over differently.
 std::string circumstances(const qnn::Backend& backend, const CompilerSettings& settings) {
   const qnn::GraphOptions& graph = settings.graph;
   const qnn::ContextOptions& context = settings.context;
-  std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {}", backend.build_id(),
+  std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", HEXGLASS_VERSION, backend.build_id(),
                                  backend.library().path().filename().string(), backend.chip().soc_model, graph.vtcm_mb,
                                  graph.optimization_mode, graph.cores, graph.fp16_precision, graph.clamps_overflow,
                                  graph.monolithic_lstm, graph.matmul_lut,
@@ -25,6 +27,15 @@ std::string circumstances(const qnn::Backend& backend, const CompilerSettings& s
                         std::filesystem::last_write_time(package.path, on_loader_path).time_since_epoch().count());
   }
   return text;
+}
+
+void check_schematic(const std::filesystem::path& path) try {
+  const auto is_schematic = [](const std::filesystem::path& file) {
+    return file_begins_with(file, "# python_pprint_graph_summary");
+  };
+  if (std::filesystem::exists(path)) Outputs().check(path, {"a schematic", is_schematic, /*is_written_in_place=*/true});
+} catch (const Error& error) {
+  fail("The option 'profiling_level' cannot be honoured: {}.", error.what());
 }
 
 class ProgramCompiler {
@@ -44,7 +55,7 @@ class ProgramCompiler {
       }
     } catch (const std::exception& damage) {
       log_.write(Severity::info,
-                 fmt::format("The cache entry '{}' is made anew: {}", entry.path().string(), damage.what()));
+                 fmt::format("The cache entry '{}' is made anew: {}", printable(entry.path().string()), damage.what()));
     }
     return compile(&entry);
   }
@@ -74,6 +85,7 @@ class ProgramCompiler {
     // For an op trace the compiler writes <name>_schematic.bin, and each graph needs its own.
     const bool is_traced = options.profile_level == qnn::ProfileLevel::optrace;
     const std::string name = "partition" + (is_traced ? "_" + hexadecimal(digest_of(program_)).substr(0, 8) : "");
+    if (is_traced) check_schematic(name + "_schematic.bin");
     const std::shared_ptr<qnn::Context> context = new_context();
     try {
       result.graph = std::make_shared<qnn::CompiledGraph>(log_, context, name, program_, options);

@@ -58,7 +58,7 @@ std::string describe_nodes(const Graph& graph, const std::vector<NodeId>& nodes)
   for (const ValueId id : node.inputs) {
     if (id != kAbsent && !graph.values[id].constant) inputs.push_back(", input " + graph.values[id].describe());
   }
-  return fmt::format("node '{}' ({}{})", node.name, node.op_type, fmt::join(inputs, ""));
+  return printable(fmt::format("node '{}' ({}{})", node.name, node.op_type, fmt::join(inputs, "")));
 }
 
 }  // namespace hexglass

@@ -39,6 +39,7 @@ std::string describe_group(const Group& group) {
     text += fmt::format(" Likewise {}.", quoted_list({group.names.begin() + 1, group.names.end()}, 3));
   }
   if (!refusal.remedy.empty()) text += " " + refusal.remedy;
+  text = printable(text);
   if (!refusal.backend_lines.empty()) text += "\n  backend: " + refusal.backend_lines.front();
   return text;
 }

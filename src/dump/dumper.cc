@@ -24,11 +24,24 @@ DumpedNode describe_node(const Graph& graph, const Node& node) {
   return {node.name, node.op_type, edges_of(graph, node.inputs), edges_of(graph, node.outputs)};
 }
 
-Dumper::Dumper(Settings settings, std::string provider)
-    : settings_(std::move(settings)), provider_(std::move(provider)) {
+Dumper::Dumper(Settings settings, std::string provider, std::shared_ptr<const Outputs> outputs)
+    : settings_(std::move(settings)), provider_(std::move(provider)), outputs_(std::move(outputs)) {
   if (!settings_.input_data && !settings_.output_data) return;
-  if (settings_.destination == Destination::files) store_ = file_store(settings_, provider_);
-  if (settings_.destination == Destination::sqlite) store_ = sqlite_store(settings_, provider_);
+  if (settings_.destination == Destination::files) store_ = file_store(settings_, provider_, *outputs_);
+  if (settings_.destination == Destination::sqlite) store_ = sqlite_store(settings_, provider_, *outputs_);
+}
+
+void Dumper::check(const std::vector<DumpedNode>& nodes) try {
+  std::vector<std::string> names;
+  for (const DumpedNode& node : nodes) {
+    for (const Edge& edge : settings_.input_data ? node.inputs : std::vector<Edge>()) names.push_back(edge.name);
+    for (const Edge& edge : settings_.output_data ? node.outputs : std::vector<Edge>()) names.push_back(edge.name);
+  }
+  std::erase(names, "");
+  const std::lock_guard lock(mutex_);
+  if (store_ && !names.empty()) store_->check(names);
+} catch (const std::runtime_error& error) {
+  fail("The dump that the {}* variables ask for cannot start: {}.", kVariablePrefix, error.what());
 }
 
 Dumper::Run::Run(Dumper& dumper, int64_t step) : dumper_(dumper), settings_(dumper.settings_), lock_(dumper.mutex_) {
@@ -75,13 +88,14 @@ void Dumper::Run::dump(const DumpedNode& node, const Lookup& lookup) {
     const bool is_read = is_input ? settings_.reads_inputs() : settings_.reads_outputs();
     for (size_t i = 0; i < edges.size(); ++i) {
       if (edges[i].name.empty()) continue;
-      std::string details = settings_.shapes ? fmt::format("  Shape: {}\n", edges[i].description) : "";
+      std::string details = settings_.shapes ? fmt::format("  Shape: {}\n", printable(edges[i].description)) : "";
       if (is_read) details += dump_edge(node, edges[i], is_input, lookup(edges[i].name));
       if (!details.empty())
-        text += fmt::format("{} {} Name: {}\n{}", is_input ? "Input" : "Output", i, edges[i].name, details);
+        text += fmt::format("{} {} Name: {}\n{}", is_input ? "Input" : "Output", i, printable(edges[i].name), details);
     }
   }
-  if (!text.empty()) os::print(fmt::format("-----------\n{} node: {}\n{}", node.op_type, node.name, text));
+  if (!text.empty())
+    os::print(fmt::format("-----------\n{} node: {}\n{}", printable(node.op_type), printable(node.name), text));
 }
 
 void Dumper::Run::finish() {
@@ -89,7 +103,7 @@ void Dumper::Run::finish() {
   is_finished_ = true;
   if (overflowing_nodes_.empty()) return;
   os::print(fmt::format("-----------\n{} may overflow FP16: {}\n", counted(overflowing_nodes_.size(), "node"),
-                        fmt::join(overflowing_nodes_, ";")));
+                        printable(fmt::to_string(fmt::join(overflowing_nodes_, ";")))));
 }
 
 }  // namespace hexglass::dump

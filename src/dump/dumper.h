@@ -12,9 +12,11 @@ DumpedNode describe_node(const Graph& graph, const Node& node);
 // Where the dumps of one session go.
 class Dumper {
  public:
-  Dumper(Settings settings, std::string provider);
+  Dumper(Settings settings, std::string provider, std::shared_ptr<const Outputs> outputs);
 
   const Settings& settings() const { return settings_; }
+  // Fails if dumping these nodes would lose a file.
+  void check(const std::vector<DumpedNode>& nodes);
 
   // A value by name; nothing if the NPU does not compute it.
   using Lookup = std::function<std::optional<Constant>(const std::string&)>;
@@ -45,6 +47,7 @@ class Dumper {
  private:
   const Settings settings_;
   const std::string provider_;
+  const std::shared_ptr<const Outputs> outputs_;
   std::mutex mutex_;
   // Null when values go to standard output.
   std::unique_ptr<Store> store_;

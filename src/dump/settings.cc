@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/error.h"
+#include "base/os.h"
 #include "base/parse.h"
 #include "base/text.h"
 
@@ -36,10 +37,10 @@ std::map<std::string, Setter> setters_for(Settings& settings) {
       {"NAME_FILTER", list(settings.names)},
       {"OP_TYPE_FILTER", list(settings.op_types)},
       {"DUMP_DATA_DESTINATION", [&](const std::string& value) { settings.destination = destination_named(value); }},
-      {"OUTPUT_DIR", [&](const std::string& value) { settings.folder = value; }},
+      {"OUTPUT_DIR", [&](const std::string& value) { settings.folder = os::expand_home(value); }},
       {"APPEND_RANK_TO_FILE_NAME", flag(settings.appends_rank)},
       {"PREPEND_EP_TO_FILE_NAME", flag(settings.prepends_provider)},
-      {"SQLITE_DB_PREFIX", [&](const std::string& value) { settings.database_prefix = value; }},
+      {"SQLITE_DB_PREFIX", [&](const std::string& value) { settings.database_prefix = os::expand_home(value); }},
       {"DUMPING_DATA_TO_FILES_FOR_ALL_NODES_IS_OK", flag(settings.all_nodes_to_files)},
       {"SNIPPET_THRESHOLD", number(settings.snippet_threshold, 0, INT32_MAX)},
       {"SNIPPET_EDGE_ITEMS", number(settings.snippet_edge_items, 0, INT32_MAX)},

@@ -12,6 +12,7 @@ namespace hexglass::dump {
 namespace {
 
 constexpr const char* kSchema = R"(
+  BEGIN IMMEDIATE;
   PRAGMA user_version = 1;
   CREATE TABLE IF NOT EXISTS Sessions (Session INTEGER PRIMARY KEY);
   CREATE TABLE IF NOT EXISTS Nodes (
@@ -20,7 +21,8 @@ constexpr const char* kSchema = R"(
   CREATE TABLE IF NOT EXISTS Tensors (
     Session INTEGER, Step INTEGER, Name TEXT, Value TensorProto, DeviceType TEXT, TracedProducer TEXT,
     TracedConsumers TEXT, PRIMARY KEY (Session, Step, Name));
-  INSERT INTO Sessions DEFAULT VALUES;)";
+  INSERT INTO Sessions DEFAULT VALUES;
+  COMMIT;)";
 
 // SQLite is loaded only when it is asked for, so that the plugin does not depend on it.
 #define HEXGLASS_SQLITE(name) reinterpret_cast<decltype(&sqlite3_##name)>(library_.symbol("sqlite3_" #name))
@@ -77,12 +79,23 @@ class Database {
 
 #undef HEXGLASS_SQLITE
 
+// SQLite is asked, since closing the file in any other way would drop the locks that other sessions hold on it.
+bool is_dump_database(const std::filesystem::path& path) try {
+  Database(path).script("SELECT Session, TracedProducer FROM Sessions JOIN Tensors USING (Session) LIMIT 0");
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+// An absolute path, so that SQLite cannot take the name for a URI.
+std::filesystem::path database_path(const Settings& settings) {
+  return std::filesystem::absolute(fmt::format("{}-pid{}.db", settings.database_prefix, os::process_id()));
+}
+
 class SqliteStore : public Store {
  public:
-  // An absolute path, so that SQLite cannot take the name for a URI.
-  SqliteStore(const Settings& settings, std::string provider)
-      : database_(std::filesystem::absolute(fmt::format("{}-pid{}.db", settings.database_prefix, os::process_id()))),
-        provider_(std::move(provider)) {
+  SqliteStore(const std::filesystem::path& path, std::string provider)
+      : database_(path), provider_(std::move(provider)) {
     database_.script(kSchema);
     session_ = database_.last_row();
   }
@@ -124,8 +137,10 @@ class SqliteStore : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> sqlite_store(const Settings& settings, const std::string& provider) {
-  return std::make_unique<SqliteStore>(settings, provider);
+std::unique_ptr<Store> sqlite_store(const Settings& settings, const std::string& provider, const Outputs& outputs) {
+  const std::filesystem::path path = database_path(settings);
+  outputs.check(path, {"the database of a dump", is_dump_database});
+  return std::make_unique<SqliteStore>(path, provider);
 }
 
 }  // namespace hexglass::dump

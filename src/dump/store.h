@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/outputs.h"
 #include "dump/settings.h"
 
 namespace hexglass::dump {
@@ -25,6 +26,8 @@ struct DumpedNode {
 class Store {
  public:
   virtual ~Store() = default;
+  // Fails if keeping these values would lose a file. Called outside any run.
+  virtual void check(const std::vector<std::string>& /*names*/) {}
   virtual void begin(int64_t step) = 0;
   virtual void put(const DumpedNode& node, const Edge& edge, bool is_input, const Constant& value) = 0;
   virtual void commit() = 0;
@@ -32,11 +35,13 @@ class Store {
   virtual void abandon() noexcept = 0;
 };
 
-// `provider` is the name under which the plugin was registered.
-std::unique_ptr<Store> file_store(const Settings& settings, const std::string& provider);
-std::unique_ptr<Store> sqlite_store(const Settings& settings, const std::string& provider);
+// `provider` is the name under which the plugin was registered. `outputs` must outlive the store.
+std::unique_ptr<Store> file_store(const Settings& settings, const std::string& provider, const Outputs& outputs);
+std::unique_ptr<Store> sqlite_store(const Settings& settings, const std::string& provider, const Outputs& outputs);
 
 // A serialised ONNX TensorProto.
 std::string tensor_proto(const std::string& name, const Constant& value);
+// Whether the file is what tensor_proto makes of a value of that name.
+bool is_tensor_proto_of(const std::filesystem::path& file, const std::string& name);
 
 }  // namespace hexglass::dump

@@ -36,4 +36,11 @@ std::string tensor_proto(const std::string& name, const Constant& value) {
   return message;
 }
 
+bool is_tensor_proto_of(const std::filesystem::path& file, const std::string& name) {
+  constexpr size_t kLongestTypeAndShape = 1024;
+  std::string field;
+  append_bytes(field, kName, std::as_bytes(std::span(name)));
+  return file_holds(file, field, kLongestTypeAndShape + field.size());
+}
+
 }  // namespace hexglass::dump

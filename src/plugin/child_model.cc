@@ -71,12 +71,24 @@ class ModelMaker {
       const std::optional<Shape> shape = is_fixed ? shape_to_declare(region_, id) : std::nullopt;
       results.push_back(declaration(region_.graph.values[id], shape ? &*shape : nullptr));
     }
+    if (is_fixed) declare_inner_values(results);
     graph_.SetInputs(fed);
     graph_.SetOutputs(results);
     return std::move(graph_);
   }
 
  private:
+  // The editor declares a shape only for an input or an output, so these become outputs that no run asks for.
+  void declare_inner_values(std::vector<Ort::ValueInfo>& results) const {
+    for (const Node& node : region_.graph.nodes) {
+      for (const ValueId id : node.outputs) {
+        if (id == kAbsent || std::ranges::count(region_.outputs, id) > 0) continue;
+        if (const std::optional<Shape> shape = shape_to_declare(region_, id))
+          results.push_back(declaration(region_.graph.values[id], &*shape));
+      }
+    }
+  }
+
   void add_initializer(const std::string& name, const TensorType& tensor, std::span<const std::byte> bytes,
                        bool outlives_model) {
     // Shape inference reads no borrowed memory, so the editor lends none to tensors smaller than this.

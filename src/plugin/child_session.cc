@@ -69,14 +69,22 @@ ChildSession::ChildSession(const Region& region, const Opsets& opsets, const std
   }
 }
 
-void ChildSession::run(const std::vector<const OrtValue*>& fed, const Ort::KernelContext& context,
-                       const std::vector<size_t>& positions) {
+void ChildSession::run(const OrtRunOptions* parent_options, const std::vector<const OrtValue*>& fed,
+                       const Ort::KernelContext& context, const std::vector<size_t>& positions) {
   std::vector<OrtValue*> outputs(positions.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const std::optional<Shape>& shape = output_shapes_[i]) outputs[i] = context.GetOutput(positions[i], *shape);
   }
-  Ort::ThrowOnError(Ort::GetApi().Run(session_, nullptr, input_names_.data(), fed.data(), fed.size(),
-                                      output_names_.data(), outputs.size(), outputs.data()));
+  const auto run_with = [&](const OrtRunOptions* options) {
+    return Ort::Status(Ort::GetApi().Run(session_, options, input_names_.data(), fed.data(), fed.size(),
+                                         output_names_.data(), outputs.size(), outputs.data()));
+  };
+  Ort::Status status = run_with(parent_options);
+  // The options may name an arena or an adapter's inputs that only the parent has, and ONNX Runtime can neither copy
+  // them in part nor tell whether `terminate` is set. It refuses such a run before any node has run.
+  if (!status.IsOK() && status.GetErrorCode() == ORT_INVALID_ARGUMENT && parent_options != nullptr)
+    status = run_with(nullptr);
+  Ort::ThrowOnError(status);
   std::map<size_t, Ort::Value> allocated;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!output_shapes_[i]) allocated.emplace(positions[i], outputs[i]);

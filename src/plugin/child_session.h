@@ -30,9 +30,10 @@ class ChildSession {
   ChildSession(const Region& region, const Opsets& opsets, const std::vector<Ort::ConstValue>& inputs,
                const std::shared_ptr<ChildOrder>& order);
 
-  // `fed` are the inputs for which is_fed holds, and `positions` say where each output goes in `context`.
-  void run(const std::vector<const OrtValue*>& fed, const Ort::KernelContext& context,
-           const std::vector<size_t>& positions);
+  // `fed` are the inputs for which is_fed holds, and `positions` say where each output goes in `context`. The
+  // parent's run options, which may be null, let RunOptions.terminate stop the child.
+  void run(const OrtRunOptions* parent_options, const std::vector<const OrtValue*>& fed,
+           const Ort::KernelContext& context, const std::vector<size_t>& positions);
 
  private:
   Ort::Session session_{nullptr};

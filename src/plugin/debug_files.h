@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/outputs.h"
 #include "plugin/options.h"
 
 namespace hexglass {
@@ -10,7 +11,10 @@ namespace hexglass {
 // Writes the files that a session's options ask for, other than profiles and tensors.
 class DebugFiles {
  public:
-  DebugFiles(const Log& log, const Options& options, const qnn::Backend& backend);
+  DebugFiles(const Options& options, Outputs& outputs) : options_(options), outputs_(outputs) {}
+
+  // Checks the files whose names are known by now, and starts the libraries that record graphs.
+  void open(const Log& log, const qnn::Backend& backend);
 
   void write_report(const Plan& whole, const qnn::Backend& backend) const;
   void write_input_graph(const std::string& name, const Graph& graph);
@@ -20,7 +24,10 @@ class DebugFiles {
                                                       const Partition& partition) const;
 
  private:
+  std::filesystem::path op_trace_path() const { return options_.op_trace.folder / "qnn_op_trace.json"; }
+
   const Options& options_;
+  Outputs& outputs_;
   std::shared_ptr<const qnn::Backend> ir_;
   std::shared_ptr<qnn::Context> saver_;
   // The Saver's context takes one graph at a time.

@@ -19,7 +19,10 @@ class Factory : public OrtEpFactory {
   }
 
   // Sessions that are still alive keep the factory until they end.
-  void release() { const std::shared_ptr<Factory> last = std::move(self_); }
+  void release() {
+    if (qnn::backend_is_inherited()) return;
+    const std::shared_ptr<Factory> last = std::move(self_);
+  }
 
   Factory(const char* name, uint32_t host_api_version)
       : OrtEpFactory{.ort_version_supported = ORT_API_VERSION},
@@ -44,6 +47,7 @@ class Factory : public OrtEpFactory {
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+      if (static_cast<Provider*>(provider)->is_inherited()) return;
       delete static_cast<Provider*>(provider);
       os::return_free_memory();
     };

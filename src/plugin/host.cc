@@ -1,5 +1,6 @@
 #include "plugin/host.h"
 
+#include "base/text.h"
 #include "qnn/messages.h"
 
 namespace hexglass {
@@ -8,15 +9,16 @@ Log host_log(const OrtLogger& logger, bool raw_backend) {
   const Ort::Logger host(&logger);
   const auto write = [host](Severity severity, const std::string& text) {
     // There is nowhere to report that logging failed.
-    (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), "hexglass", 0, "Hexglass", text.c_str());
+    (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), "hexglass", 0, "Hexglass",
+                          printable_lines(text).c_str());
   };
   return {write, static_cast<Severity>(host.GetLoggingSeverityLevel()), raw_backend};
 }
 
 OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept {
   // ORT_FAIL, because on ORT_EP_FAIL Python's InferenceSession moves to the CPU for good.
-  const auto status = [](const char* text, OrtErrorCode code = ORT_FAIL) {
-    return Ort::GetApi().CreateStatus(code, text);
+  const auto status = [](const std::string& text, OrtErrorCode code = ORT_FAIL) {
+    return Ort::GetApi().CreateStatus(code, text.c_str());
   };
   try {
     try {
@@ -26,13 +28,15 @@ OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept
       throw;
     }
   } catch (const std::bad_alloc&) {
-    return status("Hexglass ran out of memory.");
+    return Ort::GetApi().CreateStatus(ORT_FAIL, "Hexglass ran out of memory.");
   } catch (const InvalidModel& error) {
-    return status(error.what(), ORT_INVALID_GRAPH);
+    return status(printable_lines(error.what()), ORT_INVALID_GRAPH);
+  } catch (const qnn::BackendError& error) {
+    return status(printable_lines(error.what()));
   } catch (const std::invalid_argument& error) {
-    return status(error.what(), ORT_INVALID_ARGUMENT);
+    return status(printable(error.what()), ORT_INVALID_ARGUMENT);
   } catch (const std::exception& error) {
-    return status(error.what());
+    return status(printable(error.what()));
   } catch (...) {
     return status("Hexglass was stopped by an exception from Qualcomm's library.");
   }

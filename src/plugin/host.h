@@ -12,7 +12,8 @@ namespace hexglass {
 // Use the result only within the callback that made it: only then is the logger known to be alive.
 Log host_log(const OrtLogger& logger, bool raw_backend);
 
-// The status that tells the user of a failure. The backend's lines behind it are logged at their own severity.
+// The status that tells the user of a failure. The backend's lines behind it are logged at their own severity. Only a
+// BackendError and an InvalidModel may have several lines: in any other, a line break is the users' and is escaped.
 OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept;
 
 // No exception may cross ONNX Runtime's C interface.

@@ -49,6 +49,7 @@ class HostProfiler : HostProfilerCallbacks {
  public:
   explicit HostProfiler(std::shared_ptr<Profiler> source) : source_(std::move(source)) {
     release = [](HostProfiler* self) noexcept {
+      if (qnn::backend_is_inherited()) return;
       self->source_->stop_listening(self);
       delete self;
     };
@@ -68,6 +69,7 @@ class HostProfiler : HostProfilerCallbacks {
   };
 
   void listen(std::chrono::nanoseconds since_origin) {
+    if (qnn::backend_is_inherited()) return;
     origin_ = qnn::Profiled::Clock::now() - since_origin;
     source_->listen(this, [this](const std::string& graph, const qnn::Profiled& step) {
       entries_.push_back({graph, step, os::thread_id()});
@@ -75,6 +77,7 @@ class HostProfiler : HostProfilerCallbacks {
   }
 
   void hand_over(HostEventList* list) {
+    if (qnn::backend_is_inherited()) return;
     source_->stop_listening(this);
     for (const Entry& entry : std::exchange(entries_, {})) {
       add(list, entry, fmt::format("QNN {}", step_name(entry.step.step)), entry.step.end - entry.step.start, nullptr);

@@ -174,6 +174,17 @@ Constant view_of(const Ort::ConstValue& value) {
   return unpacked(packed, tensor.shape, tensor.type == ElementType::int4);
 }
 
+std::vector<std::filesystem::path> files_of(const Ort::ConstGraph& source) {
+  const std::filesystem::path model = source.GetModelPath();
+  std::vector files = {model};
+  for (const Ort::ConstValueInfo& initializer : source.GetInitializers()) {
+    Ort::ExternalInitializerInfo external{nullptr};
+    Ort::ThrowOnError(initializer.GetExternalInitializerInfo(external));
+    if (external != nullptr) files.push_back(model.parent_path() / external.GetFilePath());
+  }
+  return files;
+}
+
 Graph import_graph(const Ort::ConstGraph& source, bool with_branches) { return Importer(with_branches).import(source); }
 
 }  // namespace hexglass

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include <onnxruntime_cxx_api.h>
 
 #include "graph/graph.h"
@@ -14,5 +16,8 @@ Graph import_graph(const Ort::ConstGraph& source, bool with_branches);
 TensorType tensor_type_of(const Ort::ConstValue& value);
 // Its elements, for as long as ONNX Runtime keeps them.
 Constant view_of(const Ort::ConstValue& value);
+
+// The model's file and its external data, as far as ONNX Runtime knows them.
+std::vector<std::filesystem::path> files_of(const Ort::ConstGraph& source);
 
 }  // namespace hexglass

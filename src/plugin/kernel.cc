@@ -26,7 +26,10 @@ FusedNode::FusedNode(Log log) : OrtNodeComputeInfo{.ort_version_supported = ORT_
   };
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
     auto& node = *static_cast<FusedNode*>(self);
-    return guarded(node.log_, [&] { node.compute(Ort::KernelContext(context)); });
+    return guarded(node.log_, [&] {
+      qnn::check_backend_is_own();
+      node.compute(Ort::KernelContext(context));
+    });
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
 }

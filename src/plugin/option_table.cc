@@ -14,7 +14,11 @@ using Text = const std::string&;
 
 std::filesystem::path file_path(Text value) {
   if (trimmed(value).empty()) fail("it must name a file or folder.");
-  return value;
+  return os::expand_home(value);
+}
+
+Bytes read_named_file(Options& options, Text value) {
+  return os::map_file(options.files_read.emplace_back(file_path(value)));
 }
 
 std::vector<std::string> items_of(Text value) {
@@ -58,7 +62,7 @@ void set_backend_type(Options& options, Text value) {
 }
 
 void read_affinity(Options& options, Text value) try {
-  const auto json = nlohmann::json::parse(os::map_file(file_path(value)).text());
+  const auto json = nlohmann::json::parse(read_named_file(options, value).text());
   if (!json.is_object() || json.size() != 1 || !json.contains("op_type") || !json["op_type"].is_object()) {
     fail("the file must hold one object, 'op_type', that gives a backend for each op type.");
   }
@@ -77,7 +81,7 @@ void set_op_packages(Options& options, Text value) {
   for (Text item : split(value, ',')) {
     const std::vector<std::string> parts = split(item, ':');
     if (parts.size() != 3 && parts.size() != 4) fail("each package must be Op:Path:Entry or Op:Path:Entry:Target.");
-    options.op_packages.push_back({parts[0], parts[1], parts[2], parts.size() == 4 ? parts[3] : ""});
+    options.op_packages.push_back({parts[0], os::expand_home(parts[1]), parts[2], parts.size() == 4 ? parts[3] : ""});
   }
 }
 
@@ -186,7 +190,9 @@ const std::vector<OptionGroup>& option_groups() {
            {"tuning_path", "a file", "none",
             "The choices that [`hexglass tune`](commands.md#hexglass-tune) made for this model. The two options above "
             "go before it.",
-            [](Options& options, Text value) { options.tuning = parse_tuning(os::map_file(file_path(value)).text()); }},
+            [](Options& options, Text value) {
+              options.tuning = parse_tuning(read_named_file(options, value).text());
+            }},
            {"disable_guards", "ids, `;` between", "none",
             "Turns off [guards](guards.md), to see whether the compiler still has their faults. Results may be wrong.",
             [](Options& options, Text value) {
@@ -237,7 +243,9 @@ const std::vector<OptionGroup>& option_groups() {
            {"cache_dir", "a folder", "`$HEXGLASS_CACHE_DIR`",
             "Keeps compiled partitions between processes; see [deployment](deployment.md#the-cache). Empty for "
             "none.",
-            [](Options& options, Text value) { options.compiler.cache.folder = trimmed(value).empty() ? "" : value; }},
+            [](Options& options, Text value) {
+              options.compiler.cache.folder = trimmed(value).empty() ? "" : file_path(value);
+            }},
            {"cache_limit_mb", "MiB", "4096", "Beyond this size, the entries that were used longest ago are removed.",
             [](Options& options, Text value) {
               options.compiler.cache.most_bytes = static_cast<uint64_t>(parse_number(value, 1, INT32_MAX)) << 20;

@@ -104,6 +104,9 @@ void check_combinations(const Options& options) {
          "The options 'enable_htp_prepare_only' and 'enable_htp_prepare_and_load' exclude each other.");
   forbid(options.prepares_and_loads && !compiler.exports && !options.context_file_path.empty(),
          "The option 'enable_htp_prepare_and_load' writes to 'ep.context_file_path' only with 'ep.context_enable'.");
+  forbid(compiler.exports && os::expand_home(options.context_file_path.string()) != options.context_file_path,
+         "The option 'ep.context_file_path' starts with '~', which ONNX Runtime would take for a folder of that name. "
+         "Give the full path.");
   forbid(compiler.graph.cores != 0 && !compiler.exports && !options.prepares_and_loads,
          "The option 'htp_num_cores' needs 'ep.context_enable' or 'enable_htp_prepare_and_load'.");
   forbid(
@@ -146,7 +149,7 @@ void derive_settings(Options& options) {
 
 Options parse_options(const Entries& entries, const std::string& provider) {
   Options options;
-  options.compiler.cache.folder = os::environment("HEXGLASS_CACHE_DIR").value_or("");
+  options.compiler.cache.folder = os::expand_home(os::environment("HEXGLASS_CACHE_DIR").value_or(""));
   const std::string prefix = fmt::format("ep.{}.", lower_case(provider));
   for (const auto& entry : entries) {
     if (entry.first.starts_with(prefix)) refuse_unknown(entry.first.substr(prefix.size()));

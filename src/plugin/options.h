@@ -43,6 +43,8 @@ struct Options {
   bool validates_with_ir = false;
   std::optional<std::filesystem::path> saver_path;
 
+  // Those that options name, and that no output may replace.
+  std::vector<std::filesystem::path> files_read;
   // About options that cannot have an effect without another.
   std::vector<std::string> warnings;
 };

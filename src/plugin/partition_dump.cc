@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/text.h"
 #include "runtime/run.h"
 
 namespace hexglass {
@@ -57,6 +58,7 @@ PartitionDump::PartitionDump(std::shared_ptr<dump::Dumper> dumper, const Graph& 
     }
   }
   for (const auto& [name, stage] : last_use) stages_[stage].expiring.push_back(name);
+  for (const Stage& stage : stages_) dumper_->check(stage.nodes);
 }
 
 bool PartitionDump::is_empty() const {
@@ -92,7 +94,7 @@ void PartitionDump::check_twin(const Log& log, const std::string& name, const Co
       fmt::format("The dump's inner values come from a twin of the partition, and the twin's '{}' differs from the "
                   "session's by {:.3g}%. They may not be what the session computed. A narrower filter changes the "
                   "graph less.",
-                  name, 100 * difference));
+                  printable(name), 100 * difference));
 }
 
 }  // namespace hexglass

@@ -75,6 +75,7 @@ Provider::Provider(std::shared_ptr<Registration> registration, const OrtSessionO
     return guarded(provider.log(), [&] { provider.compile({fused_nodes, count}, {kernels, count}, context_nodes); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, size_t count) noexcept {
+    if (qnn::backend_is_inherited()) return;
     for (OrtNodeComputeInfo* kernel : std::span(kernels, count)) delete static_cast<FusedNode*>(kernel);
   };
   GetCompiledModelCompatibilityInfo = [](OrtEp* self, const OrtGraph*) noexcept {
@@ -101,6 +102,8 @@ void Provider::set_run_callbacks() {
     auto& provider = *static_cast<Provider*>(self);
     const Log log = provider.log();
     return guarded(log, [&] {
+      // The kernels refuse such a run, and a model that has none needs no backend.
+      if (provider.is_inherited()) return;
       // For the models where it never became clear that the last question had been asked.
       provider.announce();
       provider.run_control().start_run(log, options);
@@ -109,7 +112,9 @@ void Provider::set_run_callbacks() {
   OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) noexcept {
     auto& provider = *static_cast<Provider*>(self);
     const Log log = provider.log();
-    return guarded(log, [&] { provider.run_control().end_run(log, options); });
+    return guarded(log, [&] {
+      if (!provider.is_inherited()) provider.run_control().end_run(log, options);
+    });
   };
   SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const* values, size_t count) noexcept {
     auto& provider = *static_cast<Provider*>(self);
@@ -122,6 +127,7 @@ void Provider::set_run_callbacks() {
 
 RunControl& Provider::run_control() {
   if (start_failure_) std::rethrow_exception(start_failure_);
+  qnn::check_backend_is_own();
   return *session_->run_control;
 }
 
@@ -130,7 +136,8 @@ void Provider::start(const OrtSessionOptions& session_options) {
   const Options& options = session_->options;
   settings_ = options.compiler;
   if (!settings_.exports) return;
-  exporter_ = std::make_unique<Exporter>(options.exporting, settings_, session_->registration->sharing);
+  exporter_ =
+      std::make_unique<Exporter>(options.exporting, settings_, session_->registration->sharing, session_->outputs);
   compatibility_ = compatibility_text(*session_->backend, options.exporting.targets);
 }
 
@@ -149,10 +156,12 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
       session_->model_path = source.GetModelPath();
       graph_name_ = source.GetName();
     }
+    if (!order_) session_->open_outputs(files_of(source));
     opsets_ = opsets_of(source);
     session_->files->write_input_graph(order_ ? order_->name : source.GetName(), graph);
     assign_package_ops(graph, session_->backend->package_ops());
     plan(graph);
+    prepare_dumps(graph);
   } catch (...) {
     failure_ = std::current_exception();
     if (order_) order_->failure = failure_;
@@ -164,8 +173,7 @@ void Provider::get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportIn
   claim_all(source, graph, support);
 }
 
-void Provider::claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtEpGraphSupportInfo& support) {
-  const std::vector<Ort::ConstNode> nodes = source.GetNodes();
+void Provider::prepare_dumps(const Graph& graph) {
   const std::shared_ptr<dump::Dumper>& dumper = session_->dumper;
   const Plan& latest = ledger_.latest();
   dumps_.clear();
@@ -175,8 +183,16 @@ void Provider::claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtE
             ? std::make_shared<PartitionDump>(dumper, graph, partition, order_ ? order_->dump_step : nullptr)
             : nullptr;
     dumps_.push_back(dump && !dump->is_empty() ? dump : nullptr);
-    claim(support, nodes, partition.nodes, /*keeps_constants=*/dumps_.back() && dumper->settings().reads_inputs());
   }
+}
+
+void Provider::claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtEpGraphSupportInfo& support) {
+  const std::vector<Ort::ConstNode> nodes = source.GetNodes();
+  const std::shared_ptr<dump::Dumper>& dumper = session_->dumper;
+  const Plan& latest = ledger_.latest();
+  for (size_t i = 0; i < latest.partitions.size(); ++i)
+    claim(support, nodes, latest.partitions[i].nodes,
+          /*keeps_constants=*/dumps_[i] && dumper->settings().reads_inputs());
   for (const std::shared_ptr<RegionPlan>& region : latest.regions) {
     claim(support, nodes, region->nodes, /*keeps_constants=*/true);
     for (const Node& node : region->region.graph.nodes)
@@ -212,6 +228,7 @@ void Provider::plan(const Graph& graph) {
   const bool is_precompiled =
       std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); });
   const std::string fingerprint = checked_fingerprint(graph, is_precompiled);
+  if (exporter_ && !is_precompiled) exporter_->check(export_paths());
   Plan latest = is_precompiled ? load(graph) : compile_graph(log(), session_->backend, settings_, graph, memo_);
   latest.fingerprint = fingerprint;
   ledger_.record(graph, std::move(latest));
@@ -234,16 +251,28 @@ Plan Provider::load(const Graph& graph) {
     backend = backend->for_chip(log(), *chip);
     settings_.graph.vtcm_mb = session_->options.compiler.graph.vtcm_mb = chip->vtcm_mb;
   }
-  // What the binaries are is wanted most when they do not load.
-  session_->files->write_report({.binaries = model.binaries()}, *backend);
-  return model.load(log(), backend, settings_,
-                    session_->options.exporting.joins_group ? &session_->registration->sharing : nullptr);
+  for (const BinaryRecord& binary : model.binaries()) session_->outputs->protect(binary.file);
+  try {
+    return model.load(log(), backend, settings_,
+                      session_->options.exporting.joins_group ? &session_->registration->sharing : nullptr);
+  } catch (const Error&) {
+    // What the binaries are is wanted most when they do not load.
+    session_->files->write_report({.binaries = model.binaries()}, *backend);
+    throw;
+  }
 }
 
 std::filesystem::path Provider::context_path() const {
   if (!session_->options.context_file_path.empty()) return session_->options.context_file_path;
   const std::filesystem::path& model = session_->model_path;
   return model.empty() ? std::filesystem::path(graph_name_ + ".onnx").filename() : model;
+}
+
+ExportPaths Provider::export_paths() const {
+  const std::filesystem::path named = context_path(), folder = named.parent_path();
+  const std::string stem = named.stem().string();
+  return {.model = session_->options.context_file_path.empty() ? folder / (stem + "_ctx.onnx") : named,
+          .binary = folder / (stem + "_qnn.bin")};
 }
 
 void Provider::check(const Plan& whole) const {
@@ -287,7 +316,7 @@ void Provider::compile(std::span<const OrtNode* const> fused_nodes, std::span<Or
   for (const OrtNode* node : fused_nodes) made.push_back(kernel_for(Ort::ConstNode(node), accepted));
   std::vector<Ort::Node> exported;
   if (exporter_) {
-    for (const ContextNode& node : exporter_->write(log(), session_->backend, accepted, context_path())) {
+    for (const ContextNode& node : exporter_->write(log(), session_->backend, accepted, export_paths())) {
       exported.push_back(host_node_for(node, Ort::ConstNode(fused_nodes[exported.size()])));
     }
   }
@@ -307,7 +336,7 @@ void Provider::announce() {
       order_->plan = std::move(whole);
       return;
     }
-    if (exporter_) exporter_->close_group(log(), context_path());
+    if (exporter_) exporter_->close_group(log(), export_paths());
     session_->announce(std::move(whole), dumps_any_node_);
   });
 }

@@ -18,10 +18,14 @@ class Provider : public ProviderCallbacks {
  public:
   Provider(std::shared_ptr<Registration> registration, const OrtSessionOptions& options, const OrtLogger& logger);
 
+  // Whether it started in a process that this one was forked from. It is then never freed.
+  bool is_inherited() const { return qnn::backend_is_inherited() && session_->backend; }
+
  private:
   void set_run_callbacks();
   void start(const OrtSessionOptions& session_options);
   void get_capability(const Ort::ConstGraph& source, OrtEpGraphSupportInfo& support);
+  void prepare_dumps(const Graph& graph);
   void claim_all(const Ort::ConstGraph& source, const Graph& graph, OrtEpGraphSupportInfo& support);
   // Empty where nothing needs one.
   std::string checked_fingerprint(const Graph& graph, bool is_precompiled) const;
@@ -33,6 +37,8 @@ class Provider : public ProviderCallbacks {
   std::unique_ptr<FusedNode> kernel_for(const Ort::ConstNode& fused, std::vector<Partition>& accepted);
   // The path after which a precompiled model's binary is named, or beside which it lies.
   std::filesystem::path context_path() const;
+  // Where ONNX Runtime will write the precompiled model, and where its binary goes.
+  ExportPaths export_paths() const;
   // Tells the user what was decided, once.
   void announce();
   RunControl& run_control();

@@ -8,6 +8,9 @@
 namespace hexglass {
 namespace {
 
+// Wrong shapes are among them, and a service may be sent any number of those.
+constexpr size_t kMostUnbuildable = 256;
+
 // "'x' float32[2,3], 'count' = [4]"
 std::string describe(const std::vector<RegionInput>& inputs) {
   constexpr size_t kMostShown = 4;
@@ -21,16 +24,18 @@ std::string describe(const std::vector<RegionInput>& inputs) {
     parts[kMostShown] = fmt::format("and {} more", parts.size() - kMostShown);
     parts.resize(kMostShown + 1);
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return printable(fmt::to_string(fmt::join(parts, ", ")));
 }
 
-// Without the generated name of the child's node.
-std::string_view cause_in(std::string_view message) {
+// Tells the failure of a child's run, without the generated name of its node. Only our own kernels' text is escaped
+// already.
+[[noreturn]] void fail_like_child(std::string_view message, const std::string& provider) {
   constexpr std::string_view kLead = "Status Message: ";
   const size_t lead = message.find(kLead);
-  return lead != std::string_view::npos && message.substr(0, lead).find("_shape") != std::string_view::npos
-             ? message.substr(lead + kLead.size())
-             : message;
+  if (lead == std::string_view::npos ||
+      message.substr(0, lead).find(fmt::format("running {}_", provider)) == std::string_view::npos)
+    fail("{}", message);
+  throw qnn::BackendError(std::string(message.substr(lead + kLead.size())), {});
 }
 
 }  // namespace
@@ -83,9 +88,9 @@ void RegionKernel::compute(const Ort::KernelContext& context) {
     ++*dump_step_;
   }
   try {
-    child->run(fed, context, output_positions_);
+    child->run(session_->run_control->current_run(), fed, context, output_positions_);
   } catch (const Ort::Exception& error) {
-    fail("{}", cause_in(error.what()));
+    fail_like_child(error.what(), session_->registration->name);
   }
 }
 
@@ -97,6 +102,7 @@ RegionKernel::Child RegionKernel::on_npu(const Ort::KernelContext& context) {
     lock.unlock();
     return child.get();
   }
+  if (unbuildable_.contains(signature)) return nullptr;
   if (std::ssize(children_) >= session_->options.max_shapes) {
     lock.unlock();
     exceed_limit(context);
@@ -108,17 +114,18 @@ RegionKernel::Child RegionKernel::on_npu(const Ort::KernelContext& context) {
   lock.unlock();
   task();
   // Shapes that fail take up no place.
-  const auto forget = [&] {
-    const std::lock_guard guard(mutex_);
-    children_.erase(signature);
-  };
   try {
-    if (!child.get()) forget();
+    if (Child made = child.get()) return made;
   } catch (...) {
-    forget();
+    lock.lock();
+    children_.erase(signature);
     throw;
   }
-  return child.get();
+  lock.lock();
+  children_.erase(signature);
+  if (unbuildable_.size() == kMostUnbuildable) unbuildable_.clear();
+  unbuildable_.insert(signature);
+  return nullptr;
 }
 
 RegionKernel::Child RegionKernel::compile(const Ort::KernelContext& context) {
@@ -145,11 +152,14 @@ RegionKernel::Child RegionKernel::compile(const Ort::KernelContext& context) {
   }
   try {
     if (order->failure) std::rethrow_exception(order->failure);
+  } catch (const qnn::BackendError& error) {
+    // The child's provider has logged the lines.
+    throw qnn::BackendError(fmt::format("For {}: {}", describe(signature), error.what()), {});
   } catch (const std::exception& error) {
     fail("For {}: {}", describe(signature), error.what());
   }
   const std::string message =
-      fmt::format("Hexglass cannot compile {} for {}: {}", description_, describe(signature), obstacle);
+      fmt::format("Hexglass cannot compile {} for {}: {}", description_, describe(signature), printable(obstacle));
   if (session_->options.fails_on_compile_error) fail("{}", message);
   // If the shapes are simply wrong, the CPU's kernel will say so.
   const std::lock_guard lock(mutex_);

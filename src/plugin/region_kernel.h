@@ -39,6 +39,8 @@ class RegionKernel : public FusedNode {
   // Never held during a compile, so that runs of known shapes do not wait for one.
   std::mutex mutex_;
   std::map<std::vector<RegionInput>, std::shared_future<Child>> children_;
+  // The shapes for which no child could be made. They run on the CPU without another try.
+  std::set<std::vector<RegionInput>> unbuildable_;
   std::set<std::string> warnings_;
   std::atomic<int> compiles_ = 0;
   std::once_flag has_exceeded_limit_;

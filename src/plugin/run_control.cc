@@ -10,7 +10,7 @@ namespace {
 void with_value(std::string_view key, std::string_view value, const std::function<void(std::string_view)>& apply) try {
   apply(value);
 } catch (const qnn::CallFailed& failure) {
-  throw failure.explained(fmt::format("The backend refuses the option '{}' of '{}'.", key, value));
+  throw failure.explained(fmt::format("The backend refuses the option '{}' of '{}'.", key, printable(value)));
 } catch (const qnn::BackendError&) {
   throw;
 } catch (const Error& error) {
@@ -49,10 +49,24 @@ void RunControl::start_run(const Log& log, const OrtRunOptions* options) {
   }
   with_run_option(options, "qnn.rpc_control_latency",
                   [&](std::string_view value) { votes_.vote_latency(log, parse_number(value, 0, INT32_MAX)); });
-  with_run_option(options, "qnn.lora_config", [&](std::string_view value) { apply_adapter(log, value); });
+  with_run_option(options, "qnn.lora_config",
+                  [&](std::string_view value) { apply_adapter(log, os::expand_home(value)); });
+  const std::lock_guard lock(runs_mutex_);
+  runs_[std::this_thread::get_id()] = options;
+}
+
+const OrtRunOptions* RunControl::current_run() const {
+  const std::lock_guard lock(runs_mutex_);
+  // With parallel execution a kernel may run on a thread of the pool, and its run is then known only if it is alone.
+  const auto run = runs_.size() == 1 ? runs_.begin() : runs_.find(std::this_thread::get_id());
+  return run != runs_.end() ? run->second : nullptr;
 }
 
 void RunControl::end_run(const Log& log, const OrtRunOptions* options) {
+  {
+    const std::lock_guard lock(runs_mutex_);
+    runs_.erase(std::this_thread::get_id());
+  }
   with_run_option(options, kModeAfterRun,
                   [&](std::string_view value) { votes_.vote(log, parse_performance_mode(value)); });
 }
@@ -70,7 +84,7 @@ void RunControl::apply_adapter(const Log& log, const std::filesystem::path& conf
     for (const auto& entry : graphs_) names.push_back(entry.first);
     fail("it names the graph '{}', and this session has {}.", parts[0], names.empty() ? "none" : quoted_list(names, 4));
   }
-  graphs_.at(parts[0])->apply_adapter(log, os::map_file(parts[1]));
+  graphs_.at(parts[0])->apply_adapter(log, os::map_file(os::expand_home(parts[1])));
 }
 
 void RunControl::set_dynamic_option(const Log& log, std::string_view key, std::string_view value) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <thread>
+
 #include "plugin/host.h"
 #include "plugin/options.h"
 
@@ -14,6 +16,8 @@ class RunControl {
   void add(const Log& log, const Partition& partition);
 
   void start_run(const Log& log, const OrtRunOptions* options);
+  // The options of the run that a kernel is working for; null if that cannot be told.
+  const OrtRunOptions* current_run() const;
   void end_run(const Log& log, const OrtRunOptions* options);
   void set_dynamic_option(const Log& log, std::string_view key, std::string_view value);
 
@@ -27,6 +31,10 @@ class RunControl {
   uint32_t priority_;
   // Under each name by which a user may know them.
   std::map<std::string, std::shared_ptr<qnn::CompiledGraph>> graphs_;
+
+  mutable std::mutex runs_mutex_;
+  // The runs in progress, by the thread that started each.
+  std::map<std::thread::id, const OrtRunOptions*> runs_;
 };
 
 }  // namespace hexglass

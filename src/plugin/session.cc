@@ -23,10 +23,19 @@ void Session::start(const OrtSessionOptions& session_options) {
   backend = start_backend(log(), options, registration->sharing);
   fit_to_backend(options, *backend);
   options.compiler.defers = options.max_shapes > 0 && !options.compiler.exports && why_it_cannot_run().empty();
-  profiler->configure(log(), *backend, options.profiling);
-  files = std::make_unique<DebugFiles>(log(), options, *backend);
+  for (const std::filesystem::path& input : options.files_read) outputs->protect(input);
+  profiler->configure(options.profiling, outputs);
+  files = std::make_unique<DebugFiles>(options, *outputs);
   run_control = std::make_unique<RunControl>(log(), options, backend);
   start_dump();
+}
+
+void Session::open_outputs(const std::vector<std::filesystem::path>& inputs) {
+  for (const std::filesystem::path& input : inputs) outputs->protect(input);
+  if (has_opened_outputs_) return;
+  files->open(log(), *backend);
+  profiler->open(log(), *backend);
+  has_opened_outputs_ = true;
 }
 
 void Session::start_dump() {
@@ -34,7 +43,7 @@ void Session::start_dump() {
       dump::parse_settings(os::environment_with_prefix(dump::kVariablePrefix));
   if (!settings) return;
   try {
-    dumper = std::make_shared<dump::Dumper>(*settings, registration->name);
+    dumper = std::make_shared<dump::Dumper>(*settings, registration->name, outputs);
   } catch (const std::runtime_error& error) {
     fail("The dump that the {}* variables ask for cannot start: {}.", dump::kVariablePrefix, error.what());
   }

@@ -24,6 +24,8 @@ class Session {
   Session(std::shared_ptr<Registration> registration, const OrtLogger& logger);
 
   void start(const OrtSessionOptions& session_options);
+  // Call with the files of each graph, before any work on it. The first call checks where the session is to write.
+  void open_outputs(const std::vector<std::filesystem::path>& inputs);
   // Only for the callbacks in which the logger is known to be alive: creation and runs.
   Log log() const { return host_log(logger_, options.raw_backend_log); }
   // Empty if it can.
@@ -35,6 +37,7 @@ class Session {
   void update_report(const std::function<void()>& change);
 
   const std::shared_ptr<Registration> registration;
+  const std::shared_ptr<Outputs> outputs = std::make_shared<Outputs>();
   const std::shared_ptr<Profiler> profiler = std::make_shared<Profiler>();
   Options options;
   bool is_chip_named = false;
@@ -53,6 +56,7 @@ class Session {
   void write_op_trace(const Plan& whole) const;
 
   const OrtLogger& logger_;
+  bool has_opened_outputs_ = false;
   std::mutex report_mutex_;
   // Kept only if it has regions.
   Plan announced_;

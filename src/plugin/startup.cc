@@ -1,6 +1,7 @@
 #include "plugin/startup.h"
 
 #include "base/os.h"
+#include "base/text.h"
 #include "plugin/host.h"
 #include "qnn/search.h"
 
@@ -65,6 +66,7 @@ qnn::Library main_library(Options& options, std::vector<std::filesystem::path>& 
 }  // namespace
 
 std::shared_ptr<const qnn::Backend> start_backend(const Log& log, Options& options, Sharing& sharing) {
+  const qnn::BackendUse use;
   qnn::BackendOptions settings{requested_chip(options), options.device_id, options.op_packages,
                                qnn::library_folders(package_folders())};
   const qnn::Library library = main_library(options, settings.library_folders);
@@ -81,7 +83,7 @@ std::shared_ptr<const qnn::Backend> start_backend(const Log& log, Options& optio
   } catch (const qnn::CallFailed& failure) {
     const std::string target = settings.chip ? fmt::format(" for {} (option 'soc_model')", settings.chip->label()) : "";
     throw failure.explained(
-        fmt::format("The backend '{}' cannot start{}.{}", library.path().string(), target, dsp_advice()));
+        fmt::format("The backend '{}' cannot start{}.{}", printable(library.path().string()), target, dsp_advice()));
   }
 }
 

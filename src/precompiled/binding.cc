@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace hexglass {
 namespace {
 
@@ -47,7 +49,7 @@ std::vector<qnn::Endpoint> bind_side(const Log& log, const Graph& graph, std::ve
     endpoints.push_back(endpoint_for(value, tensors[i]));
     if (bound[i] != kAbsent) continue;
     log.write(Severity::warning, fmt::format("The precompiled graph's {} '{}' is taken to be '{}', by position alone.",
-                                             side, tensors[i].name, value.name));
+                                             side, printable(tensors[i].name), printable(value.name)));
   }
   return endpoints;
 }

@@ -1,15 +1,19 @@
 #include "precompiled/exporting.h"
 
-#include "base/os.h"
+#include <algorithm>
+
 #include "base/text.h"
+#include "precompiled/binary_file.h"
 
 namespace hexglass {
 namespace {
 
-void write_binary(const std::filesystem::path& path, const Bytes& binary) try {
-  os::write_atomically(path, binary.text());
-} catch (const Error& error) {
-  fail("The precompiled model cannot be saved: {}.", error.what());
+void while_saving(const std::function<void()>& step) try { step(); } catch (const std::runtime_error& error) {
+  fail("Hexglass cannot save the precompiled model: {}.", error.what());
+}
+
+std::filesystem::path binary_path(const ExportPaths& paths, const Sharing::Group* group) {
+  return group != nullptr ? paths.binary.parent_path() / group->file_name : paths.binary;
 }
 
 // Placement has asked only about the session's own chip.
@@ -23,6 +27,38 @@ void check_ops_for(const Log& log, const qnn::Backend& backend, const Partition&
 }
 
 }  // namespace
+
+void Exporter::check(const ExportPaths& paths) const {
+  const std::lock_guard lock(sharing_.mutex);
+  while_saving([&] {
+    outputs_->check_is_no_input(paths.model);
+    if (settings_.embeds) return;
+    check_binary(paths, settings_.joins_group && sharing_.open_group ? &*sharing_.open_group : nullptr);
+  });
+}
+
+void Exporter::check_binary(const ExportPaths& paths, const Sharing::Group* group) const {
+  const std::filesystem::path binary = binary_path(paths, group);
+  outputs_->check(binary, binary_purpose());
+  std::vector replaced = group != nullptr ? group->models : std::vector<std::filesystem::path>();
+  replaced.push_back(paths.model);
+  for (const BinaryOwner& owner : owners_of(binary)) {
+    // A later session of this group may yet replace it.
+    if (owner.may_be_of_group && settings_.joins_group && !settings_.closes_group) continue;
+    std::error_code missing;
+    const auto is_owner = [&](const auto& model) { return std::filesystem::equivalent(model, owner.model, missing); };
+    if (std::ranges::any_of(replaced, is_owner)) continue;
+    fail("'{}' is the binary of another model, '{}'; remove that, or choose another name with ep.context_file_path",
+         binary.string(), owner.model.string());
+  }
+}
+
+void Exporter::write_binary(const ExportPaths& paths, const Sharing::Group* group, const Bytes& binary) const {
+  while_saving([&] {
+    check_binary(paths, group);
+    outputs_->write(binary_path(paths, group), binary_purpose(), binary.text());
+  });
+}
 
 void Exporter::compile_into(const Log& log, const std::shared_ptr<qnn::Context>& context,
                             const std::vector<Partition>& partitions, int vtcm_mb) const {
@@ -60,7 +96,7 @@ Bytes Exporter::own_binary(const Log& log, const std::shared_ptr<const qnn::Back
 }
 
 std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                                   const std::vector<Partition>& partitions, const std::string& file_name) {
+                                   const std::vector<Partition>& partitions, const ExportPaths& paths) {
   const std::lock_guard lock(sharing_.mutex);
   std::optional<Sharing::Group>& open = sharing_.open_group;
   if (open && open->context->backend().chip().soc_model != backend->chip().soc_model) {
@@ -79,30 +115,32 @@ std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const q
   options.shares_weights = true;
   // A graph that fails spoils the context, and the group then ends here.
   Sharing::Group group =
-      open ? std::move(*open) : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), file_name};
+      open ? std::move(*open)
+           : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), paths.binary.filename()};
   open.reset();
+  group.models.push_back(std::filesystem::absolute(paths.model));
   for (const Partition& each : partitions) group.graph_names.insert(each.name);
   compile_into(log, group.context, partitions, compiler_.graph.vtcm_mb);
   return open.emplace(std::move(group)).file_name;
 }
 
-void Exporter::close_group(const Log& log, const std::filesystem::path& model) {
+void Exporter::close_group(const Log& log, const ExportPaths& paths) {
   const std::lock_guard lock(sharing_.mutex);
   const std::optional<Sharing::Group> group =
       settings_.closes_group ? std::exchange(sharing_.open_group, std::nullopt) : std::nullopt;
-  if (group) write_binary(model.parent_path() / group->file_name, group->context->binary(log));
+  if (group) write_binary(paths, &*group, group->context->binary(log));
 }
 
 std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                                         const std::vector<Partition>& partitions, const std::filesystem::path& model) {
+                                         const std::vector<Partition>& partitions, const ExportPaths& paths) {
   has_written_ = true;
-  std::string file_name = model.stem().string() + "_qnn.bin";
+  std::string file_name = paths.binary.filename();
 
   ContextNode main{.is_embedded = settings_.embeds,
                    .has_several_chips = settings_.targets.size() > 1,
                    .sdk_version = backend->build_id()};
   if (settings_.joins_group) {
-    file_name = add_to_group(log, backend, partitions, file_name);
+    file_name = add_to_group(log, backend, partitions, paths);
   } else {
     main.content = own_binary(log, backend, partitions);
     main.notes = {main.content.view.size(), hexadecimal(digest_of(main.content.view))};
@@ -111,7 +149,7 @@ std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<c
       for (const qnn::StoredGraph& graph : binary.graphs)
         main.spill_fill_bytes = std::max(main.spill_fill_bytes, graph.spill_fill_bytes);
     }
-    if (!settings_.embeds) write_binary(model.parent_path() / file_name, main.content);
+    if (!settings_.embeds) write_binary(paths, nullptr, main.content);
   }
   if (!settings_.embeds) main.content = Bytes::of(file_name);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/os.h"
+#include "base/text.h"
 #include "precompiled/binding.h"
 
 namespace hexglass {
@@ -15,10 +16,10 @@ auto about(const std::string& subject, Step step) try {
   return step();
 } catch (const InvalidModel&) {
   throw;
+} catch (const qnn::BackendError& error) {
+  throw InvalidModel(fmt::format("{} cannot be loaded: {}", printable(subject), error.what()));
 } catch (const Error& error) {
-  const std::string_view clause = error.what();
-  throw InvalidModel(fmt::format("{} cannot be loaded: {}{}", subject, clause,
-                                 clause.find('\n') == std::string_view::npos ? "." : ""));
+  throw InvalidModel(printable(fmt::format("{} cannot be loaded: {}.", subject, error.what())));
 }
 
 std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
@@ -55,8 +56,8 @@ PrecompiledModel::PrecompiledModel(const Log& log, const qnn::System& system, co
 
 std::string PrecompiledModel::subject(const Payload& payload) const {
   if (payload.file.empty())
-    return fmt::format("The context binary inside the node '{}'", graph_.nodes[payload.node].name);
-  return fmt::format("The context binary '{}'", payload.file.string());
+    return fmt::format("The context binary inside the node '{}'", printable(graph_.nodes[payload.node].name));
+  return fmt::format("The context binary '{}'", printable(payload.file.string()));
 }
 
 void PrecompiledModel::add_payload(const Log& log, const qnn::System& system, NodeId id,
@@ -79,7 +80,7 @@ void PrecompiledModel::add_payload(const Log& log, const qnn::System& system, No
       qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
       if (node.notes.size > bytes.view.size())
         fail("it is truncated, to {} of {} bytes", bytes.view.size(), node.notes.size.value());
-      fail("it is truncated or damaged, or no context binary.{}", failure.evidence());
+      throw failure.explained("it is truncated or damaged, or no context binary.");
     }
     check_against(node.notes, bytes);
     if (payload.binaries.front().bytes.view.data() != bytes.view.data()) payload.archive = bytes;

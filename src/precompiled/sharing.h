@@ -13,6 +13,7 @@ struct Sharing {
     std::shared_ptr<qnn::Context> context;
     std::string file_name;
     std::set<std::string> graph_names;
+    std::vector<std::filesystem::path> models;
   };
 
   std::mutex mutex;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "qnn/configs.h"
 #include "qnn/marshal.h"
 #include "qnn/search.h"
@@ -15,12 +16,12 @@ Backend::Backend(const Log& log, Library library, BackendOptions options)
   if (kIsSimulator) library_.simulate(options_.chip.value_or(default_chip()).soc_model);
   api::Handle handle = nullptr;
   library_.call(log, api::kLogCreate, receive_log_line, backend_level_for(log), &handle);
+  handles_->log = Owned(library_, api::kLogFree, handle);
+  library_.call(log, api::kBackendCreate, handles_->log.get(), nullptr, &handle);
+  handles_->backend = Owned(library_, api::kBackendFree, handle);
   // The library loses 30 kB or more each time that it starts again after its last backend was freed. So in a process
-  // that opens more than one, the second stays for good.
-  const bool stays = kIsSimulator && options_.op_packages.empty() && count_start(library_.path()) == 2;
-  log_ = stays ? Owned(handle, nullptr) : Owned(library_, api::kLogFree, handle);
-  library_.call(log, api::kBackendCreate, log_.get(), nullptr, &handle);
-  backend_ = stays ? Owned(handle, nullptr) : Owned(library_, api::kBackendFree, handle);
+  // that opens more than one, the second stays.
+  if (kIsSimulator && options_.op_packages.empty() && count_start(library_.path()) == 2) keep_until_fork(handles_);
 
   const char* build_id = nullptr;
   library_.call(log, api::kBackendGetBuildId, &build_id);
@@ -63,7 +64,7 @@ void Backend::register_packages(const Log& log) {
     } catch (const CallFailed& failure) {
       throw failure.explained(
           fmt::format("The option 'op_packages' names '{}' with the entry '{}', and the backend cannot load that.",
-                      package.path, package.entry));
+                      printable(package.path), printable(package.entry)));
     }
   }
   for (const OpPackage& package : options_.op_packages) {
@@ -82,7 +83,7 @@ void Backend::register_packages(const Log& log) {
 
 Chip Backend::own_chip(const Log& log) const {
   const api::PlatformInfo* platform = nullptr;
-  library_.call(log, api::kDeviceGetPlatformInfo, log_.get(), &platform);
+  library_.call(log, api::kDeviceGetPlatformInfo, handles_->log.get(), &platform);
   std::optional<Chip> chip;
   for (const api::HardwareDevice& device : std::span(platform->devices, platform->device_count)) {
     if (device.id != options_.device_id || device.htp == nullptr) continue;
@@ -92,7 +93,7 @@ Chip Backend::own_chip(const Log& log) const {
     chip = find_chip(soc_model).value_or(
         Chip{soc_model, "", static_cast<int>(htp.arch), static_cast<int>(htp.vtcm_mb), /*has_float=*/true});
   }
-  library_.call(log, api::kDeviceFreePlatformInfo, log_.get(), platform);
+  library_.call(log, api::kDeviceFreePlatformInfo, handles_->log.get(), platform);
   if (!chip) fail("The backend finds no NPU with the device_id {} on this machine.", options_.device_id);
   return *chip;
 }
@@ -107,7 +108,7 @@ Owned Backend::create_device(const Log& log) const {
   arch.numbers[first + 1] = chip_.arch;
   const Configs<api::HtpDeviceConfig> configs(options_.device_id == 0 ? std::vector{soc} : std::vector{soc, arch});
   api::Handle handle = nullptr;
-  library_.call(log, api::kDeviceCreate, log_.get(), configs.list(), &handle);
+  library_.call(log, api::kDeviceCreate, handles_->log.get(), configs.list(), &handle);
   return {library_, api::kDeviceFree, handle};
 }
 

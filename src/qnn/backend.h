@@ -39,7 +39,7 @@ class Backend {
   const Library& library() const { return library_; }
   const Chip& chip() const { return chip_; }
   const std::string& build_id() const { return build_id_; }
-  api::Handle handle() const { return backend_.get(); }
+  api::Handle handle() const { return handles_->backend.get(); }
   api::Handle device() const { return device_.get(); }
 
  private:
@@ -48,6 +48,12 @@ class Backend {
   Owned create_device(const Log& log) const;
   void register_packages(const Log& log);
 
+  // In the order of creation; QNN needs them freed in reverse.
+  struct Handles {
+    Owned log, backend;
+  };
+
+  const BackendUse use_;
   Library library_;
   BackendOptions options_;
   mutable std::once_flag has_system_;
@@ -55,9 +61,7 @@ class Backend {
   std::map<std::string, std::string> package_ops_;
   Chip chip_{};
   std::string build_id_;
-  // In the order of creation; QNN needs them freed in reverse.
-  Owned log_;
-  Owned backend_;
+  const std::shared_ptr<Handles> handles_ = std::make_shared<Handles>();
   Owned device_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/outputs.h"
 #include "base/stopwatch.h"
 #include "qnn/configs.h"
 #include "qnn/device_api.h"
@@ -78,6 +79,11 @@ Names::Names(const Program& program) {
       while (port.name.starts_with(prefix_)) prefix_ += '_';
     }
   }
+}
+
+bool has_our_op_names(const std::filesystem::path& file) {
+  using namespace std::string_view_literals;
+  return file_holds(file, "\0_op0\0"sv) || file_holds(file, "__op0\0"sv);
 }
 
 CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, std::string name, const Program& program,

@@ -55,6 +55,9 @@ class Names {
   std::map<TensorId, std::string> ports_;
 };
 
+// Whether a context binary or a DLC has ops with such names, which tells Hexglass's files from those of other tools.
+bool has_our_op_names(const std::filesystem::path& file);
+
 // A graph that is ready to run.
 class CompiledGraph {
  public:

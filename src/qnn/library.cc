@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "base/os.h"
+#include "base/text.h"
 
 namespace hexglass::qnn {
 namespace {
@@ -71,11 +72,11 @@ void Interface::finish(const Log& log, Reply& reply) {
 }
 
 Owned::~Owned() {
-  if (!free_ || process_is_exiting()) return;
+  if (!free_ || process_is_exiting() || backend_is_inherited()) return;
   try {
     free_(Log::silent());
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "Hexglass, while releasing: %s\n", error.what());
+    std::fprintf(stderr, "Hexglass, while releasing: %s\n", printable_lines(error.what()).c_str());
   }
 }
 

@@ -3,11 +3,12 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdio>
-#include <cstdlib>
 #include <deque>
 #include <iterator>
 #include <map>
 
+#include "base/error.h"
+#include "base/os.h"
 #include "base/text.h"
 
 namespace hexglass::qnn {
@@ -23,7 +24,10 @@ struct Shared {
   std::condition_variable turn_ended;
   int chip_in_turn = 0, calls_in_turn = 0;
   std::map<std::string, int> starts;
-  std::atomic<bool> exiting = false;
+  std::vector<std::shared_ptr<const void>> kept;
+  std::mutex use_mutex;
+  int uses = 0;
+  std::atomic<bool> exiting = false, inherited = false;
 };
 
 Shared& shared() {
@@ -38,6 +42,27 @@ void keep(BackendLine line) {
   const std::lock_guard lock(shared().stray_mutex);
   if (shared().strays.size() == kMostStrayLines) shared().strays.pop_front();
   shared().strays.push_back(std::move(line));
+}
+
+void before_fork() {
+  Shared& state = shared();
+  state.use_mutex.lock();
+  // With its last backend the library ends its threads, and the child can then start its own.
+  if (state.uses == 0) {
+    state.kept.clear();
+    state.starts.clear();
+  }
+  state.stray_mutex.lock();
+}
+
+void after_fork() {
+  shared().stray_mutex.unlock();
+  shared().use_mutex.unlock();
+}
+
+void after_fork_in_child() {
+  if (shared().uses > 0) shared().inherited = true;
+  after_fork();
 }
 
 }  // namespace
@@ -83,8 +108,38 @@ ChipTurn::~ChipTurn() {
   if (--shared().calls_in_turn == 0) shared().turn_ended.notify_all();
 }
 
+void keep_until_fork(std::shared_ptr<const void> handles) { shared().kept.push_back(std::move(handles)); }
+
+BackendUse::BackendUse() {
+  check_backend_is_own();
+  static std::once_flag watches_forks;
+  std::call_once(watches_forks, os::at_fork, before_fork, after_fork, after_fork_in_child);
+  const std::lock_guard lock(shared().use_mutex);
+  ++shared().uses;
+}
+
+BackendUse::~BackendUse() {
+  const std::lock_guard lock(shared().use_mutex);
+  --shared().uses;
+}
+
+bool backend_is_inherited() { return shared().inherited; }
+
+void check_backend_is_own() {
+  if (!backend_is_inherited()) return;
+  fail(
+      "This process was forked while its parent had a session on the NPU. Qualcomm's backend does not survive a fork, "
+      "so neither that session nor a new one can use the NPU here. Start processes with 'spawn' or 'forkserver', as in "
+      "multiprocessing.get_context('spawn'), or create sessions only after the fork (for gunicorn, without "
+      "--preload).");
+}
+
 void watch_for_exit() {
-  std::atexit([] { shared().exiting = true; });
+  os::at_exit([](int status) {
+    shared().exiting = true;
+    // The backend's destructors come next, and would crash on joining the threads that the fork left behind.
+    if (backend_is_inherited()) os::exit_at_once(status);
+  });
 }
 
 bool process_is_exiting() { return shared().exiting; }

@@ -2,6 +2,7 @@
 // backend may call back while the process exits.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -50,6 +51,26 @@ class ChipTurn {
   ChipTurn& operator=(const ChipTurn&) = delete;
   ~ChipTurn();
 };
+
+// Holds `handles` until the process next forks while nothing uses the backend. Hold the device mutex.
+void keep_until_fork(std::shared_ptr<const void> handles);
+
+// A started backend has threads, and a forked child has none of them: any call there would wait for them for ever. So
+// one of these lives for as long as anything may call the backend or hold a lock on the way to it.
+class BackendUse {
+ public:
+  // Fails if the backend is inherited.
+  BackendUse();
+  BackendUse(const BackendUse&) = delete;
+  BackendUse& operator=(const BackendUse&) = delete;
+  ~BackendUse();
+};
+
+// Whether this process was forked from one that was using the backend. What it inherited can be neither used nor freed,
+// and any of its locks may be held by a thread that no longer exists.
+bool backend_is_inherited();
+// Fails with the cause and the remedy if it is.
+void check_backend_is_own();
 
 // The backend destroys its own statics at exit, and freeing a handle after that crashes. Call this after anything that
 // may have made such statics, so that process_is_exiting() turns true before they go.

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/os.h"
 #include "qnn/system_api.h"
 
 namespace hexglass {
@@ -44,12 +43,23 @@ void name_and_list(std::vector<qnn::Event>& events, const char* level, const OpO
   }
 }
 
-void append_rows(const ProfilerSettings& settings, std::string_view rows) try {
-  const std::string header =
-      fmt::format("Msg Timestamp,Message,Time,Unit of Measurement,Timing Source,Event Level,Event Identifier{}\n",
-                  settings.lists_source_nodes ? ",ONNX Source Ops" : "");
-  os::append(settings.csv_path.value(), header, rows);
-} catch (const Error& error) {
+constexpr std::string_view kCsvColumns =
+    "Msg Timestamp,Message,Time,Unit of Measurement,Timing Source,Event Level,Event Identifier";
+
+Purpose csv_purpose() {
+  return {"a profile", [](const std::filesystem::path& path) { return file_begins_with(path, kCsvColumns); },
+          /*is_written_in_place=*/true};
+}
+
+// The log names its application, after the length of that name.
+Purpose profile_log_purpose() {
+  using namespace std::string_view_literals;
+  return {"a profile's log",
+          [](const std::filesystem::path& path) { return file_holds(path, "\x08\0\0\0Hexglass\0"sv); },
+          /*is_written_in_place=*/true};
+}
+
+void honour_file_option(const std::function<void()>& step) try { step(); } catch (const Error& error) {
   fail("The option 'profiling_file_path' cannot be honoured: {}.", error.what());
 }
 
@@ -60,14 +70,34 @@ std::string_view unit_name(const qnn::Event& event) {
   return kNames[event.unit < kNames.size() ? event.unit : 0];
 }
 
-void Profiler::configure(const Log& log, const qnn::Backend& backend, ProfilerSettings settings) {
+void Profiler::configure(ProfilerSettings settings, std::shared_ptr<const Outputs> outputs) {
   settings_ = std::move(settings);
+  outputs_ = std::move(outputs);
   if (settings_.level == qnn::ProfileLevel::off) settings_.csv_path.reset();
+}
+
+void Profiler::open(const Log& log, const qnn::Backend& backend) {
   if (!settings_.csv_path) return;
-  append_rows(settings_, "");
   std::filesystem::path beside = *settings_.csv_path;
-  if (backend.system().has(qnn::api::kProfileFileCreate))
-    file_.emplace(log, backend, beside.replace_extension() += "_qnn.log");
+  beside.replace_extension() += "_qnn.log";
+  bool has_log = backend.system().has(qnn::api::kProfileFileCreate);
+  honour_file_option([&] {
+    outputs_->check(*settings_.csv_path, csv_purpose());
+    // It would land in a folder such as /dev.
+    has_log = has_log && !os::is_stream(*settings_.csv_path);
+    if (has_log) outputs_->check(beside, profile_log_purpose());
+    add_rows("");
+  });
+  if (has_log) file_.emplace(log, backend, beside);
+}
+
+void Profiler::add_rows(std::string_view rows) {
+  const std::filesystem::path& path = settings_.csv_path.value();
+  const std::string header = fmt::format("{}{}\n", kCsvColumns, settings_.lists_source_nodes ? ",ONNX Source Ops" : "");
+  if (!stream_ && os::is_stream(path)) stream_.emplace(path).write(header);
+  if (stream_) return stream_->write(rows);
+  outputs_->check(path, csv_purpose());
+  os::append(path, header, rows);
 }
 
 qnn::ProfileLevel Profiler::level() const {
@@ -86,7 +116,7 @@ void Profiler::record(const Log& log, const std::string& graph, qnn::Profiled st
   if (file_) file_->write(log, graph, step);
   std::string rows;
   name_and_list(step.events, "ROOT", origins, settings_.lists_source_nodes, rows);
-  if (settings_.csv_path) append_rows(settings_, rows);
+  if (settings_.csv_path) honour_file_option([&] { add_rows(rows); });
   for (const auto& entry : listeners_) entry.second(graph, step);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/os.h"
+#include "base/outputs.h"
 #include "qnn/profile.h"
 
 namespace hexglass {
@@ -18,7 +20,9 @@ class Profiler {
  public:
   using Listener = std::function<void(const std::string& graph, const qnn::Profiled&)>;
 
-  void configure(const Log& log, const qnn::Backend& backend, ProfilerSettings settings);
+  void configure(ProfilerSettings settings, std::shared_ptr<const Outputs> outputs);
+  // Checks both files, and then starts them.
+  void open(const Log& log, const qnn::Backend& backend);
 
   // At least `basic` while anyone listens.
   qnn::ProfileLevel level() const;
@@ -29,8 +33,13 @@ class Profiler {
   void stop_listening(const void* owner);
 
  private:
+  void add_rows(std::string_view rows);
+
   mutable std::mutex mutex_;
   ProfilerSettings settings_;
+  std::shared_ptr<const Outputs> outputs_;
+  // A pipe stays open, since its reader would stop at the first close.
+  std::optional<os::Appender> stream_;
   std::optional<qnn::ProfileFile> file_;
   std::map<const void*, Listener> listeners_;
 };

@@ -183,7 +183,7 @@ def test_the_compatibility_string_is_judged(tmp_path):
 def test_a_failed_write_leaves_the_old_binary(tmp_path, shim):
     path = written(tmp_path)
     before = (tmp_path / "m_qnn.bin").read_bytes()
-    path.replace(tmp_path / "kept.onnx")
+    path.unlink()
     with pytest.raises(Exception, match="cannot save"):
         written(tmp_path, dense(seed=1)[0], **shim(fail="QnnContext_getBinary"))
     assert (tmp_path / "m_qnn.bin").read_bytes() == before

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hexglass.agreement import Comparison
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.comparing.analysis import CURE_SECONDS, analyse
@@ -17,7 +17,7 @@ from hexglass.comparing.result import Cure, NodeRow, Result, describe_steps, max
 from hexglass.errors import HexglassError
 from hexglass.hub import local_path
 from hexglass.models import load_model
-from hexglass.pages import write_compare_page
+from hexglass.pages import PAGE, write_compare_page
 from hexglass.wording import counted, describe_executor, describe_target
 
 _ROWS_SHOWN = 12
@@ -47,13 +47,14 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """Find the node that makes a result wrong on the NPU, and a cure."""
-    with command_work(as_json):
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         if math.isnan(cure_seconds) or cure_seconds < 0:
             raise HexglassError(f"--cure-seconds takes a number of seconds, not {cure_seconds:g}")
-        provider_options = flags.provider_options(soc, options)
         workload = flags.load_workload(model, dims, inputs)
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
         float_model = None if reference is None else load_model(local_path(reference))
+        read = (*workload.files, *(float_model.files if float_model else ()))
+        destinations.check_outputs(read, provider_options, (html, PAGE))
         result = analyse(
             model,
             workload,

@@ -5,15 +5,17 @@ from typing import Annotated
 
 import typer
 
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.errors import HexglassError
-from hexglass.hub import local_path
+from hexglass.files import user_path
+from hexglass.precompiled_files import PRECOMPILED_MODEL, check_destination
 from hexglass.precompiling import precompile
 from hexglass.wording import describe_bytes, describe_placement, describe_target
 
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="The precompiled model.")]
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="OUT.onnx", parser=user_path, help="The precompiled model.")
+]
 Socs = Annotated[
     str | None, typer.Option("--soc", metavar="A[,B]", help="The chips to compile for, by name or number.")
 ]
@@ -31,14 +33,13 @@ def compile_model(
     as_json: flags.Json = False,
 ) -> None:
     """Write a precompiled (EPContext) model, which Hexglass and Qualcomm's own provider both load."""
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
-        if output.resolve() == local_path(model).resolve():
-            raise HexglassError("-o names the model itself, which would be lost")
-        sized = flags.load_sized_model(model, dims, inputs)
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
+        workload = flags.load_without_running(model, dims, inputs)
+        read = destinations.check_outputs(workload.files, provider_options, (output, PRECOMPILED_MODEL))
+        check_destination(output, read, embed=embed)
         with progress("Compiling for the NPU"):
-            result = precompile(sized, output, provider_options, embed=embed)
-        sizes = {str(file): file.stat().st_size for file in result.files}
+            result = precompile(workload.model, output, provider_options, embed=embed)
+        sizes = {str(file): size for file, size in result.files.items()}
     if as_json:
         files = [{"path": path, "bytes": size} for path, size in sizes.items()]
         shown = {key: value for key, value in result.report.items() if key in ("backend", "target", "nodes")}

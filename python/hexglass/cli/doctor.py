@@ -11,7 +11,7 @@ import typer
 
 import hexglass
 from hexglass.agreement import FLOAT_MIN_SQNR
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import COULD_NOT_WORK, FINE, command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.dsp import Check, dsp_checks
@@ -32,8 +32,7 @@ _TEST_MODEL = """<ir_version: 9, opset_import: ["": 18]>
 def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.Json = False) -> None:
     """Show versions and libraries, then compile and run a tiny model."""
     trial, problem = None, None
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         checks = _device_checks(provider_options.get("backend_path", hexglass.get_qnn_htp_path()))
         workload = prepare_workload(Model(onnx.parser.parse_model(_TEST_MODEL)), {})
         try:

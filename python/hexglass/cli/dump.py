@@ -5,18 +5,21 @@ from typing import Annotated
 
 import typer
 
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.dumping.both_sides import Dump, dump_workload
 from hexglass.dumping.folder import INDEX
+from hexglass.files import user_path
 from hexglass.report import nodes_on
 from hexglass.wording import counted, describe_bytes, describe_session, some_names
 
 
 def dump(
     model: flags.ModelLocation,
-    folder: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the files.")],
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", parser=user_path, help="The folder for the files.")
+    ],
     soc: flags.Soc = None,
     dims: flags.Dims = None,
     inputs: flags.Inputs = None,
@@ -24,9 +27,10 @@ def dump(
     as_json: flags.Json = False,
 ) -> None:
     """Write every node's values, from the CPU and from the NPU, to files."""
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
-        written = dump_workload(flags.load_workload(model, dims, inputs), provider_options, folder, progress)
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
+        workload = flags.load_workload(model, dims, inputs)
+        destinations.check_outputs(workload.files, provider_options)
+        written = dump_workload(workload, provider_options, folder, progress)
     if as_json:
         print_json(_document(model, written, random=not inputs))
     else:

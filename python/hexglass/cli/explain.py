@@ -4,14 +4,14 @@ from dataclasses import asdict
 
 import typer
 
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.explaining import phrases
 from hexglass.explaining.explanation import Explanation, Part, explain_model
 from hexglass.explaining.work import MEASURE
 from hexglass.models import Model
-from hexglass.pages import write_explain_page
+from hexglass.pages import PAGE, write_explain_page
 from hexglass.signature import Sample
 from hexglass.wording import counted, describe_sample, describe_session, some_names
 
@@ -28,13 +28,11 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Say where each node runs and why, at each shape of the inputs."""
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
-        if inputs:
-            groups = flags.load_workload(model, dims, inputs).by_shape()
-            cases: list[tuple[Model, Sample | None]] = [(group.model, group.samples[0]) for group in groups]
-        else:
-            cases = [(flags.load_sized_model(model, dims, None), None)]
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
+        workload = flags.load_without_running(model, dims, inputs)
+        destinations.check_outputs(workload.files, provider_options, (html, PAGE))
+        cases: list[tuple[Model, Sample | None]] = [(group.model, group.samples[0]) for group in workload.by_shape()]
+        cases = cases or [(workload.model, None)]
         with progress("Compiling for the NPU"):
             explanations = [explain_model(sized, provider_options, sample) for sized, sample in cases]
         if html:

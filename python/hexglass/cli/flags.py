@@ -10,6 +10,7 @@ import typer
 from hexglass.agreement import FLOAT_MIN_SQNR, QUANTISED_MIN_SQNR, default_min_sqnr
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
+from hexglass.files import user_path
 from hexglass.hub import local_path
 from hexglass.models import Model, load_model
 from hexglass.signature import with_dims
@@ -26,6 +27,7 @@ Inputs = Annotated[
     typer.Option(
         "--inputs",
         metavar="PATH",
+        parser=user_path,
         help="An .npz, an .npy, a test_data_set folder, or a folder of them. Repeatable. Default: seeded random.",
     ),
 ]
@@ -37,10 +39,13 @@ MinSqnr = Annotated[
     typer.Option(
         "--min-sqnr",
         metavar="DB",
-        help=f"The least SQNR that agrees. Default: {FLOAT_MIN_SQNR:g}, or {QUANTISED_MIN_SQNR:g} if quantised.",
+        help=f"The least SQNR that agrees. Default: {FLOAT_MIN_SQNR:g}, or {QUANTISED_MIN_SQNR:g} if activations "
+        "are quantised.",
     ),
 ]
-Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a self-contained page.")]
+Html = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", parser=user_path, help="Also write a self-contained page.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
 
 
@@ -52,12 +57,12 @@ def load_workload(location: str, dims: Sequence[str] | None, inputs: Sequence[Pa
         return prepare_workload(load_model(path), sizes, inputs or ())
 
 
-def load_sized_model(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Model:
-    """For the commands that do not run the model: dimensions that are not given stay open."""
+def load_without_running(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
+    """With no `inputs` there is no sample, and dimensions that are not given stay open."""
     if inputs:
-        return load_workload(location, dims, inputs).model
+        return load_workload(location, dims, inputs)
     sizes = dim_sizes(dims or ())
-    return with_dims(load_model(local_path(location)), sizes)
+    return Workload(with_dims(load_model(local_path(location)), sizes), [])
 
 
 def provider_options(soc: str | None, options: Sequence[str] | None) -> dict[str, str]:

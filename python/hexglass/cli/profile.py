@@ -7,17 +7,19 @@ from typing import Annotated
 
 import typer
 
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows
 from hexglass.cli.progress import progress
-from hexglass.files import write_atomically
-from hexglass.profiling import SIMULATOR_CAVEAT, Cost, Profile, profile_workload, trace_of
+from hexglass.files import user_path
+from hexglass.outputs import write_output
+from hexglass.profiling import SIMULATOR_CAVEAT, TRACE, Cost, Profile, profile_workload, trace_of
 from hexglass.wording import counted, describe_bytes, describe_sample, describe_session
 
 _ROWS_SHOWN = 20
 
 Trace = Annotated[
-    Path | None, typer.Option("--trace", "-o", metavar="FILE", help="Also write a trace that Perfetto opens.")
+    Path | None,
+    typer.Option("--trace", "-o", metavar="FILE", parser=user_path, help="Also write a trace that Perfetto opens."),
 ]
 AllNodes = Annotated[bool, typer.Option("--all", help="List every node, not only the costliest.")]
 
@@ -33,13 +35,14 @@ def profile(
     as_json: flags.Json = False,
 ) -> None:
     """Run the model with the backend's profiler, once for each shape of the inputs, and list its nodes by cost."""
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
-        groups = flags.load_workload(model, dims, inputs).by_shape()
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
+        workload = flags.load_workload(model, dims, inputs)
+        destinations.check_outputs(workload.files, provider_options, (trace, TRACE))
+        groups = workload.by_shape()
         with progress("Compiling and running"):
             results = [profile_workload(group, provider_options) for group in groups]
         if trace:
-            write_atomically(trace, trace_of(results[0]))
+            write_output(trace, TRACE, trace_of(results[0]))
     if as_json:
         first, *others = (_document(model, result) for result in results)
         print_json({**first, "other_shapes": others})

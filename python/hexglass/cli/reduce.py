@@ -2,7 +2,6 @@
 
 import json
 import platform
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -11,12 +10,15 @@ import onnx
 import typer
 
 from hexglass.agreement import default_min_sqnr
-from hexglass.case_files import DATA_SET, MODEL_FILE, case_command, write_case
-from hexglass.cli import flags
+from hexglass.case_files import CaseFolder, case_command
+from hexglass.cli import destinations, flags
 from hexglass.cli.doctor import versions
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
+from hexglass.files import user_path
+from hexglass.models import Model
+from hexglass.outputs import REPORT, Purpose, has_content, holds, start_of
 from hexglass.reducing.outcome import Case
 from hexglass.reducing.search import Finding, Reduction, Settings, reduced
 from hexglass.signature import describe_tensor
@@ -25,7 +27,9 @@ from hexglass.wording import counted, describe_executor, describe_target
 _BUG_REPORT, _REPORT = "bug_report.txt", "report.json"
 _LONGEST_SECONDS = 10**6
 
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write the reduced model.")]
+Folder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", parser=user_path, help="Where to write the reduced model.")
+]
 Timeout = Annotated[
     float, typer.Option("--timeout", metavar="SECONDS", help="The time limit of one trial. A longer one is a hang.")
 ]
@@ -54,8 +58,8 @@ def reduce(
         provider_options = flags.provider_options(soc, options)
         if "report_path" in provider_options:
             raise HexglassError(f"reduce takes no report_path: it writes the report to {folder / _REPORT}")
-        _check_destination(folder, [Path(model), *(inputs or ())])
         workload = flags.load_workload(model, dims, inputs)
+        _case_folder(folder).check(destinations.check_outputs(workload.files, provider_options))
         settings = Settings(provider_options, flags.sqnr_threshold(min_sqnr, workload.model), timeout, budget)
         with reduced(workload, settings, progress) as reduction:
             if reduction:
@@ -69,17 +73,20 @@ def reduce(
     raise typer.Exit(MODEL_HAS_PROBLEM if reduction else FINE)
 
 
-def _check_destination(folder: Path, sources: list[Path]) -> None:
-    """Before the search, which is long."""
-    replaced = {(folder / name).resolve() for name in (MODEL_FILE, DATA_SET)}
-    for source in sources:
-        if not replaced.isdisjoint({source.resolve(), (source / DATA_SET).resolve()}):
-            raise HexglassError(f"writing to {folder} would overwrite {source}; give another folder with -o")
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise HexglassError(f"cannot write to {folder}: {error.strerror}") from error
+def _case_folder(folder: Path) -> CaseFolder:
+    def is_bug_report(path: Path) -> bool:
+        return start_of(path).startswith(b"Failure ") and holds(path, b"\nReproduce  hexglass run ")
+
+    def vouches_for(proto: onnx.ModelProto) -> bool:
+        path = folder / _BUG_REPORT
+        if not (has_content(path) and is_bug_report(path)):
+            return False
+        rows = [line.split(maxsplit=1) for line in path.read_text(errors="replace").splitlines()]
+        case = Case(Model(proto), {})
+        return ["Nodes", _op_types(case)] in rows and ["Weights", _listed(_weights(case))] in rows
+
+    texts = {_BUG_REPORT: Purpose("a bug report that Hexglass wrote", is_bug_report), _REPORT: REPORT}
+    return CaseFolder(folder, texts, vouches_for)
 
 
 def _write(folder: Path, reduction: Reduction, settings: Settings) -> None:
@@ -89,7 +96,7 @@ def _write(folder: Path, reduction: Reduction, settings: Settings) -> None:
         _BUG_REPORT: "\n".join(lines) + "\n",
         _REPORT: json.dumps(best.outcome.report, indent=2) if best.outcome.report else None,
     }
-    write_case(folder, best.case.model, best.case.sample, best.outcome.expected, best.outcome.actual, texts)
+    _case_folder(folder).write(best.case.model, best.case.sample, best.outcome.expected, best.outcome.actual, texts)
 
 
 def _command(folder: Path, best: Finding, min_sqnr: float) -> str:
@@ -101,14 +108,13 @@ def _command(folder: Path, best: Finding, min_sqnr: float) -> str:
 
 def _account(folder: Path, reduction: Reduction, settings: Settings) -> list[str]:
     best = reduction.best
-    op_types = Counter(node.op_type for node in best.case.model.proto.graph.node)
     first_line, *more_lines = best.failure.message.splitlines() or [""]
     search = f"{counted(reduction.trials, 'trial')} in {reduction.seconds:.1f} s"
     return _aligned(
         [
             ("Failure", f"{best.failure.kind}: {first_line}"),
             *(("", line) for line in more_lines),
-            ("Nodes", ", ".join(name if count == 1 else f"{count} {name}" for name, count in op_types.items())),
+            ("Nodes", _op_types(best.case)),
             ("Inputs", _listed(_inputs(best.case))),
             ("Weights", _listed(_weights(best.case))),
             ("Options", ", ".join(f"{key}={value}" for key, value in best.options.items()) or "none"),
@@ -133,6 +139,11 @@ def _environment(best: Finding) -> list[str]:
 def _aligned(rows: list[tuple[str, str]]) -> list[str]:
     width = max(len(label) for label, _ in rows)
     return [f"{label:{width}}  {text}" for label, text in rows]
+
+
+def _op_types(case: Case) -> str:
+    counts = Counter(node.op_type for node in case.model.proto.graph.node)
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
 
 
 def _inputs(case: Case) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import typer
 
 from hexglass.agreement import Comparison
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.report import Report, cpu_nodes_by_reason, nodes_on
@@ -27,9 +27,9 @@ def run(
     as_json: flags.Json = False,
 ) -> None:
     """Run a model on the NPU and check that it agrees with the CPU."""
-    with command_work(as_json):
-        provider_options = flags.provider_options(soc, options)
+    with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_workload(model, dims, inputs)
+        destinations.check_outputs(workload.files, provider_options)
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
         trial = run_trial(workload, provider_options, threshold, progress)
     if as_json:

@@ -7,17 +7,20 @@ from typing import Annotated
 
 import typer
 
-from hexglass.cli import flags
+from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
-from hexglass.files import write_atomically
+from hexglass.files import user_path
 from hexglass.hub import local_path
 from hexglass.models import load_model
-from hexglass.tuning import Tuner, describe
+from hexglass.outputs import write_output
+from hexglass.tuning import TUNING, Tuner, describe
 from hexglass.wording import counted, describe_session
 
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file for the option tuning_path.")]
+Output = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE", parser=user_path, help="The file for the option tuning_path.")
+]
 Budget = Annotated[float, typer.Option("--budget", metavar="SECONDS", help="How long to try choices.")]
 
 
@@ -36,14 +39,13 @@ def tune(
     with command_work(as_json):
         if not (math.isfinite(budget) and budget >= 0):
             raise HexglassError(f"--budget takes a number of seconds, not {budget:g}")
-        source = local_path(model)
-        if output.resolve() == source.resolve():
-            raise HexglassError(f"{output} is the model itself; give another file")
+        provider_options = flags.provider_options(soc, options)
         workload = flags.load_workload(model, dims, inputs)
+        destinations.check_outputs(workload.files, provider_options, (output, TUNING))
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
-        tuner = Tuner(workload, load_model(source), flags.provider_options(soc, options), threshold, progress)
+        tuner = Tuner(workload, load_model(local_path(model)), provider_options, threshold, progress)
         default, best = tuner.search(budget)
-        write_atomically(output, tuner.file_for(best.choices))
+        write_output(output, TUNING, tuner.file_for(best.choices))
     unit = "microseconds" if tuner.is_timed else "estimated cycles"
     ratio = best.cost / default.cost if default.cost else 1
     verdict = f"Wrote {output}: {describe(best.choices)}, at {ratio:.2f} of the default's {unit}."

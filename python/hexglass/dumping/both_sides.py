@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from hexglass.dumping.folder import CpuFiles, Entry, earlier_files, publish, sample_folders
+from hexglass.dumping.folder import CpuFiles, Entry, check_folder, publish, sample_folders
 from hexglass.errors import HexglassError, NpuError
 from hexglass.execution import CpuSession, compile_for_npu
 from hexglass.models import Model, all_graphs
@@ -55,8 +55,7 @@ def dump_workload(workload: Workload, options: Mapping[str, OptionValue], root: 
     """Nothing in `root` changes until the whole dump is ready."""
     try:
         root.mkdir(parents=True, exist_ok=True)
-        # An index that is someone else's is refused now, before the slow part.
-        earlier_files(root)
+        check_folder(root, len(workload.samples), _value_names(workload.model), workload.files)
         with prepared(workload.model) as model, tempfile.TemporaryDirectory(prefix=".hexglass-", dir=root) as scratch:
             staged = {Path(scratch, str(number)): sample for number, sample in enumerate(workload.samples)}
             # The CPU goes first, so that a broken model or sample is not blamed on the NPU.
@@ -66,13 +65,20 @@ def dump_workload(workload: Workload, options: Mapping[str, OptionValue], root: 
             with step("Dumping the CPU's values"):
                 entries, *_ = [_dump_cpu(model, sample, folder) for folder, sample in staged.items()]
             size = sum(file.stat().st_size for folder in staged for file in folder.iterdir())
-            publish(list(staged), root)
+            publish(list(staged), root, workload.files)
     except OSError as error:
         raise HexglassError(f"cannot write the dump to {root}: {error.strerror}") from error
     written = {entry["name"] for entry in entries if entry["provider"] == "CPU"}
     made = [name for graph in all_graphs(model.proto.graph) for node in graph.node for name in node.output if name]
     missing = [name for name in dict.fromkeys(made) if name not in written]
     return Dump(report, sample_folders(root, len(staged)), entries, size, missing)
+
+
+def _value_names(model: Model) -> Iterator[str]:
+    for graph in all_graphs(model.proto.graph):
+        yield from (value.name for value in graph.input)
+        yield from (tensor.name for tensor in graph.initializer)
+        yield from (name for node in graph.node for name in node.output if name)
 
 
 def _check_on_cpu(model: Model, samples: Sequence[Sample]) -> None:

@@ -3,14 +3,17 @@
 import contextlib
 import itertools
 import json
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypedDict
 
 import onnx
 
 from hexglass.errors import HexglassError
+from hexglass.files import move_into_place
+from hexglass.outputs import Purpose, check_output, has_content, holds
 from hexglass.signature import Array
 
 INDEX = "index.json"
@@ -38,7 +41,7 @@ def sample_folders(root: Path, samples: int) -> list[Path]:
 def read_index(folder: Path) -> list[Entry]:
     """Empty if there is none. An index that is not a dump's is an error, since it must not be overwritten."""
     path = folder / INDEX
-    if not path.exists():
+    if not has_content(path):
         return []
     with contextlib.suppress(ValueError, LookupError, TypeError):
         index = json.loads(path.read_bytes())
@@ -76,16 +79,28 @@ def _file_names(name: str) -> Iterator[str]:
     yield from (f"{stem}-{count}{_SUFFIX}" for count in itertools.count(2))
 
 
-def earlier_files(root: Path) -> list[Path]:
-    """What an earlier dump put in `root`, by its own indexes, each of which comes after the files that it lists."""
+def earlier_files(root: Path) -> dict[Path, str | None]:
+    """What an earlier dump put in `root`, by its own indexes, with the name of each file's value."""
     below = [path for path in root.iterdir() if _SAMPLE_FOLDER.fullmatch(path.name) and not path.is_symlink()]
-    folders = [folder for folder in (root, *below) if (folder / INDEX).exists()]
-    return [folder / file for folder in folders for file in (*(entry["file"] for entry in read_index(folder)), INDEX)]
+    files: dict[Path, str | None] = {}
+    for folder in root, *below:
+        if (folder / INDEX).is_file():
+            files |= {folder / entry["file"]: entry.get("name") for entry in read_index(folder)}
+            files[folder / INDEX] = None
+    return files
 
 
-def publish(staged: Sequence[Path], root: Path) -> None:
+def check_folder(root: Path, samples: int, value_names: Iterable[str], inputs: Sequence[Path]) -> None:
+    """Before the work: refuses what is in the way of a dump of these values."""
+    stems = {next(_file_names(name)).removeprefix(_PREFIX) for name in value_names}
+    names = {INDEX, *(prefix + stem for prefix in (_PREFIX, "QNN_") for stem in stems)}
+    folders = sample_folders(root, samples)
+    present = [file for folder in folders if folder.is_dir() for file in folder.iterdir() if file.name in names]
+    _check(root, folders, present, inputs)
+
+
+def publish(staged: Sequence[Path], root: Path, inputs: Sequence[Path]) -> None:
     """Puts the finished folders `staged`, one for each sample, in the place of the earlier dump."""
-    earlier = earlier_files(root)
     folders = sample_folders(root, len(staged))
     # The index moves first, so that even after an interruption every file of ours is listed in one.
     moves = {
@@ -93,15 +108,28 @@ def publish(staged: Sequence[Path], root: Path) -> None:
         for source, folder in zip(staged, folders, strict=True)
         for file in sorted(source.iterdir(), key=lambda file: file.name != INDEX)
     }
-    foreign = [path for path in moves.keys() - set(earlier) if path.exists()]
-    foreign += [path for path in folders if path != root and (path.is_symlink() or path.is_file())]
-    if foreign:
-        raise HexglassError(f"{min(foreign)} is not from an earlier dump; remove it, or choose another folder")
-    for path in earlier:
+    stale = [path for path in _check(root, folders, filter(os.path.lexists, moves), inputs) if path not in moves]
+    for path in stale:
         path.unlink(missing_ok=True)
-    for folder in {path.parent for path in earlier} - {root}:
+    for folder in {path.parent for path in stale} - {root}:
         if not any(folder.iterdir()):
             folder.rmdir()
     for destination, file in moves.items():
-        destination.parent.mkdir(exist_ok=True)
-        file.replace(destination)
+        move_into_place(file, destination)
+
+
+def _check(root: Path, folders: Sequence[Path], written: Iterable[Path], inputs: Sequence[Path]) -> list[Path]:
+    """Gives the earlier dump's files, which all go."""
+    earlier = earlier_files(root)
+
+    def is_dumped(path: Path) -> bool:
+        if path not in earlier or (name := earlier[path]) is None:
+            return path in earlier
+        return holds(path, onnx.TensorProto(name=name).SerializeToString())
+
+    for folder in folders:
+        if folder != root and (folder.is_symlink() or folder.is_file()):
+            raise HexglassError(f"{folder} is not from an earlier dump; remove it, or choose another folder")
+    for path in sorted({*earlier, *written}):
+        check_output(path, Purpose("from an earlier dump", is_dumped), inputs)
+    return list(earlier)

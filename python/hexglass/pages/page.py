@@ -1,6 +1,7 @@
 """What the pages share: the table of nodes, and rendering to a file."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,10 @@ from pathlib import Path
 import jinja2
 
 from hexglass import wording
-from hexglass.files import write_atomically
+from hexglass.outputs import Purpose, start_of, write_output
+
+_START = re.compile(rb"<!DOCTYPE html>.*<title>hexglass (explain|compare): ", re.DOTALL)
+PAGE = Purpose("a page that Hexglass wrote", lambda path: bool(_START.match(start_of(path))))
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def write_page(template: str, path: Path, rows: Sequence[Row], **values: object)
     table = [{"cells": list(map(_cell, row.cells)), "tone": row.tone} for row in rows]
     html = environment.get_template(template).render(rows=table, wording=wording, **values)
     # A path from the command line need not be valid UTF-8.
-    write_atomically(path, html.encode(errors="replace"))
+    write_output(path, PAGE, html.encode(errors="replace"))
 
 
 def _cell(cell: str | Figure) -> str | tuple[str, float | None]:

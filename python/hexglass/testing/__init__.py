@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from hexglass.files import user_path
+
 if TYPE_CHECKING:
     from hexglass.testing.harness import Npu
 
@@ -47,7 +49,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         from hexglass.testing.artifacts import leave_artifacts
 
         chosen = config.getoption("npu_artifacts")
-        root = config.invocation_params.dir / chosen if chosen else config.rootpath / "npu-artifacts"
+        root = config.invocation_params.dir / user_path(chosen) if chosen else config.rootpath / "npu-artifacts"
         # Properties reach the terminal from pytest-xdist's workers too.
         report.user_properties.append((_NOTE, leave_artifacts(attempt, root, item.nodeid)))
     if report.when == "teardown":

@@ -6,14 +6,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from hexglass.case_files import case_command, write_case
+from hexglass.case_files import CaseFolder, case_command
 from hexglass.errors import HexglassError
 from hexglass.execution import CpuSession
+from hexglass.outputs import REPORT, Purpose, start_of
 from hexglass.report import Report
 from hexglass.signature import Sample
 from hexglass.testing.harness import Attempt, complete_sample
 
 _LONGEST_NAME = 100
+_QNN_GRAPH = Purpose("a graph that Hexglass wrote", lambda path: start_of(path).startswith(b"partition 0\n"))
 
 
 def leave_artifacts(attempt: Attempt, root: Path, test_id: str) -> str:
@@ -27,7 +29,9 @@ def leave_artifacts(attempt: Attempt, root: Path, test_id: str) -> str:
             "qnn_graph.txt": _qnn_graph(report) if report else None,
         }
         _make_ignored_folder(root)
-        write_case(folder, attempt.model, inputs, expected, attempt.actual, texts)
+        # The digest in the folder's name shows that this test made it.
+        case = CaseFolder(folder, {"report.json": REPORT, "qnn_graph.txt": _QNN_GRAPH}, vouches_for=lambda _: True)
+        case.write(attempt.model, inputs, expected, attempt.actual, texts)
         return case_command("compare", folder, inputs, attempt.options)
     except Exception as error:  # From a hook, it would end the whole run and hide the test's own failure.
         return f"could not write {folder}: {error}"

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from hexglass.errors import ort_message
 from hexglass.execution import CpuSession, ReportFile, run_by_name, session_options
+from hexglass.files import user_path
 from hexglass.hub import local_path
 from hexglass.models import Model, load_model
 from hexglass.random_inputs import random_sample
@@ -130,7 +131,7 @@ class Npu:
         if log_level is not None:
             settings.log_severity_level = log_level
         options = {"report_path": self._folder / f"report{self._sessions}.json", **attempt.options}
-        report_file = ReportFile(Path(str(options["report_path"])))
+        report_file = ReportFile(user_path(str(options["report_path"])))
         try:
             created = session(attempt.model.proto, settings, **options)
         finally:
