@@ -8,18 +8,18 @@ import onnx
 from hexglass.files import write_atomically
 from hexglass.models import Model, load_model
 
-_FOLDER = Path.home() / ".cache" / "hexglass" / "bench"
+FOLDER = Path.home() / ".cache" / "hexglass" / "bench"
 
 
 def cached(name: str, make: Callable[[], onnx.ModelProto]) -> Model:
-    path = _FOLDER / f"{name}.onnx"
+    path = FOLDER / f"{name}.onnx"
     if not path.is_file():
         write_atomically(path, make().SerializeToString())
     return load_model(path)
 
 
 def exported(name: str) -> Model:
-    path = _FOLDER / f"{name}.onnx"
+    path = FOLDER / f"{name}.onnx"
     if not path.is_file():
         raise SystemExit(f"{path} is missing. With the `export` extra installed: python bench/export.py {name} {path}")
     return load_model(path)

@@ -20,6 +20,12 @@ from hexglass.workload import Workload
 HEXGLASS, INCUMBENT = "hexglass", "onnxruntime_qnn"
 
 
+class WorkerError(RuntimeError):
+    def __init__(self, provider: str, status: int, stderr: str) -> None:
+        super().__init__(f"{provider} failed with status {status}:\n{stderr}")
+        self.status, self.stderr = status, stderr
+
+
 @dataclass(frozen=True)
 class Figures:
     npu_nodes: int
@@ -88,11 +94,12 @@ def _own_share(folder: Path, repeats: int) -> float:
     return float(min(run["own_seconds"] for run in runs) / min(run["creation_cpu_seconds"] for run in runs))
 
 
-def run_worker(kind: str, provider: str, folder: Path) -> dict[str, Any]:
+def run_worker(kind: str, provider: str, folder: Path, seconds: float | None = None) -> dict[str, Any]:
+    """Raises subprocess.TimeoutExpired after `seconds`."""
     with progress(f"{provider}: {kind}"):
         command = [sys.executable, str(Path(__file__).with_name("worker.py")), kind, provider, str(folder)]
-        worker = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        worker = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds)
     if worker.returncode:
-        raise RuntimeError(f"{provider} failed with status {worker.returncode}:\n{worker.stderr}")
+        raise WorkerError(provider, worker.returncode, worker.stderr)
     result: dict[str, Any] = json.loads((folder / "result.json").read_bytes())
     return result

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tokenizers
 from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer
 
 from hexglass.signature import Array, Sample
 
@@ -28,8 +28,8 @@ SENTENCES = (
 
 def tokenised(repo: str, text: str, length: int) -> Sample:
     """Padded to `length`, which the text must fit."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))
-    (tokens,) = tokenizer.compile().encode_batch([text], padding=Padding(pad_to_multiple_of=length))
+    tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))
+    (tokens,) = tokenizer.compile().encode_batch([text], padding=tokenizers.Padding(pad_to_multiple_of=length))
     if len(tokens.ids) != length:
         raise ValueError(f"{text!r} does not fit {length} tokens")
     return {"input_ids": np.array([tokens.ids]), "attention_mask": np.array([tokens.attention_mask])}
