@@ -8,8 +8,10 @@ namespace hexglass {
 std::string format_as(const Encoding& encoding) {
   const std::string bits = encoding.bits != 0 ? fmt::format(", {} bits", encoding.bits) : "";
   if (encoding.axis < 0) return fmt::format("({}, {}{})", encoding.scales.at(0), encoding.zero_point(), bits);
-  const uint64_t pairs = digest_of(std::as_bytes(std::span(encoding.scales)))[0] ^
-                         digest_of(std::as_bytes(std::span(encoding.zero_points)))[1];
+  const std::span<const std::byte> zero_points = encoding.block.empty()
+                                                     ? std::as_bytes(std::span(encoding.zero_points))
+                                                     : std::as_bytes(std::span(encoding.block_zero_points));
+  const uint64_t pairs = digest_of(std::as_bytes(std::span(encoding.scales)))[0] ^ digest_of(zero_points)[1];
   const std::string blocks = encoding.block.empty() ? "" : fmt::format(" in blocks of {}", encoding.block);
   return fmt::format("(axis {}{}{}, #{:x})", encoding.axis, blocks, bits, pairs);
 }

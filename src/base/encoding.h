@@ -19,6 +19,8 @@ struct Encoding {
   std::vector<int64_t> block;
   // Set where fewer bits count than the type has.
   int bits = 0;
+  // With blocks, these take the place of `zero_points`, since they need not be whole.
+  std::vector<float> block_zero_points;
 
   static Encoding of(double scale, int64_t zero_point) {
     return {{static_cast<float>(scale)}, {static_cast<int32_t>(zero_point)}};

@@ -62,10 +62,15 @@ QuantizedWeights QuantizedWeights::from_onnx(const Constant& stored, const Const
     for (int64_t i = 0; i < rank; ++i) grid[i] = (stored.shape()[i] + block[i] - 1) / block[i];
   }
   const bool is_shared = !zero_points || zero_points->size() == 1;
-  const Constant zeros = is_shared
-                             ? Constant::filled({ElementType::int32, grid}, zero_points ? zero_points->numbers()[0] : 0)
-                             : *zero_points;
+  const ElementType zero_type =
+      zero_points && is_float(zero_points->type()) ? ElementType::float32 : ElementType::int32;
+  const Constant zeros =
+      is_shared ? Constant::filled({zero_type, grid}, zero_points ? zero_points->numbers()[0] : 0) : *zero_points;
   return {stored, scales.reshaped(grid), zeros.reshaped(grid), block, bits};
+}
+
+double QuantizedWeights::middle() const {
+  return range_of(stored.type()).low < 0 ? 0 : 1 << ((bits != 0 ? bits : 8 * element_size(stored.type())) - 1);
 }
 
 QuantizedWeights QuantizedWeights::transposed(const Axes& permutation) const {
@@ -104,17 +109,19 @@ Constant dequantized(const QuantizedWeights& weights, ElementType type) {
   return source.derived({ElementType::float32, source.shape()}, recipe, fill).converted(type).stored_as(weights);
 }
 
-Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed) {
+Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed, int bits) {
   const int64_t count = element_count(shape);
-  require(bytes.size() >= (count + 1) / 2, "its 4-bit constant is too short for the shape {}", shape);
+  require(bytes.size() >= (count - 1) / (8 / bits) + 1 || count == 0,
+          "its {}-bit constant is too short for the shape {}", bits, shape);
   const auto fill = [=](const std::byte* from, std::byte* to) {
+    const int levels = 1 << bits;
     for (int64_t i = 0; i < count; ++i) {
-      const int nibble = std::to_integer<int>(from[i / 2]) >> (i % 2 * 4) & 0xF;
-      to[i] = static_cast<std::byte>(is_signed && nibble >= 8 ? nibble - 16 : nibble);
+      const int value = std::to_integer<int>(from[i * bits >> 3]) >> (i * bits & 7) & (levels - 1);
+      to[i] = static_cast<std::byte>(is_signed && value >= levels / 2 ? value - levels : value);
     }
   };
   return bytes.derived({is_signed ? ElementType::int8 : ElementType::uint8, shape},
-                       fmt::format("unpack {} {}", count, is_signed), fill);
+                       fmt::format("unpack {} of {} bits {}", count, bits, is_signed), fill);
 }
 
 }  // namespace hexglass

@@ -18,6 +18,9 @@ struct QuantizedWeights {
                                     const std::optional<Constant>& zero_points, int64_t axis, int64_t block_size,
                                     int bits = 0);
 
+  // The stored number that stands for zero in symmetric weights.
+  double middle() const;
+
   QuantizedWeights transposed(const Axes& permutation) const;
   // Nothing if the scales do not fit the new shape.
   std::optional<QuantizedWeights> reshaped(const Shape& shape) const;
@@ -26,7 +29,7 @@ struct QuantizedWeights {
 // The values as a constant of the float `type`, computed only on demand. It remembers its stored form.
 Constant dequantized(const QuantizedWeights& weights, ElementType type);
 
-// 4-bit values, two to a byte with the first in the low half, as one to a byte.
-Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed);
+// Values of 4 or 2 bits, packed from the low end of each byte, as one to a byte.
+Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed, int bits = 4);
 
 }  // namespace hexglass

@@ -99,13 +99,21 @@ std::variant<Program, Refusal> admit(const Graph& graph, const Unit& unit, const
       return Refusal{Cause::no_lowering, fmt::format("Hexglass has no lowering for {}", name)};
     if (std::optional<Refusal> refusal = check_static(graph, step)) return *refusal;
   }
+  std::vector<std::string_view> objecting_guards;
   if (works_on_quantized(graph, unit)) {
-    auto outcome =
-        validated([&] { return quantized(lower(graph, unit, disabled_guards, /*is_quantized=*/true)); }, validator);
+    const Arithmetic chip{validator.chip().has_float, /*is_before_v73=*/validator.chip().arch < 73};
+    auto outcome = validated(
+        [&] { return quantized(lower(graph, unit, disabled_guards, /*is_quantized=*/true), chip, objecting_guards); },
+        validator);
     // Float arithmetic between Dequantize and Quantize is slower, but right.
     if (std::holds_alternative<Program>(outcome) || !validator.chip().has_float) return outcome;
   }
-  return validated([&] { return lower(graph, unit, disabled_guards); }, validator);
+  const auto in_floats = [&] {
+    Program program = lower(graph, unit, disabled_guards);
+    std::ranges::copy(objecting_guards, std::back_inserter(program.guards.fired));
+    return program;
+  };
+  return validated(in_floats, validator);
 }
 
 }  // namespace hexglass

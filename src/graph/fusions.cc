@@ -116,24 +116,16 @@ Fusion guarded_softmax() {
           }};
 }
 
-// Cast(product of 8-bit integers) * constant, with one scale or one for each output channel
+// Cast(product of 8-bit integers) * constant
 Fusion scaled_integer_product(const std::string& op_type) {
   const Pattern sums = op_with_settings(op_type, {}), scale = any();
   const Pattern scaled = op("Mul", {op_with_settings("Cast", {sums}), scale});
   return {scaled, [=](const Match& match) -> std::optional<Node> {
             const GraphValue& scales = match.value(scale);
             const std::optional<Shape>& shape = match.value(sums).shape;
-            if (!scales.constant || !is_float(scales.type) || !shape || shape->size() < 2) return std::nullopt;
-            // Beside a vector of weights, the last axis is the rows.
-            const std::optional<Shape>& weights = match.graph().values[match.node(sums).input(1)].shape;
-            if (!weights || weights->size() < 2) return std::nullopt;
-            const Shape laid_out = padded_to_rank(scales.constant->shape(), std::ssize(*shape));
-            const size_t channels = op_type == "ConvInteger" ? 1 : shape->size() - 1;
-            const int64_t count = scales.constant->size();
-            if (laid_out.size() != shape->size() || laid_out[channels] != count ||
-                (count != 1 && count != (*shape)[channels])) {
-              return std::nullopt;
-            }
+            if (!scales.constant || !is_float(scales.type) || !shape) return std::nullopt;
+            // A convolution takes its window from the shape of its result, so the scales must not add to that.
+            if (op_type == "ConvInteger" && shape != match.value(scaled).shape) return std::nullopt;
             Node fused = match.node(sums);
             fused.op_type = "Scaled" + op_type;
             fused.domain = kInternalDomain;

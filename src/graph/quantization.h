@@ -9,7 +9,8 @@ bool is_quantize(const Node& node);
 bool is_dequantize(const Node& node);
 
 // Makes the output of each Dequantize of constants a constant, and gives a value its encoding if every node that
-// touches it takes it as quantised in that same way.
+// touches it takes it as quantised in that same way. Nodes that only move its elements pass the encoding on, and get
+// a step that lowers them as quantised ops.
 void annotate_quantization(Graph& graph);
 
 // A sentence for the first of the values whose scale cannot be meant, with a count of the others; or nothing.

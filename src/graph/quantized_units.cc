@@ -27,8 +27,8 @@ bool add_scaled_product(const Graph& graph, const Node& quantize, NodeId product
   const Node& product = graph.nodes[product_id];
   const auto is_constant = [&](ValueId id) { return id != kAbsent && graph.values[id].constant; };
   if (!(is_op(graph, product_id, "MatMulInteger") || is_op(graph, product_id, "ConvInteger")) ||
-      product.input(2) != quantize.output(2) || !is_constant(product.input(1)) ||
-      (product.input(3) != kAbsent && !is_constant(product.input(3)))) {
+      product.input(0) != quantize.output(0) || product.input(2) != quantize.output(2) ||
+      !is_constant(product.input(1)) || (product.input(3) != kAbsent && !is_constant(product.input(3)))) {
     return false;
   }
   const NodeId cast = sole_consumer(graph, product.output(0));
@@ -39,6 +39,9 @@ bool add_scaled_product(const Graph& graph, const Node& quantize, NodeId product
     return false;
   const ValueId weight_scale = other_operand(graph.nodes[scales], quantize.output(1));
   if (!is_constant(weight_scale)) return false;
+  // A convolution takes its window from the shape of its result, so the scales must not add to that.
+  const std::optional<Shape>& shape = graph.values[product.output(0)].shape;
+  if (product.op_type == "ConvInteger" && shape != graph.values[graph.nodes[scaling].output(0)].shape) return false;
 
   Node step = product;
   step.domain = kInternalDomain;

@@ -26,6 +26,7 @@ void add_large_borders(Program& program, const Accepts& accepts);
 void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void bound_masks(Program& program, const Accepts& accepts);
 void reroute_movement(Program& program, const Accepts& accepts);
+void reroute_quantized(Program& program, const Accepts& accepts);
 void round_small_tensors(Program& program, const Accepts& accepts);
 void reshape_windows(Program& program, const Accepts& accepts);
 void prevent_merges(Program& program, const Accepts& accepts);

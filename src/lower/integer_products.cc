@@ -4,6 +4,7 @@
 
 #include "base/weights.h"
 #include "lower/convolution.h"
+#include "lower/inlining.h"
 #include "lower/matrix.h"
 #include "lower/registry.h"
 #include "lower/window.h"
@@ -83,38 +84,138 @@ Value scaled_weights(Lowering& op, Value scales, size_t zero_index, int64_t axis
       dequantized(QuantizedWeights::from_onnx(stored, repeated(*known), repeated(zeros), axis, 0), scales.type()));
 }
 
-// HTP cannot choose a scale at run time, so the input stays float.
-void lower_dynamic_quantize_matmul(Lowering& op) {
-  op.output(0, matmul(op.input(0), scaled_weights(op, op.input(2), 3, -1), op.optional_input(4)));
+double largest_magnitude(const std::vector<double>& numbers) {
+  return std::max(std::ranges::max(numbers), -std::ranges::min(numbers));
 }
 
+// Scales that broadcast to a product's result, as a factor for one operand and, unless that is all, one for the result.
+struct SplitScales {
+  Value for_operand;
+  std::optional<Value> for_result;
+
+  Value applied_to(Value y) const { return for_result ? y * *for_result : y; }
+};
+
+// The operand takes them if there is one, or one for each of `channels`, which `later_axes` axes of the result follow.
+SplitScales split_scales(Value scales, int64_t channels, int64_t later_axes) {
+  require(scales.size() > 0, "it has no scale");
+  if (scales.size() == 1 ||
+      (scales.size() == channels && scales.rank() > later_axes && scales.dim(-1 - later_axes) == channels))
+    return {reshape(scales, {scales.size()})};
+  // The bare sums would overflow FP16.
+  const double largest = scales.constant() ? largest_magnitude(scales.constant()->numbers()) : 0;
+  if (largest == 0) return {scalar(scales, 0x1p-7), scales * 0x1p7};
+  return {scalar(scales, largest), tabulated(scales, scales.type(), [&](double scale) { return scale / largest; })};
+}
+
+// The float `a` times the weights at input 1, and times `scales`.
+Value scaled_matmul(Lowering& op, Value a, Value scales, size_t zero_index, const std::optional<Value>& bias) {
+  const Shape& shape = op.input_shape(1);
+  const SplitScales split = split_scales(scales, shape.size() > 1 ? shape.back() : 0, 0);
+  const Value weights = scaled_weights(op, split.for_operand, zero_index, -1);
+  if (!split.for_result) return matmul(a, weights, bias);
+  // The CPU scales the bias as well, unless each matrix of a batch has a row of scales.
+  require(!bias || (scales.rank() == weights.rank() && scales.rank() > 1 && scales.dim(-2) == 1),
+          "it has a bias beside the scales {}, which do not lie along its columns", scales.shape());
+  const Value y = split.applied_to(matmul(a, weights));
+  return bias ? y + *bias : y;
+}
+
+Value scaled_convolution(Lowering& op, Value x, Value scales) {
+  const SplitScales split = split_scales(scales, op.input_shape(1).at(0), x.rank() - 2);
+  return split.applied_to(convolve(op, x, scaled_weights(op, split.for_operand, 3, 0), std::nullopt));
+}
+
+// The products of a dynamically quantised model. HTP cannot choose a scale at run time, so the input stays float.
+void lower_dynamic_matmul(Lowering& op) {
+  op.output(0, reshape(scaled_matmul(op, op.input(0), op.input(2), 3, op.optional_input(4)), op.output_shape()));
+}
+
+void lower_dynamic_conv(Lowering& op) { op.output(0, scaled_convolution(op, op.input(0), op.input(2))); }
+
+// Both scales broadcast to the result, and ONNX Runtime's optimiser may give them in either order.
 void lower_matmul_integer_to_float(Lowering& op) {
-  const Value steps = less_zero_point(op, 0, 4, -2);
-  const Value a = convert(steps, op.output_type()) * laid_along(op.input(2), steps, -2);
-  op.output(0, matmul(a, scaled_weights(op, op.input(3), 5, -1), op.optional_input(6)));
+  Value first = op.input(2), second = op.input(3);
+  if (first.size() > 1 && second.size() == 1) std::swap(first, second);
+  const SplitScales split = split_scales(first, 1, 0);
+  require(!split.for_result || !op.has_input(6), "it has a bias, and several scales for each operand");
+  const Value a = convert(less_zero_point(op, 0, 4, -2), op.output_type()) * split.for_operand;
+  op.output(0, reshape(split.applied_to(scaled_matmul(op, a, second, 5, op.optional_input(6))), op.output_shape()));
 }
 
-// The operands of an integer product whose result is multiplied by the constant at input 4. That is the product of two
-// scales and may be too small for FP16, so the operands share it.
-std::pair<Value, Value> share_scale(Lowering& op, int64_t input_axis, int64_t weight_axis) {
-  std::vector<double> scales = op.constant_input(4, "scale").numbers();
-  double largest = 0;
-  for (const double scale : scales) largest = std::max(largest, std::abs(scale));
+// An integer product whose result is multiplied by the constant at input 4. That is the product of two scales and may
+// be too small for FP16, so the operands share it. Gives the first operand, and the scales that are left.
+std::pair<Value, Value> share_scale(Lowering& op, int64_t input_axis) {
+  const Value scales = op.constant(op.constant_input(4, "scale"));
+  require(scales.size() > 0, "it has no scale");
+  const double largest = largest_magnitude(scales.constant()->numbers());
   const double share = std::exp2(std::round(std::log2(std::clamp(largest, 1e-8, 1.0)) / 2));
-  for (double& scale : scales) scale /= share;
-  const Value rest = op.constant(Constant::of({ElementType::float32, {std::ssize(scales)}}, scales));
   return {convert(less_zero_point(op, 0, 2, input_axis), ElementType::float32) * share,
-          scaled_weights(op, rest, 3, weight_axis)};
+          tabulated(scales, ElementType::float32, [&](double scale) { return scale / share; })};
 }
 
 void lower_scaled_matmul_integer(Lowering& op) {
-  const auto [a, b] = share_scale(op, -2, -1);
-  op.output(0, convert(matmul(a, b), op.output_type()));
+  const auto [a, scales] = share_scale(op, -2);
+  op.output(0, reshape(convert(scaled_matmul(op, a, scales, 3, std::nullopt), op.output_type()), op.output_shape()));
 }
 
 void lower_scaled_conv_integer(Lowering& op) {
-  const auto [x, weights] = share_scale(op, 1, 0);
-  op.output(0, convert(convolve(op, x, weights, std::nullopt), op.output_type()));
+  const auto [x, scales] = share_scale(op, 1);
+  op.output(0, convert(scaled_convolution(op, x, scales), op.output_type()));
+}
+
+// Gives the outputs of the float operator `name`, which has the node's attributes.
+void lower_as(Lowering& op, const char* name, int opset, std::vector<std::optional<Value>> inputs) {
+  InlinedNode node{name, opset, std::move(inputs), {}, op.all_attributes()};
+  for (int64_t index = 0; index < op.output_count(); ++index) {
+    node.outputs.push_back(op.wants_output(index)
+                               ? std::optional(TensorType{op.output_type(index), op.output_shape(index)})
+                               : std::nullopt);
+  }
+  const std::vector<std::optional<Value>> results = inlined(op, node);
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (results[index]) op.output(index, *results[index]);
+  }
+}
+
+void lower_quantized_attention(Lowering& op) {
+  const Value x = convert(less_zero_point(op, 0, 6, -1), op.output_type()) * reshape(op.input(3), {});
+  lower_as(
+      op, "com.microsoft.Attention", 1,
+      {x, scaled_weights(op, op.input(4), 7, -1), op.optional_input(2), op.optional_input(5), op.optional_input(8)});
+}
+
+// Three tables, a gain and a bias. Their scales come after the mask, and their zero points after those.
+void lower_quantized_embedding(Lowering& op) {
+  constexpr size_t kToScale = 6, kToZeroPoint = 11;
+  const auto real = [&](size_t index) -> std::optional<Value> {
+    if (!op.has_input(index)) return std::nullopt;
+    const auto weights =
+        QuantizedWeights::from_onnx(op.constant_input(index, "weights"), op.constant_input(index + kToScale, "scale"),
+                                    op.constant_input(index + kToZeroPoint, "zero point"), 0, 0);
+    return op.constant(dequantized(weights, op.output_type()));
+  };
+  lower_as(op, "com.microsoft.EmbedLayerNormalization", 1,
+           {op.input(0), op.optional_input(1), real(2), real(3), real(4), real(5), real(6), op.optional_input(7)});
+}
+
+// Weights [directions, inputs, gates], with a scale for each direction or for each gate of each.
+void lower_dynamic_lstm(Lowering& op) {
+  const auto real = [&](size_t index, size_t scale_index) {
+    const Constant stored = op.constant_input(index, "weights");
+    require(stored.shape().size() == 3 && stored.size() > 0, "its weights have the shape {}", stored.shape());
+    const Constant &scales = op.constant_input(scale_index, "scales"),
+                   &zeros = op.constant_input(scale_index + 1, "zero points");
+    const Constant rows = stored.transposed({0, 2, 1});
+    require(scales.size() == rows.shape()[0] || scales.size() == rows.shape()[0] * rows.shape()[1],
+            "its {} scales do not suit its weights {}", scales.size(), stored.shape());
+    const auto weights =
+        QuantizedWeights::from_onnx(rows.reshaped({scales.size(), rows.size() / scales.size()}), scales, zeros, 0, 0);
+    return op.constant(dequantized(weights, op.input_type(0)).reshaped(rows.shape()));
+  };
+  std::vector<std::optional<Value>> inputs = {op.input(0), real(1, 8), real(2, 10)};
+  for (size_t index = 3; index < 8; ++index) inputs.push_back(op.optional_input(index));
+  lower_as(op, "LSTM", 14, inputs);
 }
 
 }  // namespace
@@ -124,8 +225,14 @@ Operators integer_product_operators() {
   return {
       {"ConvInteger", lower_conv_integer, kExactLimit},
       {"MatMulInteger", lower_matmul_integer, kExactLimit},
-      {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_quantize_matmul, "The input is not rounded to 8 bits."},
+      {"com.microsoft.DynamicQuantizeLSTM", lower_dynamic_lstm,
+       "As LSTM, with constant weights. The input is not rounded to 8 bits."},
+      {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul, "The input is not rounded to 8 bits."},
       {"com.microsoft.MatMulIntegerToFloat", lower_matmul_integer_to_float},
+      {"com.microsoft.QAttention", lower_quantized_attention, "As Attention."},
+      {"com.microsoft.QEmbedLayerNormalization", lower_quantized_embedding, "Constant tables."},
+      {"hexglass.ConvInteger", lower_dynamic_conv},
+      {"hexglass.MatMulInteger", lower_dynamic_matmul},
       {"hexglass.ScaledConvInteger", lower_scaled_conv_integer},
       {"hexglass.ScaledMatMulInteger", lower_scaled_matmul_integer},
   };

@@ -15,6 +15,9 @@ struct ScaleLayout {
 // The real values of input `index`, whose scale and zero point are the two inputs after it.
 Value dequantized_input(Lowering& op, size_t index, ScaleLayout layout = {}, ElementType type = ElementType::float32);
 
+// `x` in the type and encoding of `stored`. `is_quantized` is that of the lowering.
+Value quantized_as(Value x, const TensorType& stored, bool is_quantized);
+
 // Gives `x` as the node's output, quantised with the scale at input `scale_index` and the zero point after it.
 void quantized_output(Lowering& op, Value x, size_t scale_index, ScaleLayout layout = {});
 

@@ -81,7 +81,14 @@ static_assert(sizeof(NarrowPerAxis) == 32 && offsetof(NarrowPerAxis, axis) == 4 
               offsetof(NarrowPerAxis, count) == 8 && offsetof(NarrowPerAxis, scales) == 16 &&
               offsetof(NarrowPerAxis, offsets) == 24);
 
-// Its offsets are floats, and zero reads the same either way.
+// For symmetric weights of 4 bits.
+struct NibbleBlocks {
+  const uint32_t* block;
+  const ScaleOffset* pairs;
+};
+static_assert(sizeof(NibbleBlocks) == 16 && offsetof(NibbleBlocks, pairs) == 8);
+
+// Its offsets are the bits of floats.
 struct PerBlock {
   uint32_t bits;
   const uint32_t* block;
@@ -91,11 +98,19 @@ static_assert(sizeof(PerBlock) == 24 && offsetof(PerBlock, block) == 8 && offset
 
 struct Encoding {
   uint32_t is_defined = kUnset;
-  enum Kind : uint32_t { of_tensor = 0, of_axis = 1, narrow_of_axis = 3, of_blocks = 11, none = kUnset } kind = none;
+  enum Kind : uint32_t {
+    of_tensor = 0,
+    of_axis = 1,
+    narrow_of_axis = 3,
+    of_nibble_blocks = 4,
+    of_blocks = 11,
+    none = kUnset
+  } kind = none;
   union {
     NarrowPerAxis narrow_per_axis{};
     ScaleOffset per_tensor;
     PerAxis per_axis;
+    NibbleBlocks nibble_blocks;
     PerBlock per_block;
   };
 };

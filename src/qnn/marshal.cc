@@ -1,5 +1,6 @@
 #include "qnn/marshal.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 
@@ -46,7 +47,11 @@ TensorDescription::TensorDescription(std::string name, const TensorType& tensor,
 }
 
 void TensorDescription::describe_encoding(const Encoding& encoding, ElementType type) {
-  for (size_t i = 0; i < encoding.scales.size(); ++i) pairs_.push_back({encoding.scales[i], -encoding.zero_points[i]});
+  for (size_t i = 0; i < encoding.scales.size(); ++i) {
+    pairs_.push_back({encoding.scales[i], encoding.block.empty()
+                                              ? -encoding.zero_points[i]
+                                              : std::bit_cast<int32_t>(0 - encoding.block_zero_points[i])});
+  }
   const auto count = static_cast<uint32_t>(pairs_.size());
   const auto axis = static_cast<int32_t>(encoding.axis);
   const auto bits = static_cast<uint32_t>(encoding.bits != 0 ? encoding.bits : 8 * element_size(type));
@@ -57,8 +62,14 @@ void TensorDescription::describe_encoding(const Encoding& encoding, ElementType 
     described.per_tensor = pairs_[0];
   } else if (!encoding.block.empty()) {
     block_.assign(encoding.block.begin(), encoding.block.end());
-    described.kind = api::Encoding::of_blocks;
-    described.per_block = {bits, block_.data(), pairs_.data()};
+    // The binary then holds no offsets, which are half of a block's overhead.
+    if (bits == 4 && std::ranges::count(encoding.block_zero_points, 0) == count) {
+      described.kind = api::Encoding::of_nibble_blocks;
+      described.nibble_blocks = {block_.data(), pairs_.data()};
+    } else {
+      described.kind = api::Encoding::of_blocks;
+      described.per_block = {bits, block_.data(), pairs_.data()};
+    }
   } else if (encoding.bits != 0) {
     scales_ = encoding.scales;
     described.kind = api::Encoding::narrow_of_axis;

@@ -1,12 +1,15 @@
-// before: FullyConnected(float32 x, weights that the model stores in 8 bits, as float32)
-// after:  Cast to float16 -> FullyConnected(8-bit weights) -> Cast to float32
+// before: FullyConnected(float32 x, weights that the model stores in 8 bits or fewer, as float32)
+// after:  Cast to float16 -> FullyConnected(the stored weights) -> Cast to float32
 //
 // Likewise, a Gather from a quantised table picks the stored rows and dequantises only those.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/weights.h"
 #include "program/movement.h"
+#include "rewrite/channel_weights.h"
 #include "rewrite/quantize.h"
 #include "rewrite/rewrite.h"
 
@@ -27,40 +30,58 @@ Value gather_stored_rows(Builder& builder, const Op& op, const QuantizedWeights&
       y.tensor());
 }
 
-}  // namespace
-
-std::optional<int64_t> weight_axis(const Op& op, int64_t weight_rank) {
-  if (op.type == "FullyConnected") return 0;
-  const bool is_product = op.type == "MatMul" || op.type.ends_with("Conv2d") || op.type.ends_with("Conv3d");
-  return is_product ? std::optional(weight_rank - 1) : std::nullopt;
+// Adds zeros to the rows of both operands of a FullyConnected, up to a multiple of `unit`.
+Value with_padded_rows(Value& x, Value weights, int64_t unit) {
+  const int64_t channels = weights.dim(0), depth = weights.dim(1), width = (depth + unit - 1) / unit * unit;
+  const auto fill = [=](const std::byte* from, std::byte* to) {
+    std::fill_n(to, channels * width, std::byte{});
+    for (int64_t row = 0; row < channels; ++row) std::copy_n(from + row * depth, depth, to + row * width);
+  };
+  x = pad(x, 1, 0, width - depth, 0);
+  const TensorType wider{weights.type(), {channels, width}};
+  return x.builder().constant(weights.constant().value().derived(wider, fmt::format("pad rows to {}", width), fill),
+                              weights.encoding());
 }
 
-Value stored_weights(Value weights, int64_t axis, bool for_float) {
-  const QuantizedWeights& stored = *stored_form_of(weights);
-  const std::vector<int64_t> zero_points = stored.zero_points.integers();
-  const int64_t zero = zero_points[0], middle = stored.stored.type() == ElementType::int8 ? 0
-                                                : stored.bits == 4                        ? 8
-                                                                                          : 128;
-  // HTP accepts other zero points on such weights, and then ignores them.
-  require(element_size(stored.stored.type()) == 1 && (zero == middle || stored.bits == 4) &&
-              std::ranges::count(zero_points, zero) == std::ssize(zero_points),
-          "its weights have several scales, and are not symmetric ones of at most 8 bits");
+// The length of the blocks that HTP gets for rows of `depth` weights in blocks of `block`. It takes only multiples of
+// 8, and is wrong unless they fill the row. Blocks may be cut, at the price of more scales; rows may be padded.
+int64_t even_block(Builder& builder, int64_t depth, int64_t block) {
+  constexpr int64_t kUnit = 8, kShortestCut = 32;
+  if (block >= depth) return (depth + kUnit - 1) / kUnit * kUnit;
+  require(block % kUnit == 0, "its weights are in blocks of {}", block);
+  if (depth % block == 0 || !builder.guard("uneven_blocks")) return block;
+  const int64_t common = std::gcd(depth, block);
+  return common % kShortestCut == 0 ? common : std::gcd(block, kShortestCut);
+}
 
-  const int64_t channels = weights.dim(axis);
-  Encoding encoding{.axis = axis, .bits = zero == middle ? stored.bits : 0};
-  std::vector<double> scales = stored.scales.transposed(axis_move(weights.rank(), axis, 0)).numbers();
-  if (scales.size() == 1) scales.resize(channels, scales[0]);
-  if (stored.scales.size() > 1 && (stored.block[axis] != 1 || std::ssize(scales) != channels)) {
-    const bool are_whole = weights.rank() == 2 && stored.block[axis] == 1 && weights.dim(1) % stored.block[1] == 0;
-    require(for_float && axis == 0 && are_whole, "its weights' scales do not lie along the output channels");
-    encoding.block = stored.block;
+// [channels, depth] with a scale of either sign and a zero point for each block of a row. Pads `x` as it does the rows.
+Value stored_block_weights(Value& x, const QuantizedWeights& weights) {
+  // HTP holds the scales in FP16, where smaller ones have fewer digits than the weights.
+  constexpr double kSmallestScale = 0x1p-17;
+  require(element_size(weights.stored.type()) == 1, "its weights have more than 8 bits");
+  Builder& builder = x.builder();
+  const int64_t channels = weights.stored.shape()[0], depth = weights.stored.shape()[1];
+  const int64_t block = even_block(builder, depth, weights.block[1]);
+  const std::vector<double> scales = weights.scales.numbers(), zero_points = weights.zero_points.numbers();
+  const auto [least, most] = std::ranges::minmax(scales);
+  const double largest = std::max(-least, most);
+  require(largest <= kLargestHalf && (weights.bits != 0 || largest >= kSmallestScale), "its scales do not suit FP16");
+
+  Encoding encoding{.axis = 0, .block = {1, block}, .bits = weights.bits};
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t first = 0; first < depth; first += block) {
+      const int64_t cell = channel / weights.block[0] * weights.scales.shape()[1] + first / weights.block[1];
+      const double zero_point = zero_points[cell] - weights.middle();
+      require(std::abs(zero_point) <= UINT8_MAX, "one of its zero points is {}", zero_points[cell]);
+      encoding.scales.push_back(static_cast<float>(scales[cell]));
+      encoding.block_zero_points.push_back(static_cast<float>(zero_point));
+    }
   }
-  require(std::ranges::all_of(scales, [](double scale) { return scale > 0; }),
-          "one of its weights' scales is not positive");
-  encoding.scales.assign(scales.begin(), scales.end());
-  encoding.zero_points.resize(scales.size());
-  return weights.builder().constant(stored.stored.mapped(ElementType::int8, 1, static_cast<double>(-zero)), encoding);
+  const Value rows = builder.constant(weights.stored.mapped(ElementType::int8, 1, -weights.middle()), encoding);
+  return depth % block != 0 && builder.guard("uneven_blocks") ? with_padded_rows(x, rows, block) : rows;
 }
+
+}  // namespace
 
 void keep_weights_quantized(Program& program, const Accepts& accepts) {
   apply_rule(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
@@ -70,8 +91,20 @@ void keep_weights_quantized(Program& program, const Accepts& accepts) {
     if ((op.type != "FullyConnected" && op.type != "Conv2d") || stored_form_of(builder.value(op.inputs[1])) == nullptr)
       return {};
     const Value weights = builder.value(op.inputs[1]);
-    std::vector<Value> inputs = {cast(x, ElementType::float16),
-                                 stored_weights(weights, weight_axis(op, weights.rank()).value(), /*for_float=*/true)};
+    const QuantizedWeights& stored = *stored_form_of(weights);
+    std::optional<Value> kept = stored_channel_weights(weights, weight_axis(op, weights.rank()).value());
+    Value rows = cast(x, ElementType::float16);
+    // Blocks cost cycles, so they are for weights that have them or would otherwise grow beyond twice their size.
+    const bool is_widened = !kept || kept->encoding().value().bits != stored.bits;
+    if (op.type == "FullyConnected" && is_widened && (stored.bits != 0 || stored.scales.shape()[1] > 1))
+      kept = stored_block_weights(rows, stored);
+    if (!kept) return {};
+    const Encoding encoding = kept->encoding().value();
+    const int64_t in_word = 32 / (encoding.bits != 0 ? encoding.bits : 8);
+    if (op.type == "FullyConnected" && encoding.block.empty() && kept->dim(1) % in_word != 0 &&
+        builder.guard("uneven_weight_rows"))
+      kept = with_padded_rows(rows, *kept, in_word);
+    std::vector<Value> inputs = {rows, *kept};
     if (op.inputs.size() > 2) inputs.push_back(cast(builder.value(op.inputs[2]), ElementType::float16));
     return {cast(builder.emit(op.type, inputs, {ElementType::float16, y.shape()}, op.params), y.type())};
   });

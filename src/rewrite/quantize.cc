@@ -9,8 +9,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/weights.h"
 #include "program/link.h"
+#include "rewrite/quantized_ops.h"
+#include "rewrite/requantize.h"
 
 namespace hexglass {
 namespace {
@@ -23,140 +24,65 @@ bool keeps_encoding(const Op& op) {
   return kOps.contains(op.type);
 }
 
+// Their results are elements of any input, or zeros.
+bool picks_elements(const Op& op) {
+  static const std::set<std::string> kOps = {
+      "Concat", "ElementWiseMaximum", "ElementWiseMinimum", "ElementWiseSelect", "Pad", "ResizeNearestNeighbor"};
+  return kOps.contains(op.type);
+}
+
 bool is_clamp(const Op& op) { return op.type == "Relu" || op.type == "ReluMinMax"; }
 
-bool is_right_when_quantized(const Op& op) {
-  static const std::set<std::string> kOps = {"Concat",
-                                             "Conv2d",
-                                             "Conv3d",
-                                             "DepthWiseConv2d",
-                                             "ElementWiseAbs",
-                                             "ElementWiseAdd",
-                                             "ElementWiseDivide",
-                                             "ElementWiseExp",
-                                             "ElementWiseMaximum",
-                                             "ElementWiseMinimum",
-                                             "ElementWiseMultiply",
-                                             "ElementWiseNeg",
-                                             "ElementWiseNeuron",
-                                             "ElementWiseSelect",
-                                             "ElementWiseSquareRoot",
-                                             "ElementWiseSubtract",
-                                             "Elu",
-                                             "FullyConnected",
-                                             "Gelu",
-                                             "HardSwish",
-                                             "LayerNorm",
-                                             "MatMul",
-                                             "Pad",
-                                             "PoolAvg2d",
-                                             "Prelu",
-                                             "ReduceMean",
-                                             "ReduceSum",
-                                             "ResizeBilinear",
-                                             "ResizeNearestNeighbor",
-                                             "Sigmoid",
-                                             "Softmax",
-                                             "Tanh",
-                                             "TransposeConv2d"};
-  return kOps.contains(op.type) || op.type.find(kPackageSeparator) != std::string::npos;
+bool is_average(const Op& op) {
+  return op.type == "PoolAvg2d" || op.type == "ReduceMean" || op.type == "ResizeBilinear";
 }
 
-// The same real numbers in an unsigned type of `size` bytes, which is no less than the tensor's.
-TensorType as_unsigned(const TensorType& tensor, size_t size) {
-  const Encoding& encoding = tensor.encoding.value();
-  const int64_t factor = size > element_size(tensor.type) ? 256 : 1;
-  return {size == 1 ? ElementType::uint8 : ElementType::uint16, tensor.shape,
-          Encoding::of(encoding.scale() / static_cast<double>(factor),
-                       (encoding.zero_point() - range_of(tensor.type).low) * factor)};
+// Float factors in 16 bits, if they are so alike that this is as exact as FP16.
+std::optional<Value> as_fine_factors(Value x) {
+  constexpr double kWidestRatio = 64;
+  if (!is_float(x.type()) || x.constant()->stored_form() != nullptr) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(x.constant()->numbers());
+  if (!(least > 0 && least < most && most <= kWidestRatio * least && most < kLargestHalf)) return std::nullopt;
+  return requantized(x, covering({ElementType::uint16}, {0, most}));
 }
 
-TensorType as_unsigned(const TensorType& tensor) { return as_unsigned(tensor, element_size(tensor.type)); }
-
-// The lowest and highest real number that the tensor can hold.
-std::pair<double, double> real_range(const TensorType& tensor) {
-  const Encoding& encoding = tensor.encoding.value();
-  const auto real = [&](int64_t stored) {
-    return static_cast<double>(stored - encoding.zero_point()) * encoding.scale();
-  };
-  return {real(range_of(tensor.type).low), real(range_of(tensor.type).high)};
-}
-
-// Beside 16-bit activations, HTP takes no 8-bit tensor that arrives at run time, and it clips 8-bit weights to 128
-// steps either side of their zero point.
-bool suits_16_bit_activations(Value weights, const Op& op) {
-  if (!weights.constant() || element_size(weights.type()) != 1) return false;
-  return op.type == "LayerNorm" || weights.encoding().value().axis >= 0 ||
-         as_unsigned(weights.tensor()).encoding.value().zero_point() == 128;
-}
-
-// HTP multiplies two 16-bit tensors only if the second has its zero in the middle. An 8-bit tensor fits that exactly.
-TensorType symmetric_16(const TensorType& tensor) {
-  const double scale = tensor.encoding.value().scale();
-  if (element_size(tensor.type) == 1) return {ElementType::uint16, tensor.shape, Encoding::of(scale / 128, 32768)};
-  if (as_unsigned(tensor).encoding.value().zero_point() == 32768) return as_unsigned(tensor);
-  const auto [low, high] = real_range(tensor);
-  return {ElementType::uint16, tensor.shape, Encoding::of(std::max(-low, high) / INT16_MAX, 32768)};
-}
-
-Value requantized(Value x, const TensorType& form) {
-  const TensorType result = form.with_shape(x.shape());
-  if (result == x.tensor()) return x;
-  if (!x.constant())
-    return x.builder().emit("Convert", {x}, result, {{"dynamic_input_data", false}, {"dynamic_output_data", false}});
-  const Encoding from = x.encoding().value_or(Encoding::of(1, 0)), &to = result.encoding.value();
-  const double factor = from.scale() / to.scale();
-  const double offset = static_cast<double>(to.zero_point()) - static_cast<double>(from.zero_point()) * factor;
-  return x.builder().constant(x.constant()->mapped(result.type, factor, offset), to);
-}
-
-// A float constant as a quantised one, where that loses nothing.
-Value stored_operand(Value x) {
-  const QuantizedWeights* weights = x.constant()->stored_form();
-  if (weights != nullptr && weights->scales.size() == 1 && is_small_integer(weights->stored.type())) {
-    const double scale = weights->scales.numbers()[0];
-    require(scale > 0, "its constant has the scale {}", scale);
-    return x.builder().constant(weights->stored, Encoding::of(scale, weights->zero_points.integers()[0]));
-  }
-  const std::vector<double> numbers = x.constant()->numbers();
-  require(std::ranges::count(numbers, numbers[0]) == std::ssize(numbers) && std::abs(numbers[0]) < 1e15,
-          "one of its constants is not quantised per tensor");
-  const double scale = std::abs(numbers[0]) < 1e-20 ? 1 : std::abs(numbers[0]) / 255;
-  return requantized(x, {ElementType::uint8, {}, Encoding::of(scale, numbers[0] < 0 ? 255 : 0)});
-}
-
-// HTP ignores a bias's own scale, and takes it to be the input's times the weights'.
-Value stored_bias(Value bias, Value input, Value weights) {
-  require(bias.constant().has_value(), "its bias is not constant");
-  Encoding encoding = weights.encoding().value();
-  encoding = {encoding.scales, std::vector<int32_t>(encoding.scales.size()), encoding.axis < 0 ? -1 : 0};
-  for (float& scale : encoding.scales) scale *= input.encoding().value().scales[0];
-  std::vector<double> steps = bias.constant()->numbers();
-  for (size_t i = 0; i < steps.size(); ++i) {
-    steps[i] = std::nearbyint(steps[i] / encoding.scales[i % encoding.scales.size()]);
-    require(std::abs(steps[i]) < INT32_MAX,
-            "its bias does not fit 32 bits at the scale of its input times its weights");
-  }
-  return bias.builder().constant(Constant::of({ElementType::int32, bias.shape()}, steps), encoding);
+// For each float tensor, the form in which all its readers need it in the end, if there is one. Rounding commutes with
+// the ops that pick elements.
+std::map<TensorId, std::optional<TensorType>> wanted_forms(const Program& program) {
+  std::map<TensorId, std::optional<TensorType>> wanted;
+  std::for_each(program.ops.rbegin(), program.ops.rend(), [&](const Op& op) {
+    std::optional<TensorType> form;
+    if (op.type == "Quantize") form = as_unsigned(program.tensors[op.outputs[0]]).with_shape({});
+    if ((keeps_encoding(op) || picks_elements(op) || is_clamp(op)) && op.outputs.size() == 1)
+      form = wanted[op.outputs[0]];
+    for (const TensorId input : op.inputs) {
+      if (const auto [known, is_new] = wanted.emplace(input, form); known->second != form) known->second.reset();
+    }
+  });
+  return wanted;
 }
 
 class Quantizer {
  public:
-  explicit Quantizer(const Program& source)
-      : source_(source), result_{source.tensors, {}, source.inputs, source.outputs, source.guards}, builder_(result_) {
-    std::for_each(source.ops.rbegin(), source.ops.rend(), [&](const Op& op) {
-      const TensorId output = op.outputs[0];
-      if (op.type == "Quantize") wanted_.emplace(op.inputs[0], as_unsigned(source.tensors[output]));
-      if ((keeps_encoding(op) || is_clamp(op)) && wanted_.contains(output))
-        wanted_.emplace(op.inputs[0], wanted_.at(output));
-    });
-  }
+  Quantizer(const Program& source, Arithmetic chip)
+      : source_(source),
+        chip_(chip),
+        result_{source.tensors, {}, source.inputs, source.outputs, source.guards},
+        builder_(result_),
+        wanted_(wanted_forms(source)) {}
 
-  Program run() && {
+  Program run(std::vector<std::string_view>& objecting_guards) && {
     for (const Op& op : source_.ops) {
       builder_.set_origin(op.origin.nodes);
-      const std::vector<Value> results = translate(op);
-      for (size_t i = 0; i < results.size(); ++i) twins_.insert_or_assign(op.outputs[i], results[i]);
+      const std::vector<std::string_view>& fired = result_.guards.fired;
+      const std::ptrdiff_t earlier = std::ssize(fired);
+      try {
+        const std::vector<Value> results = translate(op);
+        for (size_t i = 0; i < results.size(); ++i) twins_.insert_or_assign(op.outputs[i], results[i]);
+      } catch (const Unsupported&) {
+        objecting_guards.assign(fired.begin() + earlier, fired.end());
+        throw;
+      }
     }
     for (Port& output : result_.outputs) {
       require(!is_float(source_.tensors[output.tensor].type), "its output '{}' is not quantised", output.name);
@@ -175,109 +101,89 @@ class Quantizer {
     return builder_.value(id);
   }
 
-  Value activation(TensorId id) {
-    const Value x = twin(id);
-    const Value stored = is_float(x.type()) ? stored_operand(x) : x;
-    return is_float(source_.tensors[id].type) ? requantized(stored, as_unsigned(stored.tensor())) : x;
-  }
-
   std::vector<Value> translate(const Op& op) {
     const Tensor& output = source_.tensors[op.outputs[0]];
-    if (op.type == "Dequantize") return {requantized(twin(op.inputs[0]), as_unsigned(source_.tensors[op.inputs[0]]))};
-    if (op.type == "Quantize") return {requantized(activation(op.inputs[0]), output)};
+    std::vector<Value> inputs;
+    for (const TensorId id : op.inputs) inputs.push_back(twin(id));
+    if (op.type == "Dequantize") return {requantized(inputs[0], as_unsigned(source_.tensors[op.inputs[0]]))};
+    if (op.type == "Quantize") return {requantized(inputs[0], output)};
     const bool reads_float =
         std::ranges::any_of(op.inputs, [&](TensorId id) { return is_float(source_.tensors[id].type); });
-    if (keeps_encoding(op) || op.type == "Argmax" || (!reads_float && !is_float(output.type))) return move(op);
-    if (is_clamp(op)) return {clamp(op)};
-    require(is_right_when_quantized(op), "HTP has no quantised {} that is right", op.type);
-    require(op.type != "Softmax" || activation(op.inputs[0]).encoding().value().scale() >= 0x1p-18,
-            "HTP's quantised Softmax is wrong for so small a scale");
-    require(wanted_.contains(op.outputs[0]),
-            "it takes several steps on HTP, and the model has no scale for those between");
-    return {compute(op, wanted_.at(op.outputs[0]))};
+    if (keeps_encoding(op) || op.type == "Argmax" || op.type == "Argmin" || (!reads_float && !is_float(output.type)))
+      return move(op, inputs);
+    if (is_clamp(op)) return {clamp(op, as_activation(inputs[0]))};
+    require(is_float(output.type), "HTP has no quantised {} that is right", op.type);
+
+    const std::optional<TensorType>& known = wanted_[op.outputs[0]];
+    const TensorType wanted = (known ? *known : form_between_steps(op, inputs)).with_shape(output.shape);
+    if (weight_axis(op, 2)) return {quantized_product(op, inputs, wanted, chip_)};
+    for (Value& x : inputs) {
+      if (op.type == "ElementWiseMultiply") x = as_fine_factors(x).value_or(x);
+      if (picks_elements(op) && is_float(x.type())) x = requantized(x, wanted);
+    }
+    return {quantized_op(op, inputs, wanted)};
   }
 
-  std::vector<Value> move(const Op& op) {
-    std::vector<Value> inputs;
-    for (const TensorId id : op.inputs) inputs.push_back(activation(id));
+  // The model has no scale for a result in the middle of a lowering, so only ops that stay in their input's range can.
+  static TensorType form_between_steps(const Op& op, const std::vector<Value>& inputs) {
+    if (is_average(op)) return as_unsigned(as_activation(inputs[0]).tensor(), 2);
+    std::vector<TensorType> forms;
+    for (const Value& x : inputs) {
+      if (!picks_elements(op) || x.type() == ElementType::boolean) continue;
+      // Any encoding has a zero, and a lowest number for the border of a maximum.
+      const std::optional<double> border = is_float(x.type()) ? uniform_value(x) : std::nullopt;
+      if (border != 0 && border != -kLargestHalf) forms.push_back(as_activation(x).tensor().with_shape({}));
+    }
+    require(!forms.empty() && std::ranges::count(forms, forms[0]) == std::ssize(forms),
+            "it takes several steps on HTP, and the model has no scale for those between");
+    return forms[0];
+  }
+
+  std::vector<Value> move(const Op& op, std::vector<Value> inputs) {
+    for (Value& x : inputs) x = as_activation(x);
     std::vector<TensorType> outputs;
     for (const TensorId id : op.outputs) {
       const Tensor& old = source_.tensors[id];
+      require(!is_float(old.type) || inputs[0].encoding(), "one of its inputs is not quantised");
       outputs.push_back(is_float(old.type) ? inputs[0].tensor().with_shape(old.shape) : TensorType(old));
     }
     return builder_.emit_many(op.type, inputs, outputs, op.params);
   }
 
-  Value clamp(const Op& op) {
-    const double low = op.type == "Relu" ? 0 : std::get<float>(op.params.at("min_value"));
-    const double high = op.type == "Relu" ? INFINITY : std::get<float>(op.params.at("max_value"));
-    Value x = activation(op.inputs[0]);
+  Value clamp(const Op& op, Value x) {
+    // A bound at the end of FP16's range stands for none.
+    const auto bound = [&](const char* name) {
+      const double number = std::get<float>(op.params.at(name));
+      return std::abs(number) < kLargestHalf ? number : number * INFINITY;
+    };
+    const double low = op.type == "Relu" ? 0 : bound("min_value");
+    const double high = op.type == "Relu" ? INFINITY : bound("max_value");
     // Rounding and clamping commute.
-    if (wanted_.contains(op.outputs[0])) x = requantized(x, wanted_.at(op.outputs[0]));
+    if (const std::optional<TensorType>& wanted = wanted_[op.outputs[0]]) x = requantized(x, *wanted);
     const auto [lowest, highest] = real_range(x.tensor());
-    const double half_step = x.encoding().value().scale() / 2;
+    const double half_step = step_of(x.tensor()) / 2;
     if (lowest > low - half_step && highest < high + half_step) return x;
-    // The compiler merges a ReluMinMax into a convolution before it, and can lose the bounds on the way.
-    const auto bounded = [&](const char* op_type, double bound) {
-      const Value limit =
-          requantized(builder_.constant(Constant::filled({ElementType::float32, {}}, bound)), x.tensor());
-      return builder_.emit(op_type, {x, limit}, x.tensor());
+    if (!builder_.guard("quantized_clamp")) return builder_.emit(op.type, {x}, x.tensor(), op.params);
+    const auto bounded = [&](const char* op_type, double limit) {
+      const Value constant = builder_.constant(Constant::filled({ElementType::float32, {}}, limit));
+      return builder_.emit(op_type, {x, requantized(constant, x.tensor())}, x.tensor());
     };
     if (lowest <= low - half_step) x = bounded("ElementWiseMaximum", low);
     return highest < high + half_step ? x : bounded("ElementWiseMinimum", high);
   }
 
-  Value compute(const Op& op, const TensorType& wanted) {
-    const bool has_weights = op.inputs.size() > 1 && (weight_axis(op, 2) || op.type == "LayerNorm");
-    // All activations of an op have one width: the greatest.
-    std::vector<Value> inputs;
-    size_t size = element_size(wanted.type);
-    for (const TensorId id : std::span(op.inputs).first(has_weights ? 1 : op.inputs.size()))
-      inputs.push_back(activation(id));
-    if (has_weights) inputs.push_back(weights_of(op));
-    for (const Value& x : inputs) size = std::max(size, x.encoding() ? element_size(x.type()) : 0);
-
-    if (op.type == "DepthWiseConv2d" && inputs[1].size() == inputs[1].dim(-1)) {
-      const auto [lowest, highest] = real_range(inputs[0].tensor());
-      const auto [floor, ceiling] = real_range(wanted);
-      require(size == 1 && lowest >= floor && highest <= ceiling,
-              "HTP's depthwise convolution of one tap can clip its input to the range of its result");
-    }
-
-    const TensorType result = as_unsigned(wanted, size).with_shape(source_.tensors[op.outputs[0]].shape);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      Value& x = inputs[i];
-      if (!x.encoding()) continue;
-      if (!has_weights || i == 0) {
-        x = requantized(x, op.type == "Concat" ? result : as_unsigned(x.tensor(), size));
-      } else if (size == 2 && !suits_16_bit_activations(x, op)) {
-        x = requantized(x, symmetric_16(x.tensor()));
-      }
-    }
-    if (has_weights && op.inputs.size() > 2) inputs.push_back(stored_bias(twin(op.inputs[2]), inputs[0], inputs[1]));
-    if (op.type != "Tanh") return requantized(builder_.emit(op.type, inputs, result, op.params), wanted);
-    // Only the family's form of Tanh takes any 16-bit encoding.
-    return requantized(builder_.emit("ElementWiseNeuron", inputs, result, {{"operation", 8U}}), wanted);
-  }
-
-  Value weights_of(const Op& op) {
-    const Value weights = twin(op.inputs[1]);
-    const QuantizedWeights* stored = is_float(weights.type()) ? weights.constant()->stored_form() : nullptr;
-    const std::optional<int64_t> axis = weight_axis(op, weights.rank());
-    const bool is_special = stored != nullptr && axis && (stored->scales.size() > 1 || stored->bits != 0);
-    return is_special ? stored_weights(weights, *axis, /*for_float=*/false) : activation(op.inputs[1]);
-  }
-
   const Program& source_;
+  Arithmetic chip_;
   Program result_;
   Builder builder_;
-  // The form in which a float tensor is needed in the end.
-  std::map<TensorId, TensorType> wanted_;
+  std::map<TensorId, std::optional<TensorType>> wanted_;
   std::map<TensorId, Value> twins_;
 };
 
 }  // namespace
 
-Program quantized(const Program& source) { return Quantizer(source).run(); }
+Program quantized(const Program& source, Arithmetic chip, std::vector<std::string_view>& objecting_guards) {
+  return Quantizer(source, chip).run(objecting_guards);
+}
 
 }  // namespace hexglass

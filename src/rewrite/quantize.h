@@ -4,13 +4,17 @@
 
 namespace hexglass {
 
-// Turns a unit's float ops between Dequantize and Quantize into quantised ops. Throws Unsupported where that needs a
-// scale that the model does not give, or an op that HTP gets wrong; the float program is right all the same.
-Program quantized(const Program& source);
+// What the choice of a quantised form depends on in a chip.
+struct Arithmetic {
+  bool has_float;
+  // Such a chip has no 16-bit weights, and scales the sums of its products in FP16.
+  bool is_before_v73;
+};
 
-// Weights in the form that HTP's convolutions and matrix products take, where `axis` is that of the output channels.
-// With float activations only symmetric 8-bit weights will do, and they may be in blocks.
-Value stored_weights(Value weights, int64_t axis, bool for_float);
+// Turns a unit's float ops between Dequantize and Quantize into quantised ops. Throws Unsupported where that needs a
+// scale that the model does not give, or an op that HTP gets wrong; the float program is right all the same, and
+// `objecting_guards` then gets those that fired for that op.
+Program quantized(const Program& source, Arithmetic chip, std::vector<std::string_view>& objecting_guards);
 
 // The axis of the output channels in the weights (input 1) of `op`; nothing for an op without weights.
 std::optional<int64_t> weight_axis(const Op& op, int64_t weight_rank);

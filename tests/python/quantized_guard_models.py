@@ -1,8 +1,28 @@
 """The models of the guards in src/program/quantized_guards.cc."""
 
 import numpy as np
-from graphs import integers, model
+from graphs import integers, model, normal
 from guard_cases import Case, case
+from qdq import around, on_stored
+
+u8, u16 = np.uint8, np.uint16
+
+
+def stored_case(body, result, *, steps=1, **operands):
+    """Right within `steps` of the result."""
+    return Case(*on_stored(body, result, **operands), atol=1.01 * steps * result[0], rtol=0.002)
+
+
+def bytes_around(spread, *shape, scale=0.02, seed=0):
+    return around(121, spread, *shape, seed=seed), scale, 121
+
+
+def words_around(spread, *shape, scale=1e-4, seed=0):
+    return around(32000, spread, *shape, dtype=u16, seed=seed), scale, 32000
+
+
+def symmetric(*shape, scale=0.002, spread=127):
+    return around(0, spread, *shape, dtype=np.int8), scale, 0
 
 
 @case
@@ -19,3 +39,162 @@ def extreme_after_transpose():
         real = DequantizeLinear(x, scale)  t = Transpose<perm=[2,0,1]>(real)  q = QuantizeLinear(t, scale)
         d = DequantizeLinear(q, scale)  m = ReduceMax(d, axes)  y = QuantizeLinear(m, scale) }"""
     return Case(model(graph, 21, scale=np.float32(0.1), axes=[0, 1]), {"x": integers(3, 32, 5, low=0, high=255)})
+
+
+@case
+def bilinear_fine_result():
+    body = 'r = Resize<mode="linear">(x, , twice)'
+    return stored_case(body, (0.02 / 70, u8(108)), x=bytes_around(2, 1, 32, 4, 8), twice=np.float32([1, 1, 2, 2]))
+
+
+@case
+def channel_zero_points():
+    weights = around(128, 60, 4, 8, 1, 1), [0.002] * 4, [100, 110, 140, 150]
+    return stored_case("r = Conv(x, w)", (0.01, u8(128)), x=bytes_around(100, 1, 8, 4, 4), w=weights)
+
+
+@case
+def clipped_weights():
+    weights = around(127, 127, 32, 8), 0.002, 60
+    return stored_case("r = MatMul(x, w)", (2e-4, u16(32000)), steps=8, x=words_around(9000, 16, 32), w=weights)
+
+
+@case
+def coarse_kernel():
+    return stored_case("r = Gelu(x)", (1e-4, u16(2000)), steps=40, x=words_around(12, 8, 32, scale=0.25))
+
+
+@case
+def coarse_result():
+    return stored_case("r = ReduceMean(x, last)", (0.5, u16(32000)), x=words_around(30000, 1, 4, 8, 32), last=[3])
+
+
+@case
+def conv_9_by_9_border():
+    body = "r = Conv<pads=[4,4,4,4]>(x, w)"
+    return stored_case(body, (0.03, u8(128)), x=bytes_around(50, 1, 3, 16, 16), w=symmetric(8, 3, 9, 9, scale=0.001))
+
+
+@case
+def copied_encoding():
+    body = 'r = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , twice)'
+    return stored_case(body, (0.03, u8(100)), x=bytes_around(100, 1, 8, 4, 4), twice=np.float32([1, 1, 2, 2]))
+
+
+@case
+def depthwise_one_tap():
+    operands = {"x": words_around(30000, 1, 8, 5, 8), "w": symmetric(8, 1, 1, 1)}
+    return stored_case("r = Conv<group=8>(x, w)", (3e-5, u16(30000)), steps=4, **operands)
+
+
+@case
+def fine_result_16_bit():
+    return stored_case("r = Neg(x)", (1e-2 / 17000, u16(32512)), steps=20, x=words_around(200, 8, 32, scale=1e-2))
+
+
+@case
+def fine_result_8_bit():
+    return stored_case("r = Neg(x)", (0.02 / 300, u8(108)), x=bytes_around(2, 8, 32))
+
+
+@case
+def hard_sigmoid_encoding():
+    return stored_case("r = HardSigmoid(x)", (1e-5, u16(0)), steps=4, x=words_around(20000, 8, 32))
+
+
+@case
+def long_16_bit_kernel():
+    x, weights = (around(12000, 9000, 1, 32, 40, dtype=u16), 7e-5, 3042), words_around(30000, 4, 32, 9, scale=1e-6)
+    return stored_case("r = Conv(x, w)", (1e-4, u16(32768)), steps=20, x=x, w=weights)
+
+
+@case
+def odd_row_gather():
+    columns = integers(300, low=0, high=115)
+    return stored_case("r = Gather<axis=1>(x, i)", (0.02, u8(121)), x=bytes_around(100, 12, 115), i=columns)
+
+
+@case
+def prelu_wraps():
+    x = around(32767, 32767, 16, 32, dtype=u16), 1.7e-5, 25396
+    return stored_case("r = LeakyRelu<alpha=0.5>(x)", (1.83e-5, u16(33047)), steps=4, x=x)
+
+
+@case
+def product_large_factor():
+    return stored_case("r = Conv(x, w)", (1e-7, u8(0)), x=bytes_around(100, 1, 8, 6, 6), w=symmetric(8, 8, 3, 3))
+
+
+@case
+def product_tiny_factor():
+    weights = symmetric(4, 8, 1, 1, scale=[0.002, 1e-9, 0.001, 0.002])
+    return stored_case("r = Conv(x, w)", (1e-4, u16(32000)), steps=4, x=words_around(20000, 1, 8, 4, 4), w=weights)
+
+
+@case
+def product_zero_point():
+    operands = {"x": words_around(300, 16, 32), "w": symmetric(32, 8, scale=(1 + 2**-11) / 1024)}
+    return stored_case("r = MatMul(x, w)", (1e-4, u16(57000)), steps=4, **operands)
+
+
+@case
+def quantized_clamp():
+    operands = {"x": words_around(30000, 1, 8, 6, 6, scale=4e-4), "w": symmetric(8, 8, 1, 1)}
+    bounds = {"low": np.float32(-1), "high": np.float32(1)}
+    return stored_case("c = Conv(x, w)  r = Clip(c, low, high)", (4e-4, u16(32768)), steps=4, **operands, **bounds)
+
+
+@case
+def rounded_16_bit_sums():
+    operands = {"x": words_around(60, 16, 32, scale=0.05), "b": words_around(60, 32, 8, scale=0.002)}
+    return stored_case("r = MatMul(x, b)", (0.001, u16(32768)), steps=4, **operands)
+
+
+@case
+def softmax_8_bit():
+    return stored_case("r = Softmax(x)", (0.0007, u8(128)), x=bytes_around(30, 16, 25))
+
+
+@case
+def softmax_tiny_scale():
+    return stored_case("r = Softmax(x)", (2**-16, u16(0)), steps=40, x=words_around(32000, 2, 9, scale=2**-22))
+
+
+@case
+def sum_fine_result():
+    operands = {"x": bytes_around(2, 8, 32), "b": bytes_around(2, 8, 32, scale=0.013, seed=1)}
+    return stored_case("r = Sub(x, b)", (0.02 / 280, u8(108)), steps=2, **operands)
+
+
+@case
+def tanh_times_16_rows():
+    body = "t = Tanh(x)  p = QuantizeLinear(t, step, middle)  d = DequantizeLinear(p, step, middle)  r = Mul(d, b)"
+    operands = {"x": words_around(20000, 16, 64), "b": words_around(20000, 16, 64, seed=1)}
+    return stored_case(body, (6e-5, u16(33000)), steps=8, step=np.float32(2**-15), middle=u16(32768), **operands)
+
+
+@case
+def unclipped_sum():
+    body = """s = Add(x, b)  p = QuantizeLinear(s, step, zero)  d = DequantizeLinear(p, step, zero)
+        r = Concat<axis=1>(d, x)"""
+    operands = {"x": bytes_around(100, 1, 8, 8, 8), "b": bytes_around(100, 1, 8, 8, 8, seed=1)}
+    return stored_case(body, (0.041, u8(117)), steps=2, step=np.float32(0.021), zero=u8(0), **operands)
+
+
+@case
+def uneven_blocks():
+    graph = "g (float[3,80] x) => (float[] y) { w = DequantizeLinear<axis=0, block_size=32>(q, s)  y = MatMul(x, w) }"
+    return Case(model(graph, 21, q=around(0, 127, 80, 64, dtype=np.int8), s=normal(3, 64, scale=0.001)))
+
+
+@case
+def unclipped_root():
+    body = "s = Sqrt(x)  p = QuantizeLinear(s, step, zero)  d = DequantizeLinear(p, step, zero)  r = Div(w, d)"
+    operands = {"x": (around(30000, 20000, 4, 35, dtype=u16), 6e-5, 0), "w": (np.array(65535, u16), 1 / 65535, 0)}
+    return stored_case(body, (2.5e-5, u16(0)), steps=8, step=np.float32(1 / 65535), zero=u16(0), **operands)
+
+
+@case
+def uneven_weight_rows():
+    graph = "g (float[13,185] x) => (float[] y) { w = DequantizeLinear(q, s)  y = MatMul(x, w) }"
+    return Case(model(graph, q=around(0, 127, 185, 64, dtype=np.int8), s=np.float32(1e-3)))

@@ -1,0 +1,206 @@
+// HTP's quantised kernels are right for the encodings that calibration usually gives. For others, an op computes in an
+// encoding that suits it, and a Convert does the rest.
+#include "rewrite/quantized_ops.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "rewrite/requantize.h"
+
+namespace hexglass {
+namespace {
+
+constexpr uint32_t kHardSigmoidOperation = 2, kTanhOperation = 8;
+
+bool is_one_of(const Op& op, std::initializer_list<std::string_view> types) {
+  return std::ranges::find(types, op.type) != types.end();
+}
+
+bool is_right_when_quantized(const Op& op) {
+  return op.type.find(kPackageSeparator) != std::string::npos || is_one_of(op, {"Concat",
+                                                                                "ElementWiseAbs",
+                                                                                "ElementWiseAdd",
+                                                                                "ElementWiseDivide",
+                                                                                "ElementWiseExp",
+                                                                                "ElementWiseMaximum",
+                                                                                "ElementWiseMinimum",
+                                                                                "ElementWiseMultiply",
+                                                                                "ElementWiseNeg",
+                                                                                "ElementWiseNeuron",
+                                                                                "ElementWiseSelect",
+                                                                                "ElementWiseSquareRoot",
+                                                                                "ElementWiseSubtract",
+                                                                                "Elu",
+                                                                                "Gelu",
+                                                                                "HardSwish",
+                                                                                "LayerNorm",
+                                                                                "Pad",
+                                                                                "PoolAvg2d",
+                                                                                "Prelu",
+                                                                                "ReduceMean",
+                                                                                "ReduceSum",
+                                                                                "ResizeBilinear",
+                                                                                "ResizeNearestNeighbor",
+                                                                                "Sigmoid",
+                                                                                "Softmax",
+                                                                                "Tanh"});
+}
+
+bool is_hard_sigmoid(const Op& op) {
+  return op.type == "ElementWiseNeuron" && std::get<uint32_t>(op.params.at("operation")) == kHardSigmoidOperation;
+}
+
+// One op on its way to HTP.
+class QuantizedOp {
+ public:
+  QuantizedOp(const Op& op, std::vector<Value> inputs, const TensorType& wanted)
+      : op_(op), builder_(inputs[0].builder()), inputs_(std::move(inputs)), wanted_(wanted), result_(wanted) {}
+
+  Value emit() && {
+    // A norm's gain and bias are weights, and so are constant slopes, which do not always compile in 16 bits.
+    const bool has_weights = op_.type == "LayerNorm" || (op_.type == "Prelu" && inputs_[1].constant());
+    const std::span activations = std::span(inputs_).first(has_weights ? 1 : inputs_.size());
+    // All activations of an op have one width: the greatest.
+    size_t size = element_size(wanted_.type);
+    for (Value& x : std::span(inputs_).first(op_.type == "LayerNorm" ? 2 : inputs_.size())) {
+      x = as_activation(x);
+      if (x.encoding()) size = std::max(size, element_size(x.type()));
+    }
+    if (size == 1 && is_coarse_in_8_bits()) size = 2;
+    result_ = as_unsigned(wanted_, size);
+    const bool converts_first = needs_inputs_like_result();
+    for (Value& x : activations) {
+      if (x.encoding()) x = requantized(x, converts_first ? result_ : as_unsigned(x.tensor(), size));
+    }
+    if (op_.type == "LayerNorm") store_gain_and_bias();
+    if (size == 2) require_fine_enough();
+
+    // Only the family's form of Tanh takes any 16-bit encoding.
+    const Value y = op_.type == "Tanh"
+                        ? builder_.emit("ElementWiseNeuron", inputs_, own_result(), {{"operation", kTanhOperation}})
+                        : builder_.emit(op_.type, inputs_, own_result(), op_.params);
+    return requantized(y, wanted_);
+  }
+
+ private:
+  // What one step of the inputs is worth in the result, for the ops where that has a meaning.
+  double input_step() const {
+    if (op_.type == "ElementWiseMultiply") return step_of(inputs_[0].tensor()) * step_of(inputs_[1].tensor());
+    double step = 0;
+    for (const Value& x : inputs_) step = std::max(step, x.encoding() ? step_of(x.tensor()) : 0);
+    return step;
+  }
+
+  double factor() const { return input_step() / step_of(result_); }
+
+  bool is_coarse_in_8_bits() const {
+    if (op_.type == "Softmax") {
+      const auto [low, high] = real_range(result_);
+      return (low < 0 || high < 0.5) && builder_.guard("softmax_8_bit");
+    }
+    if (op_.type == "ResizeBilinear") return factor() > 2 && builder_.guard("bilinear_fine_result");
+    return is_one_of(op_, {"ElementWiseAdd", "ElementWiseSubtract"}) && factor() > 32 &&
+           builder_.guard("sum_fine_result");
+  }
+
+  // These pick elements, which commutes with rounding them.
+  bool needs_inputs_like_result() const {
+    if (op_.type == "Concat") return true;
+    if (is_one_of(op_, {"Pad", "ResizeNearestNeighbor"}))
+      return inputs_[0].encoding() != result_.encoding && builder_.guard("copied_encoding");
+    return is_one_of(op_, {"ElementWiseMaximum", "ElementWiseMinimum"}) && factor() >= 64 &&
+           builder_.guard("fine_result_8_bit");
+  }
+
+  void store_gain_and_bias() {
+    Value& gain = inputs_[1];
+    if (result_.type == ElementType::uint16 && (!gain.constant() || element_size(gain.type()) == 2))
+      gain = symmetric_16(gain);
+    if (inputs_.size() > 2) inputs_[2] = stored_bias(inputs_[2], inputs_[0], gain);
+  }
+
+  // How far off the 16-bit kernel can be, where floats would do better.
+  double kernel_error() const {
+    if (op_.type == "ElementWiseMultiply") return 6 * input_step();
+    // Their tables are coarse beside zero, where most values lie.
+    if (is_one_of(op_, {"Elu", "Gelu"})) return 8 * input_step();
+    if (op_.type == "ResizeBilinear") return input_step();
+    // Its error goes with the largest share, which is small in a long row.
+    if (op_.type == "Softmax") return 0x1p-10 / static_cast<double>(std::max<int64_t>(inputs_[0].dim(-1), 32));
+    return op_.type == "Tanh" ? 0x1p-15 : 0;
+  }
+
+  void require_fine_enough() const {
+    constexpr double kMostSteps = 256;
+    if (const double steps = kernel_error() / step_of(result_); steps > kMostSteps && builder_.guard("coarse_kernel"))
+      refuse("HTP's 16-bit {} would be up to {:.0f} steps of its result off", op_.type, steps);
+    const bool is_linear =
+        is_one_of(op_, {"ElementWiseAbs", "ElementWiseMaximum", "ElementWiseMinimum", "ElementWiseNeg",
+                        "ElementWiseSelect", "PoolAvg2d", "ReduceMean", "ReduceSum"});
+    if (is_linear) require_no_overflow(builder_, factor());
+    if (op_.type == "Softmax" && input_step() < 0x1p-18 && builder_.guard("softmax_tiny_scale"))
+      refuse("HTP's quantised Softmax is wrong for the scale {:.3g}", input_step());
+  }
+
+  // What the results lie within, for the ops that need to know.
+  std::optional<RealRange> reach() const {
+    if (is_one_of(op_, {"Sigmoid", "Softmax"})) return RealRange{0, 1};
+    if (!inputs_[0].encoding()) return std::nullopt;
+    const auto [low, high] = real_range(inputs_[0].tensor());
+    if (is_one_of(op_, {"PoolAvg2d", "ReduceMean", "ResizeBilinear"})) return RealRange{low, high};
+    if (is_one_of(op_, {"Elu", "Gelu"})) return RealRange{std::min(low, 0.0) * elu_alpha(), high};
+    if (op_.type == "ReduceSum") {
+      const double count = static_cast<double>(inputs_[0].size()) / static_cast<double>(element_count(result_.shape));
+      return RealRange{low * count, high * count};
+    }
+    if (op_.type != "ElementWiseDivide") return std::nullopt;
+    const double largest = std::max(-low, high) / step_of(inputs_[1].tensor());
+    return RealRange{-largest, largest};
+  }
+
+  double elu_alpha() const { return op_.type == "Elu" ? std::get<float>(op_.params.at("alpha")) : 1; }
+
+  // The encoding in which the op computes.
+  TensorType own_result() const {
+    const bool has_8_bits = result_.type == ElementType::uint8;
+    if (is_hard_sigmoid(op_) && !has_8_bits) {
+      const auto [low, high] = real_range(result_);
+      if ((low < 0 || std::abs(high - 1) > 1e-4) && builder_.guard("hard_sigmoid_encoding"))
+        return covering(result_, {0, 1});
+    }
+    if (op_.type == "ResizeBilinear" && factor() > 16 && builder_.guard("bilinear_fine_result"))
+      return inputs_[0].tensor().with_shape(result_.shape);
+    if (op_.type == "Prelu" && !has_8_bits && step_of(inputs_[0].tensor()) <= step_of(result_)) {
+      const RealRange input = real_range(inputs_[0].tensor()), output = real_range(result_);
+      if (input.high > output.high && builder_.guard("prelu_wraps"))
+        return covering(result_, {output.low, input.high * 1.001});
+    }
+    // Every result is a whole number of input steps, and 127 of those reach past either end of the wanted range.
+    if (has_8_bits && is_one_of(op_, {"ElementWiseMultiply", "ElementWiseNeg"}) && factor() > 2 &&
+        builder_.guard("fine_result_8_bit")) {
+      return {result_.type, result_.shape, Encoding::of(input_step(), 128)};
+    }
+    if (const std::optional<RealRange> range = reach(); range && range->low <= 0 && range->high > range->low) {
+      TensorType natural = covering(result_, *range);
+      if (16 * step_of(natural) < step_of(result_) && builder_.guard("coarse_result")) return natural;
+    }
+    return result_;
+  }
+
+  const Op& op_;
+  Builder& builder_;
+  std::vector<Value> inputs_;
+  const TensorType& wanted_;
+  // `wanted_` at the width in which the op computes.
+  TensorType result_;
+};
+
+}  // namespace
+
+Value quantized_op(const Op& op, std::vector<Value> inputs, const TensorType& wanted) {
+  require(is_right_when_quantized(op), "HTP has no quantised {} that is right", op.type);
+  return QuantizedOp(op, std::move(inputs), wanted).emit();
+}
+
+}  // namespace hexglass
