@@ -434,5 +434,7 @@ def test_a_border_where_integers_were_cut_off(npu, dtype, begin, end, pads):
 @pytest.mark.parametrize(("dtype", "then"), [("float", "Softmax"), ("float16", "Identity"), ("float16", "Tanh")])
 @pytest.mark.parametrize(("axis", "front", "back"), [(0, 1, 1), (1, 2, 0), (2, 0, 1)])
 def test_a_border_where_floats_were_cut_off(npu, dtype, then, axis, front, back):
-    graph = f'g ({dtype}[8,8,16] x) => (y) {{ s = Slice(x, begin, end, axis)  p = Pad(s, pads, "", axis)  y = {then}(p) }}'
+    graph = (
+        f'g ({dtype}[8,8,16] x) => (y) {{ s = Slice(x, begin, end, axis)  p = Pad(s, pads, "", axis)  y = {then}(p) }}'
+    )
     npu.assert_matches_cpu(model(graph, begin=[front], end=[-back or 99], axis=[axis], pads=[front, back]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import check_node, model, normal
+from graphs import check_node, integers, model, normal
 from hypothesis import given
 from hypothesis import strategies as st
 

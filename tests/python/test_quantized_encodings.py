@@ -65,9 +65,7 @@ def test_a_dead_channel_keeps_its_bias(npu, scale, dtype, levels, steps, chip):
     weights[1] *= scale != 1
     operands = {"x": (around(levels // 2, levels // 3, 1, 8, 5, 5, dtype=dtype), 6 / levels, levels // 2)}
     operands |= {"w": (weights, [0.001, scale, 0.002, 0.0005], 0), "w0": (np.int32([1000, 12000, -3000, 0]), 1e-4, 0)}
-    check_in_integers(
-        npu, *on_stored("r = Conv(x, w, w0)", (12 / levels, dtype(levels // 3)), **operands), chip, steps
-    )
+    check_in_integers(npu, *on_stored("r = Conv(x, w, w0)", (12 / levels, dtype(levels // 3)), **operands), chip, steps)
 
 
 @pytest.mark.parametrize("body", ["r = Conv(x, w)", "r = ConvTranspose(x, w)", "r = MatMul(x, w)", "r = Mul(x, w)"])
