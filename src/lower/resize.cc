@@ -234,8 +234,12 @@ void lower_resize(Lowering& op) {
   const std::vector<ResizedAxis> axes = read_axes(op, x, crops);
   // The CPU copies such an input, whatever the scales.
   if (x.shape() == op.output_shape() && !crops) return op.output(0, x);
-  const Value y =
-      method == "nearest" ? resize_nearest(x, axes, mode, rounding) : resize_filtered(x, axes, mode, filter);
+  const auto resized = [&](Value from, const std::vector<ResizedAxis>& own) {
+    return method == "nearest" ? resize_nearest(from, own, mode, rounding) : resize_filtered(from, own, mode, filter);
+  };
+  const bool has_channels_last = x.rank() == 4 && axes[1].scale != 1 && axes[3].scale == 1;
+  const Value y = has_channels_last ? move_axis(resized(move_axis(x, 3, 1), {axes[0], axes[3], axes[1], axes[2]}), 1, 3)
+                                    : resized(x, axes);
   op.output(0, crops ? fill_outside(y, axes, mode, fill) : y);
 }
 

@@ -80,7 +80,7 @@ Value without_skipped_start(Lowering& op, Value x, const Shape& kernel, const Sh
   if (!auto_pad.starts_with("SAME")) return x;
   const Window window = read_steps_and_pads(op, spatial(x.shape()), spatial(result), kernel);
   for (int64_t axis = 0; axis < std::ssize(kernel); ++axis) {
-    const int64_t skipped = -(window.overhang(axis) + (auto_pad == "SAME_LOWER" ? 1 : 0)) / 2;
+    const int64_t skipped = -(window.overhang(axis) + (auto_pad == "SAME_LOWER" ? 2 : 1)) / 2;
     if (skipped > 0) x = slice(x, axis + 2, skipped, x.dim(axis + 2));
   }
   return x;

@@ -121,7 +121,9 @@ class QuantizedProduct {
       return "HTP is wrong for 16-bit weights that reach over more than 8 places";
     // The low bits of the sums are dropped.
     const double steps = factor(largest) * (is_wide ? 0x1.8p16 : 0x1p8);
-    if (has_16_bits() && steps > tolerance() && builder_.guard("rounded_16_bit_sums"))
+    // Quantisers give a channel of zeros the scale 1, for which a finer one loses nothing.
+    const bool has_dead_channel = largest == 1 && smallest < 0x1p-6;
+    if (has_16_bits() && steps > (has_dead_channel ? 4 : tolerance()) && builder_.guard("rounded_16_bit_sums"))
       return fmt::format("HTP would round its sums to {:.0f} steps of its result", steps);
     if (chip_.is_before_v73 && weights.encoding()->axis >= 0 && factor(largest) > 2 &&
         builder_.guard("product_zero_point"))

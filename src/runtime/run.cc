@@ -49,7 +49,7 @@ qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<B
     narrow_inputs[i] = as_int32(graph.inputs()[i].name, inputs[i]);
     if (graph.inputs()[i].is_narrowed) input_data[i] = narrow_inputs[i].data();
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  for (size_t i = 0; i < output_data.size(); ++i) {
     if (!graph.outputs()[i].is_narrowed) continue;
     narrow_outputs[i].resize(element_count(outputs[i].tensor.shape));
     output_data[i] = narrow_outputs[i].data();
@@ -58,7 +58,7 @@ qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<B
   qnn::Profiled profiled = graph.execute(log, input_data, output_data, level);
 
   const bool converts = converts_integers(graph.inputs()) || converts_integers(graph.outputs());
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  for (size_t i = 0; i < output_data.size(); ++i) {
     const qnn::Endpoint& output = graph.outputs()[i];
     const size_t count = element_count(output.tensor.shape);
     if (output.is_widened_half) clear_stray_bit({static_cast<float*>(outputs[i].data), count});

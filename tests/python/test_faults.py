@@ -99,13 +99,14 @@ def test_a_write_that_is_cut_short_leaves_nothing_that_is_mistaken_for_whole(tmp
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
     path = saved(DENSE, tmp_path / "m.onnx")
-    (tmp_path / "m_ctx_qnn.bin").write_bytes(b"old")
-    (tmp_path / "m_qnn.bin").write_bytes(b"old")
     command = [sys.executable, "-B", "-c", _WRITER, path, what, str(int(survives))]
+    subprocess.run([*command[:5], "context", "1"], cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "m_ctx.onnx").unlink()
+    old = (tmp_path / "m_qnn.bin").read_bytes()
     cut = subprocess.run(command, cwd=tmp_path, preexec_fn=limit_files, capture_output=True, text=True)
     assert cut.returncode == (-signal.SIGXFSZ if not survives else 1 if what == "context" else 0)
     assert not survives or "File too large" in cut.stderr
-    assert {file.read_bytes() for file in tmp_path.glob("*.bin")} == {b"old"}
+    assert {file.read_bytes() for file in tmp_path.glob("*.bin")} == {old}
     assert not [*tmp_path.glob("cache/*.hexglass"), *tmp_path.glob("*_ctx.onnx")]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     again = open_session(path if what == "cache" else tmp_path / "m_ctx.onnx", cache_dir=tmp_path / "cache")

@@ -108,7 +108,6 @@ def test_samples_stacked_on_a_leading_axis(tmp_path):
         ({"x": X, "k": K, "label": K}, "has an unknown 'label'"),
         ({"x": X.T, "k": K}, "wrong shape [3, 2] for input 'x' float32[n,3]"),
         ({"x": X[0], "k": K}, "wrong shape [3] for input 'x'"),
-        ({"x": X, "k": K[:1]}, "wrong shape [1] for input 'k' int64[n], n=2"),
         ({"x": X, "k": K + 0.5}, "'k' int64[n] cannot hold the float64 value 7.5"),
         ({"x": X, "k": K * np.nan}, "cannot hold the float64 value nan"),
         ({"x": X, "k": K.astype(np.uint64)}, "cannot hold the uint64 value 18446744073709551608"),

@@ -103,9 +103,9 @@ def test_causal_conv(npu, kernel, has_state, activation):
 
 
 @pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
-@pytest.mark.parametrize("stride", [4, 5, 6, 8])
+@pytest.mark.parametrize("stride", [4, 5, 6, 7, 8])
 def test_convolutions_whose_stride_leaves_elements_over_start_where_the_cpus_do(npu, auto_pad, stride):
-    window = {"strides": [stride, 8], "auto_pad": auto_pad, "constants": [1]}
+    window = {"strides": [stride, stride], "auto_pad": auto_pad, "constants": [1]}
     check_node(npu, "Conv", [normal(1, 3, 24, 16), normal(4, 3, 3, 1, scale=0.3)], **window)
     stored = [integers(*shape, low=0, high=99, dtype=np.uint8) for shape in [(1, 3, 24, 16), (4, 3, 3, 1)]]
     check_node(npu, "ConvInteger", stored, **window)

@@ -57,7 +57,7 @@ def optimised(graph, folder):
 
 
 def check_without_floats(npu, graph, feed):
-    edges = [node.name for node in graph.graph.node if node.op_type in ("QuantizeLinear", "DequantizeLinear")]
+    edges = ["x_QuantizeLinear", "y_DequantizeLinear"]
     result = npu.assert_matches_cpu(graph, feed, on_cpu=edges, atol=3.01 * output_step(graph), options=WITHOUT_FLOATS)
     assert (float_ops(result.report), len(result.report["partitions"])) == ([], 1)
 

@@ -136,7 +136,7 @@ def qdq_text(body, **constants):
 
 def test_an_op_without_a_right_quantised_form_runs_in_float_between_its_conversions(npu):
     graph = qdq_text("r = Softplus(d)")
-    assert "ElementWiseLog" in float_ops(check_quantized(npu, graph, {}).report)
+    assert "ElementWiseExp" in float_ops(check_quantized(npu, graph, {}).report)
     assert "several steps on HTP" in npu.refusal(graph, soc_model="SM7325")
 
 

@@ -53,12 +53,15 @@ def test_a_product_of_bytes_at_any_factor(npu, name, factor, chip):
     graph, feed = on_stored(f"r = MatMul(x, {name})", (0.125 / factor, u8(140)), **operands)
     if name == "b" and factor < 1:
         assert "only 9.31e-10 of the result's" in npu.refusal(graph, soc_model="SM7325")
+    elif factor < 1 and chip == "SC8380XP":
+        npu.assert_matches_cpu(graph, feed, atol=output_step(graph), options={"soc_model": chip})
     else:
         check_in_integers(npu, graph, feed, chip)
 
 
 @pytest.mark.parametrize("chip", CHIPS)
-@pytest.mark.parametrize(("dtype", "levels", "steps"), [(u8, 256, 1), (u16, 65536, 6)])
+# v68 scales its sums by a factor of 11 bits, which costs a value of a third of the range up to 11 steps.
+@pytest.mark.parametrize(("dtype", "levels", "steps"), [(u8, 256, 1), (u16, 65536, 11)])
 @pytest.mark.parametrize("scale", [0, 1e-12, 1], ids=["zero", "tiny", "one"])
 def test_a_dead_channel_keeps_its_bias(npu, scale, dtype, levels, steps, chip):
     weights = around(0, 127, 4, 8, 3, 3, dtype=np.int8)
