@@ -15,6 +15,7 @@ void apply_guards(Program& program, const Accepts& accepts, const GuardSettings&
   if (settings.overflows_to_nan) bound_masks(program, accepts);
   reroute_movement(program, accepts);
   reroute_quantized(program, accepts);
+  keep_clipping(program, accepts);
   round_small_tensors(program, accepts);
   reshape_windows(program, accepts);
   prevent_merges(program, accepts);

@@ -28,6 +28,11 @@ bool would_absorb_border(const Op& op, Value x) {
   return (is_integer_op || op.params.contains("stride")) && has_constant_border(x);
 }
 
+// A slice of a quantised tensor would take its border from the wrong place.
+bool would_misplace_border(const Op& op, Value x) {
+  return op.type == "StridedSlice" && x.encoding() && has_constant_border(x);
+}
+
 // In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes agree in height and width,
 // even where the last is not the axis over which the product sums.
 bool would_sum_over_wrong_axis(Value product, Value reshaped) {
@@ -217,6 +222,7 @@ std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
 bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inputs, size_t index) {
   const Value x = inputs[index], y = builder.value(op.outputs[0]);
   return (would_absorb_border(op, x) && builder.guard("absorbed_border")) ||
+         (would_misplace_border(op, x) && builder.guard("slice_of_border")) ||
          (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||

@@ -1,9 +1,8 @@
-// before: Add -> Convert            Tanh -> Multiply               Conv2d(9 × 9, pads of 4)
-// after:  Add -> Multiply by 1      Tanh -> Maximum -> Multiply    Pad -> Conv2d(9 × 9)
+// before: Tanh -> Multiply               Conv2d(9 × 9, pads of 4)
+// after:  Tanh -> Maximum -> Multiply    Pad -> Conv2d(9 × 9)
 //
 // Quantised ops that HTP gets wrong beside a certain neighbour, or at a certain shape.
 #include <algorithm>
-#include <cmath>
 
 #include "guards/rules.h"
 #include "program/movement.h"
@@ -11,26 +10,6 @@
 
 namespace hexglass {
 namespace {
-
-// The op that computes the elements of `x`, before any op of the `passed` types.
-const Op* source_before(Value x, std::initializer_list<std::string_view> passed) {
-  const Op* op = x.builder().producer(x.id());
-  while (op != nullptr && std::ranges::find(passed, op->type) != passed.end()) op = x.builder().producer(op->inputs[0]);
-  return op;
-}
-
-// The compiler would give the sum the wider range at once, and so lose the clipping to its own.
-std::vector<Value> widen_sum_by_product(Builder& builder, const Op& op) {
-  if (op.type != "Convert") return {};
-  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
-  const Op* source = source_before(x, {"Reshape", "Transpose"});
-  if (source == nullptr || source->type != "ElementWiseAdd" || !x.encoding() || x.type() != y.type()) return {};
-  const RealRange from = real_range(x.tensor()), to = real_range(y.tensor());
-  const double slack = step_of(y.tensor()) / 2;
-  if ((to.low > from.low - slack && to.high < from.high + slack) || !builder.guard("unclipped_sum")) return {};
-  const Value one = builder.constant(Constant::filled({x.type(), {}}, 1), Encoding::of(1, 0));
-  return {builder.emit("ElementWiseMultiply", {x, one}, y.tensor())};
-}
 
 // The compiler would merge the two into a kernel that is wrong for 16 rows. The bound lies below any Tanh.
 std::vector<Value> part_tanh_from_product(Builder& builder, const Op& op) {
@@ -55,19 +34,6 @@ std::vector<Value> part_tanh_from_product(Builder& builder, const Op& op) {
   return {builder.emit(op.type, factors, y.tensor())};
 }
 
-// The compiler would merge the two into an inverse root, and so lose the clipping of the root to its range.
-std::vector<Value> part_root_from_quotient(Builder& builder, const Op& op) {
-  if (op.type != "ElementWiseDivide") return {};
-  const Value dividend = builder.value(op.inputs[0]), divisor = builder.value(op.inputs[1]);
-  const Op* root = source_before(divisor, {"Convert", "Reshape", "Transpose"});
-  if (!dividend.constant() || !divisor.encoding() || root == nullptr || root->type != "ElementWiseSquareRoot")
-    return {};
-  const auto highest = [&](TensorId id) { return real_range(builder.value(id).tensor()).high; };
-  if (std::sqrt(highest(root->inputs[0])) < 1.01 * highest(root->outputs[0]) || !builder.guard("unclipped_root"))
-    return {};
-  return {builder.emit(op.type, {dividend, shielded(divisor)}, builder.value(op.outputs[0]).tensor())};
-}
-
 // The kernel for this first layer pads with the integer 0, and not with the zero point.
 std::vector<Value> pad_before_9_by_9(Builder& builder, const Op& op) {
   if (op.type != "Conv2d") return {};
@@ -84,6 +50,26 @@ std::vector<Value> pad_before_9_by_9(Builder& builder, const Op& op) {
   Params params = op.params;
   params["pad_amount"] = unsigned_pairs({0, 0}, {0, 0});
   return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
+}
+
+// One tap would become a product of elements, which overflows for a small factor. The second tap is zero.
+std::vector<Value> give_depthwise_two_taps(Builder& builder, const Op& op) {
+  constexpr double kSmallestFactor = 0x1p-15;
+  if (op.type != "DepthWiseConv2d") return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Value weights = inputs[1], y = builder.value(op.outputs[0]);
+  if (y.type() != ElementType::uint16 || !weights.constant() || weights.size() != weights.dim(-1)) return {};
+  const Encoding& encoding = weights.encoding().value();
+  const double factor = step_of(inputs[0].tensor()) * std::ranges::min(encoding.scales) / step_of(y.tensor());
+  if (encoding.axis < 0 || factor >= kSmallestFactor || !builder.guard("one_tap_tiny_factor")) return {};
+  std::vector<double> taps = weights.constant()->numbers();
+  taps.resize(2 * taps.size());
+  inputs[1] = builder.constant(Constant::of({weights.type(), {1, 2, 1, weights.size()}}, taps), encoding);
+  const Shape pads = op.integers("pad_amount");
+  Params params = op.params;
+  params["dilation"] = unsigned_list({1, 1});
+  params["pad_amount"] = unsigned_pairs({pads[0], pads[2]}, {pads[1], pads[3] + 1});
+  return {builder.emit(op.type, inputs, y.tensor(), params)};
 }
 
 // With many indices, rows of an odd number of bytes or pairs of bytes are misplaced. A row gets one more.
@@ -107,12 +93,32 @@ std::vector<Value> gather_from_even_rows(Builder& builder, const Op& op) {
   return {gather(even, axis, indices)};
 }
 
+// The axis, counted from the end, after which the op puts a quantised constant; 0 if it does not.
+int64_t bordered_axis(const Program& program, const Op& op) {
+  const Tensor& last = program.tensors[op.inputs.back()];
+  if (op.type != "Concat" || !last.constant || !last.encoding) return 0;
+  return std::get<uint32_t>(op.params.at("axis")) - std::ssize(last.shape);
+}
+
+// Columns at the end are left unwritten if another axis gets a border too, even some ops away. Single lines escape
+// that.
+std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  if (bordered_axis(builder.program(), op) != -1 || !builder.guard("corner_border")) return {};
+  const int64_t lines = y.size() / y.dim(-1);
+  std::vector<Value> pieces = builder.inputs_of(op);
+  for (Value& x : pieces) x = reshape(x, {lines, 1, x.dim(-1)});
+  return {
+      reshape(builder.emit(op.type, pieces, y.tensor().with_shape({lines, 1, y.dim(-1)}), {{"axis", 2U}}), y.shape())};
+}
+
 }  // namespace
 
 void reroute_quantized(Program& program, const Accepts& accepts) {
-  for (const auto rule : {widen_sum_by_product, part_tanh_from_product, part_root_from_quotient, pad_before_9_by_9,
-                          gather_from_even_rows})
+  for (const auto rule : {part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps, gather_from_even_rows})
     apply_guard(program, accepts, rule);
+  if (std::ranges::any_of(program.ops, [&](const Op& op) { return bordered_axis(program, op) < -1; }))
+    apply_guard(program, accepts, add_columns_to_lines);
 }
 
 }  // namespace hexglass

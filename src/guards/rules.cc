@@ -42,10 +42,24 @@ bool reads_constant(Builder& builder, const Op& op) {
   return std::ranges::any_of(builder.inputs_of(op), [](Value input) { return input.constant().has_value(); });
 }
 
-Value shielded(Value x) {
-  const Value one = x.builder().constant(Constant::filled({x.type(), {}}, 1),
-                                         x.encoding() ? std::optional(Encoding::of(1, 0)) : std::nullopt);
-  return x.builder().emit("ElementWiseMultiply", {x, one}, x.tensor());
+const Op* source_before(Value x, std::initializer_list<std::string_view> passed) {
+  const Op* op = x.builder().producer(x.id());
+  while (op != nullptr && std::ranges::find(passed, op->type) != passed.end()) op = x.builder().producer(op->inputs[0]);
+  return op;
+}
+
+Value one_like(Value x) {
+  // A 16-bit product drops its lowest bits, which a factor of one step would leave 11 steps off.
+  const double steps = x.encoding() && x.type() == ElementType::uint16 ? 32768 : 1;
+  return x.builder().constant(Constant::filled({x.type(), {}}, steps),
+                              x.encoding() ? std::optional(Encoding::of(1 / steps, 0)) : std::nullopt);
+}
+
+Value shielded(Value x) { return x.builder().emit("ElementWiseMultiply", {x, one_like(x)}, x.tensor()); }
+
+Value fenced(Value x) {
+  const Constant lowest = Constant::filled({x.type(), {}}, static_cast<double>(range_of(x.type()).low));
+  return x.builder().emit("ElementWiseMaximum", {x, x.builder().constant(lowest, x.encoding())}, x.tensor());
 }
 
 }  // namespace hexglass

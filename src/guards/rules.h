@@ -13,10 +13,16 @@ const Op* source_of(Value x);
 const Op* source_of(Value x, std::string_view op_type);
 // The compiler moves Reshapes and Transposes out of the way of a merge.
 Value before_rearranging(Value x);
+// The op that computes the elements of `x`, before any op of the `passed` types.
+const Op* source_before(Value x, std::initializer_list<std::string_view> passed);
 bool reads_constant(Builder& builder, const Op& op);
 
 // `x` times one, which stops the compiler from merging the ops on either side.
 Value shielded(Value x);
+// The factor of such a shield.
+Value one_like(Value x);
+// The maximum of a quantised `x` and its lowest number, for the merges that would take in a shield.
+Value fenced(Value x);
 
 void narrow_ports(Program& program, const Accepts& accepts);
 void flatten_norms(Program& program, const Accepts& accepts);
@@ -27,6 +33,7 @@ void sum_constants_in_halves(Program& program, const Accepts& accepts);
 void bound_masks(Program& program, const Accepts& accepts);
 void reroute_movement(Program& program, const Accepts& accepts);
 void reroute_quantized(Program& program, const Accepts& accepts);
+void keep_clipping(Program& program, const Accepts& accepts);
 void round_small_tensors(Program& program, const Accepts& accepts);
 void reshape_windows(Program& program, const Accepts& accepts);
 void prevent_merges(Program& program, const Accepts& accepts);

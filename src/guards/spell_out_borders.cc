@@ -66,6 +66,20 @@ std::vector<Value> pad_short_line(Builder& builder, const Op& op) {
   return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
 }
 
+// A 16-bit kernel of 3 in strides of 4 aborts the run if it starts two columns outside the image.
+std::vector<Value> pad_before_long_stride(Builder& builder, const Op& op) {
+  if (op.type != "Conv2d") return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Shape pads = op.integers("pad_amount");
+  if (inputs[0].type() != ElementType::uint16 || op.integers("stride")[1] != 4 || inputs[1].dim(1) > 3 ||
+      pads[2] != 2 || !builder.guard("padded_stride_of_4"))
+    return {};
+  inputs[0] = with_border(inputs[0], 2, pads[2], 0, /*repeats_edge=*/false);
+  Params params = op.params;
+  params["pad_amount"] = unsigned_pairs({pads[0], 0}, {pads[1], pads[3]});
+  return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
+}
+
 // Beyond its last column, this mode repeats it. The kernel reads on instead, if that column starts a tile.
 std::vector<Value> resize_with_spare_column(Builder& builder, const Op& op) {
   constexpr int64_t kTileWidth = 4;
@@ -84,7 +98,7 @@ std::vector<Value> resize_with_spare_column(Builder& builder, const Op& op) {
 }  // namespace
 
 void spell_out_borders(Program& program, const Accepts& accepts) {
-  for (const auto rule : {pad_by_joining, pad_short_line, resize_with_spare_column})
+  for (const auto rule : {pad_by_joining, pad_short_line, pad_before_long_stride, resize_with_spare_column})
     apply_guard(program, accepts, rule);
 }
 

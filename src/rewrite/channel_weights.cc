@@ -84,11 +84,14 @@ RoundedWeights rounded_channel_weights(Value weights, int64_t axis, const std::v
   const auto rest = [scales, whole](int64_t channel, float number) {
     return number - whole(channel, number) * scales[channel];
   };
-  double energy = 0, lost = 0;
+  double energy = 0;
+  std::vector<double> lost(ranges.size());
   for_each_weight(bytes.view.data(), shape, axis, [&](int64_t, int64_t channel, float number) {
     energy += std::pow(number, 2);
-    lost += std::pow(rest(channel, number), 2);
+    lost[channel] += std::pow(rest(channel, number), 2);
   });
+
+  const double worst = std::ranges::max(lost) * static_cast<double>(lost.size());
 
   const std::string recipe = fmt::format("axis {} by {}", axis, digest_of(std::as_bytes(std::span(scales))));
   const auto derived = [&]<typename Element>(ElementType type, Element, const char* name, auto function) {
@@ -101,7 +104,7 @@ RoundedWeights rounded_channel_weights(Value weights, int64_t axis, const std::v
   Builder& builder = weights.builder();
   return {builder.constant(derived(ElementType::int8, int8_t{}, "round ", whole),
                            Encoding{scales, std::vector<int32_t>(scales.size()), axis}),
-          builder.constant(derived(ElementType::float32, float{}, "rest of ", rest)), energy > 0 ? lost / energy : 0};
+          builder.constant(derived(ElementType::float32, float{}, "rest of ", rest)), energy > 0 ? worst / energy : 0};
 }
 
 }  // namespace hexglass

@@ -10,7 +10,8 @@ std::optional<Value> stored_channel_weights(Value weights, int64_t axis);
 
 struct RoundedWeights {
   Value weights;
-  // What the rounding took off the weights, as floats, and its energy as a share of theirs.
+  // What the rounding took off the weights, as floats, and the most energy in a channel of that, as a share of an
+  // average channel's.
   Value rest;
   double loss;
 };

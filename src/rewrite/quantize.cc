@@ -62,6 +62,47 @@ std::map<TensorId, std::optional<TensorType>> wanted_forms(const Program& progra
   return wanted;
 }
 
+// What the results of a unit ask of a float tensor on the way to them.
+struct Demand {
+  // Beyond this, the results saturate.
+  RealRange range{0, 0};
+  double step = INFINITY;
+};
+
+std::map<TensorId, Demand> demands_of(const Program& program) {
+  std::map<TensorId, Demand> demands;
+  std::for_each(program.ops.rbegin(), program.ops.rend(), [&](const Op& op) {
+    Demand own = demands[op.outputs[0]];
+    const std::optional<Constant>& factors = program.tensors[op.inputs.back()].constant;
+    const double least = op.type == "ElementWiseMultiply" && factors ? std::ranges::min(factors->numbers()) : 0;
+    if (op.type == "Quantize") {
+      own = {real_range(program.tensors[op.outputs[0]]), step_of(program.tensors[op.outputs[0]])};
+    } else if (least > 0) {
+      own = {{own.range.low / least, own.range.high / least}, own.step / least};
+    } else if (op.outputs.size() > 1 || !(keeps_encoding(op) || picks_elements(op) || is_clamp(op))) {
+      own.range = {-INFINITY, INFINITY};
+    }
+    for (const TensorId input : op.inputs) {
+      Demand& all = demands[input];
+      all = {{std::min(all.range.low, own.range.low), std::max(all.range.high, own.range.high)},
+             std::min(all.step, own.step)};
+    }
+  });
+  return demands;
+}
+
+// An average stays in the range of its input, of which the results may need only a part.
+TensorType form_of_average(Value x, const Demand& demand) {
+  constexpr double kMostSteps = 8;
+  TensorType form = as_unsigned(x.tensor(), 2);
+  const auto [low, high] = real_range(form);
+  const RealRange needed{std::max(low, demand.range.low), std::min(high, demand.range.high)};
+  if (step_of(form) > demand.step && needed.low < needed.high) form = covering(form, needed);
+  require(step_of(form) <= kMostSteps * demand.step,
+          "it takes several steps on HTP, and the scale of its input is too coarse for those between");
+  return form;
+}
+
 class Quantizer {
  public:
   Quantizer(const Program& source, Arithmetic chip)
@@ -69,7 +110,8 @@ class Quantizer {
         chip_(chip),
         result_{source.tensors, {}, source.inputs, source.outputs, source.guards},
         builder_(result_),
-        wanted_(wanted_forms(source)) {}
+        wanted_(wanted_forms(source)),
+        demands_(demands_of(source)) {}
 
   Program run(std::vector<std::string_view>& objecting_guards) && {
     for (const Op& op : source_.ops) {
@@ -121,12 +163,12 @@ class Quantizer {
       if (op.type == "ElementWiseMultiply") x = as_fine_factors(x).value_or(x);
       if (picks_elements(op) && is_float(x.type())) x = requantized(x, wanted);
     }
-    return {quantized_op(op, inputs, wanted)};
+    return {quantized_op(op, inputs, wanted, chip_)};
   }
 
   // The model has no scale for a result in the middle of a lowering, so only ops that stay in their input's range can.
-  static TensorType form_between_steps(const Op& op, const std::vector<Value>& inputs) {
-    if (is_average(op)) return as_unsigned(as_activation(inputs[0]).tensor(), 2);
+  TensorType form_between_steps(const Op& op, const std::vector<Value>& inputs) const {
+    if (is_average(op)) return form_of_average(as_activation(inputs[0]), demands_.at(op.outputs[0]));
     std::vector<TensorType> forms;
     for (const Value& x : inputs) {
       if (!picks_elements(op) || x.type() == ElementType::boolean) continue;
@@ -177,6 +219,7 @@ class Quantizer {
   Program result_;
   Builder builder_;
   std::map<TensorId, std::optional<TensorType>> wanted_;
+  std::map<TensorId, Demand> demands_;
   std::map<TensorId, Value> twins_;
 };
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "program/movement.h"
 #include "rewrite/requantize.h"
 
 namespace hexglass {
@@ -54,8 +55,13 @@ bool is_hard_sigmoid(const Op& op) {
 // One op on its way to HTP.
 class QuantizedOp {
  public:
-  QuantizedOp(const Op& op, std::vector<Value> inputs, const TensorType& wanted)
-      : op_(op), builder_(inputs[0].builder()), inputs_(std::move(inputs)), wanted_(wanted), result_(wanted) {}
+  QuantizedOp(const Op& op, std::vector<Value> inputs, const TensorType& wanted, Arithmetic chip)
+      : op_(op),
+        builder_(inputs[0].builder()),
+        chip_(chip),
+        inputs_(std::move(inputs)),
+        wanted_(wanted),
+        result_(wanted) {}
 
   Value emit() && {
     // A norm's gain and bias are weights, and so are constant slopes, which do not always compile in 16 bits.
@@ -73,8 +79,10 @@ class QuantizedOp {
     for (Value& x : activations) {
       if (x.encoding()) x = requantized(x, converts_first ? result_ : as_unsigned(x.tensor(), size));
     }
+    require_result_in_reach();
     if (op_.type == "LayerNorm") store_gain_and_bias();
     if (size == 2) require_fine_enough();
+    if (is_coarse_pool() && builder_.guard("square_pool_16_bit")) return requantized(oblong_pool(), wanted_);
 
     // Only the family's form of Tanh takes any 16-bit encoding.
     const Value y = op_.type == "Tanh"
@@ -118,6 +126,55 @@ class QuantizedOp {
     if (result_.type == ElementType::uint16 && (!gain.constant() || element_size(gain.type()) == 2))
       gain = symmetric_16(gain);
     if (inputs_.size() > 2) inputs_[2] = stored_bias(inputs_[2], inputs_[0], gain);
+  }
+
+  // These kernels overflow if nearly all results saturate.
+  void require_result_in_reach() const {
+    bool overflows = op_.type == "Sigmoid" && step_of(result_) < 0x1p-26;
+    if (is_one_of(op_, {"ElementWiseAdd", "ElementWiseSubtract", "Prelu"})) overflows = factor() > 0x1p13;
+    if (op_.type == "LayerNorm") {
+      const auto [low, high] = real_range(result_);
+      overflows = real_range(inputs_[1].tensor()).largest_size() > 4 * (high - low);
+    }
+    if (overflows && builder_.guard("saturated_result"))
+      refuse("the range of its result is so narrow that HTP's quantised {} would overflow", op_.type);
+  }
+
+  // The fast kernel for these is up to a step of the input off, and before v73 a dozen steps of the result as well.
+  bool is_coarse_pool() const {
+    if (op_.type != "PoolAvg2d" || result_.type != ElementType::uint16) return false;
+    const Shape kernel = op_.integers("filter_size");
+    return kernel[0] == kernel[1] && kernel[0] % 2 == 1 && kernel[0] > 1 && kernel[0] <= 7 &&
+           op_.integers("stride") == Shape{1, 1} && (chip_.is_before_v73 || factor() > 2);
+  }
+
+  // The same average from another kernel: of twice the width, over an image that has each column twice.
+  Value oblong_pool() const {
+    const auto joined = [&](const std::vector<Value>& pieces, int64_t axis) {
+      Shape shape = pieces[0].shape();
+      for (const Value& piece : std::span(pieces).subspan(1)) shape[axis] += piece.dim(axis);
+      return builder_.emit("Concat", pieces, pieces[0].tensor().with_shape(shape), {{"axis", unsigned_param(axis)}});
+    };
+    Value x = reshape(joined({inputs_[0], inputs_[0]}, 3),
+                      {inputs_[0].dim(0), inputs_[0].dim(1), 2 * inputs_[0].dim(2), inputs_[0].dim(3)});
+    const Shape pads = op_.integers("pad_amount");
+    for (const int64_t axis : {1, 2}) {
+      const auto border = [&](int64_t extent) {
+        Shape shape = x.shape();
+        shape[axis] = extent * axis;
+        return requantized(builder_.constant(Constant::filled({ElementType::float32, shape}, 0)), x.tensor());
+      };
+      std::vector<Value> pieces = {x};
+      if (pads[2 * axis - 2] > 0) pieces.insert(pieces.begin(), border(pads[2 * axis - 2]));
+      if (pads[2 * axis - 1] > 0) pieces.push_back(border(pads[2 * axis - 1]));
+      if (pieces.size() > 1) x = joined(pieces, axis);
+    }
+    const int64_t size = op_.integers("filter_size")[0];
+    Params params = op_.params;
+    params["filter_size"] = unsigned_list({size, 2 * size});
+    params["stride"] = unsigned_list({1, 2});
+    params["pad_amount"] = unsigned_pairs({0, 0}, {0, 0});
+    return builder_.emit(op_.type, {x}, own_result(), params);
   }
 
   // How far off the 16-bit kernel can be, where floats would do better.
@@ -190,6 +247,7 @@ class QuantizedOp {
 
   const Op& op_;
   Builder& builder_;
+  Arithmetic chip_;
   std::vector<Value> inputs_;
   const TensorType& wanted_;
   // `wanted_` at the width in which the op computes.
@@ -198,9 +256,9 @@ class QuantizedOp {
 
 }  // namespace
 
-Value quantized_op(const Op& op, std::vector<Value> inputs, const TensorType& wanted) {
+Value quantized_op(const Op& op, std::vector<Value> inputs, const TensorType& wanted, Arithmetic chip) {
   require(is_right_when_quantized(op), "HTP has no quantised {} that is right", op.type);
-  return QuantizedOp(op, std::move(inputs), wanted).emit();
+  return QuantizedOp(op, std::move(inputs), wanted, chip).emit();
 }
 
 }  // namespace hexglass

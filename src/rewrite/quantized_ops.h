@@ -10,7 +10,7 @@ namespace hexglass {
 Value quantized_product(const Op& op, const std::vector<Value>& inputs, const TensorType& wanted, Arithmetic chip);
 
 // For any other that computes.
-Value quantized_op(const Op& op, std::vector<Value> inputs, const TensorType& wanted);
+Value quantized_op(const Op& op, std::vector<Value> inputs, const TensorType& wanted, Arithmetic chip);
 
 // The same numbers in the only 16-bit form that HTP takes for weights, with zero in the middle. That is exact for a
 // tensor of 8 bits, and for a constant that leaves half of its type's range unused.

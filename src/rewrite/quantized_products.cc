@@ -80,6 +80,8 @@ class QuantizedProduct {
     return false;
   }
 
+  bool is_dilated() const { return op_.params.contains("dilation") && std::ranges::max(op_.integers("dilation")) > 1; }
+
   // The nearest scale for the weights that gives a factor of 11 significant bits.
   double with_short_factor(double scale) const {
     const int exponent = std::ilogb(factor(scale)) - 10;
@@ -119,6 +121,8 @@ class QuantizedProduct {
       return fmt::format("HTP is wrong where a step of the sums is only {:.3g} of the result's", factor(smallest));
     if (is_wide && has_long_kernel() && builder_.guard("long_16_bit_kernel"))
       return "HTP is wrong for 16-bit weights that reach over more than 8 places";
+    if (is_wide && is_dilated() && builder_.guard("dilated_16_bit_kernel"))
+      return "HTP keeps only 8 bits of the 16-bit weights of a dilated convolution";
     // The low bits of the sums are dropped.
     const double steps = factor(largest) * (is_wide ? 0x1.8p16 : 0x1p8);
     // Quantisers give a channel of zeros the scale 1, for which a finer one loses nothing.
@@ -140,7 +144,32 @@ class QuantizedProduct {
     return {};
   }
 
+  // The channels of a transposed convolution's weights are those of one group. These have all, with zeros between
+  // groups.
+  static Value ungrouped(Value weights, int64_t groups) {
+    require(weights.size() * groups <= 1 << 24, "HTP takes no scale for each channel of its {} groups", groups);
+    const int64_t depth = weights.dim(2), width = weights.dim(3);
+    const std::vector<double> numbers = weights.constant().value().numbers();
+    std::vector<double> spread(numbers.size() * groups);
+    for (int64_t row = 0; row < weights.size() / width; ++row) {
+      const int64_t group = row % depth / (depth / groups);
+      std::copy_n(numbers.begin() + row * width, width, spread.begin() + (row * groups + group) * width);
+    }
+    const Encoding& own = weights.encoding().value();
+    Encoding encoding{{}, std::vector<int32_t>(width * groups), own.axis};
+    for (int64_t channel = 0; channel < width * groups; ++channel)
+      encoding.scales.push_back(own.scales[channel % width]);
+    const Shape shape = {weights.dim(0), weights.dim(1), depth, width * groups};
+    return weights.builder().constant(Constant::of({weights.type(), shape}, spread), encoding);
+  }
+
   Value product(Value weights, const std::optional<Value>& bias, const TensorType& result) const {
+    Params params = op_.params;
+    const uint32_t groups = op_.type == "TransposeConv2d" ? std::get<uint32_t>(params.at("group")) : 1;
+    if (groups > 1 && weights.encoding().value().axis >= 0 && builder_.guard("grouped_channel_scales")) {
+      weights = ungrouped(weights, groups);
+      params["group"] = 1U;
+    }
     const bool has_one_scale = weights.encoding().value().axis < 0;
     if (chip_.is_before_v73 && has_16_bits() && weights.constant() && builder_.guard("product_zero_point")) {
       Encoding encoding = *weights.encoding();
@@ -152,16 +181,16 @@ class QuantizedProduct {
     const double largest = std::ranges::max(weights.encoding()->scales);
     const double bound = has_one_scale && chip_.is_before_v73 ? 2.01 : kLargestFactor;
     if (has_16_bits() || factor(largest) <= bound || !builder_.guard("product_large_factor"))
-      return builder_.emit(op_.type, inputs, result, op_.params);
+      return builder_.emit(op_.type, inputs, result, params);
     if (has_one_scale) {
       // The sum itself. Its 127 steps either way reach past the ends of the result.
       const TensorType sums{result.type, result.shape, Encoding::of(step_of(x_.tensor()) * largest, 128)};
-      return requantized(builder_.emit(op_.type, inputs, sums, op_.params), result);
+      return requantized(builder_.emit(op_.type, inputs, sums, params), result);
     }
     Encoding bounded = *weights.encoding();
     for (float& scale : bounded.scales) scale = std::min(scale, static_cast<float>(kLargestFactor / factor(1)));
     inputs[1] = builder_.constant(weights.constant().value(), bounded);
-    return builder_.emit(op_.type, inputs, result, op_.params);
+    return builder_.emit(op_.type, inputs, result, params);
   }
 
   // Channels get the scales that suit HTP, which often changes no weight. A chip without floats has no better way if

@@ -1,5 +1,7 @@
 """The models of the guards in src/program/quantized_guards.cc."""
 
+from dataclasses import replace
+
 import numpy as np
 from graphs import integers, model, normal
 from guard_cases import Case, case
@@ -11,6 +13,12 @@ u8, u16 = np.uint8, np.uint16
 def stored_case(body, result, *, steps=1, **operands):
     """Right within `steps` of the result."""
     return Case(*on_stored(body, result, **operands), atol=1.01 * steps * result[0], rtol=0.002)
+
+
+def clipped_case(first, second, middle, result, *, steps, **operands):
+    """`first` makes `s`, which passes through the encoding `middle` to become `d`, of which `second` makes `r`."""
+    body = f"{first}  p = QuantizeLinear(s, step, zero)  d = DequantizeLinear(p, step, zero)  {second}"
+    return stored_case(body, result, steps=steps, step=np.float32(middle[0]), zero=middle[1], **operands)
 
 
 def bytes_around(spread, *shape, scale=0.02, seed=0):
@@ -152,7 +160,8 @@ def rounded_16_bit_sums():
 
 @case
 def softmax_8_bit():
-    return stored_case("r = Softmax(x)", (0.0007, u8(128)), x=bytes_around(30, 16, 25))
+    shares = stored_case("r = Softmax(x)", (0.0007, u8(128)), x=bytes_around(30, 16, 25))
+    return replace(shares, also_disabled=["unclipped_floats"])
 
 
 @case
@@ -198,3 +207,86 @@ def unclipped_root():
 def uneven_weight_rows():
     graph = "g (float[13,185] x) => (float[] y) { w = DequantizeLinear(q, s)  y = MatMul(x, w) }"
     return Case(model(graph, q=around(0, 127, 185, 64, dtype=np.int8), s=np.float32(1e-3)))
+
+
+@case
+def unclipped_product():
+    steps = "s = Conv(x, w)", "r = LeakyRelu<alpha=0.5>(d)"
+    operands = {"x": bytes_around(100, 1, 16, 8, 16), "w": symmetric(16, 16, 1, 1)}
+    return clipped_case(*steps, (0.004, u8(128)), (0.02, u8(128)), steps=2, **operands)
+
+
+@case
+def unclipped_gain():
+    operands = {"x": words_around(30000, 1, 16, 8, 16), "w": (np.array(65535, u16), 0.7 / 65535, 0)}
+    return clipped_case("s = Mul(x, w)", "r = Softmax(d)", (2e-5, u16(32768)), (2**-16, u16(0)), steps=40, **operands)
+
+
+@case
+def unclipped_gate():
+    steps = "s = Sigmoid(x)", "r = Mul(x, d)"
+    return clipped_case(*steps, (0.5 / 255, u8(0)), (0.01, u8(40)), steps=2, x=bytes_around(100, 1, 16, 8, 16))
+
+
+@case
+def unclipped_input():
+    operands = {"x": words_around(30000, 1, 1, 33, 128), "w": symmetric(8, 128, scale=np.linspace(5e-4, 1e-3, 8))}
+    steps = "s = Relu(x)", "rows = Reshape(d, matrix)  r = Gemm<transB=1>(rows, w)"
+    return clipped_case(*steps, (5e-5, u16(0)), (1e-4, u16(32768)), steps=8, matrix=[33, 128], **operands)
+
+
+@case
+def unclipped_floats():
+    graph = """g (float[1,16] x) => (float[] y) {
+        n = Neg(x)  q = QuantizeLinear(n, scale, middle)  d = DequantizeLinear(q, scale, middle)  y = Neg(d) }"""
+    return Case(model(graph, 21, scale=np.float32(1e-5), middle=u16(32768)))
+
+
+@case
+def slice_of_border():
+    body = "r = CumSum<exclusive=1, reverse=1>(x, first)"
+    return stored_case(body, (0.02, u8(121)), x=bytes_around(50, 2, 16, 33, 16), first=np.array(0))
+
+
+@case
+def corner_border():
+    padded = stored_case("r = Pad(x, pads)", (0.015, u8(121)), x=bytes_around(100, 1, 16, 191), pads=[0, 0, 0, 0, 1, 1])
+    return replace(padded, options={"offload_graph_io_quantization": 0})
+
+
+@case
+def padded_stride_of_4():
+    operands = {"x": words_around(30000, 1, 4, 12, 24), "w": symmetric(4, 4, 3, 3)}
+    return stored_case("r = Conv<strides=[4,4], pads=[0,2,0,0]>(x, w)", (3e-4, u16(32000)), steps=4, **operands)
+
+
+@case
+def saturated_result():
+    operands = {"x": bytes_around(100, 16, 31), "w": (around(150, 100, 31), 0.005, 0)}
+    saturated = stored_case("r = LayerNormalization(x, w)", (4e-8, u8(121)), **operands)
+    return replace(saturated, atol=1e-6)
+
+
+@case
+def square_pool_16_bit():
+    x = words_around(100, 2, 8, 16, 16)
+    return stored_case("r = AveragePool<kernel_shape=[3,3]>(x)", (1e-4 / 256, u16(32000)), steps=4, x=x)
+
+
+@case
+def dilated_16_bit_kernel():
+    operands = {"x": words_around(30000, 2, 32, 42), "w": words_around(30000, 16, 32, 3, scale=1e-5)}
+    return stored_case("r = Conv<dilations=[2]>(x, w)", (4e-4, u16(32000)), steps=40, **operands)
+
+
+@case
+def grouped_channel_scales():
+    operands = {"x": bytes_around(100, 3, 16, 7), "w": symmetric(8, 16, 2, scale=np.linspace(0.001, 0.003, 8))}
+    body = "t = Transpose<perm=[1,0,2]>(w)  r = ConvTranspose<group=2, strides=[2]>(x, t)"
+    return stored_case(body, (0.02, u8(128)), **operands)
+
+
+@case
+def one_tap_tiny_factor():
+    operands = {"x": words_around(30000, 1, 4, 4, 4), "w": symmetric(4, 1, 1, 1, scale=[0.02, 0.001, 0.001, 0.01])}
+    return stored_case("r = Conv<group=4>(x, w)", (0.025, u16(40000)), steps=2, **operands)

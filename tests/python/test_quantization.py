@@ -60,8 +60,9 @@ def test_an_op_between_quantize_nodes_runs_quantised(npu, op_type, activations):
     graph.graph.node.reverse()
     graph.graph.output.add(name="other")
     result = check_quantized(npu, quantized(graph, feed, activations), feed, steps=2)
-    index_check = ["Gather"] if op_type == "Gather" else []
-    assert [op for op in float_ops(result.report) if op != "Dequantize"] == index_check
+    # The check of indices, and the guard unclipped_floats.
+    expected = {"Gather": ["Gather"], "Transpose": ["ReluMinMax"]}.get(op_type, [])
+    assert [op for op in float_ops(result.report) if op != "Dequantize"] == expected
 
 
 @pytest.mark.parametrize("op_type", ["Conv", "Gemm"])
