@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import signal
 import time
 from collections import deque
@@ -14,11 +15,14 @@ from bench.differential.results import Result
 from bench.differential.trial import judge
 
 _MOST_SECONDS = 600
+# A compiler that loops takes all memory long before that.
+_MOST_BYTES = 8 << 30
 
 
 def _work(seeds: list[int], sender: "Connection[Result, None]") -> None:
     """Sends two results for a seed. The first stands if the process does not live to send the second."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
     for seed in seeds:
         signal.alarm(_MOST_SECONDS)
         start = time.process_time()

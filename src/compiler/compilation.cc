@@ -45,7 +45,10 @@ class ProgramCompiler {
       : log_(log), backend_(backend), settings_(settings), program_(program), is_trial_(is_trial) {}
 
   Compilation run() const {
-    if (settings_.cache.folder.empty() || backend_->library().id() != qnn::api::BackendId::htp) return compile(nullptr);
+    // The backend cannot save a graph that has no input.
+    if (settings_.cache.folder.empty() || backend_->library().id() != qnn::api::BackendId::htp ||
+        program_.inputs.empty())
+      return compile(nullptr);
     const CacheEntry entry(settings_.cache,
                            digest_of(hexadecimal(digest_of(program_)) + circumstances(*backend_, settings_)));
     try {

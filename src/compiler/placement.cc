@@ -95,6 +95,7 @@ std::vector<NodeId> nodes_of(const Candidates& members) {
 Placement::Placement(const Graph& graph, const CompilerSettings& settings, const qnn::Validator& validator)
     : graph_(graph),
       allows_cpu_fallback_(settings.allows_cpu_fallback),
+      saves_graphs_(settings.exports || settings.reloads),
       disabled_guards_(settings.disabled_guards),
       deferral_(graph, settings.defers),
       refusals_(graph.nodes.size()) {
@@ -188,6 +189,12 @@ std::vector<Candidates> Placement::partitions() {
     const Candidates& all = (live[set[0]]->is_deferred() ? regions_ : result).emplace_back(members_of(set));
     if (escaping_values(graph_, nodes_of(all)).empty()) {
       for (Candidate* member : all) withdraw(*member, {Cause::unused, "nothing uses its result"});
+      continue;
+    }
+    if (saves_graphs_ && !all[0]->is_deferred() && program_of(all).inputs.empty()) {
+      for (Candidate* member : all)
+        withdraw(*member,
+                 {Cause::unsupported, "it works only on constants, and HTP cannot save a graph with no input"});
       continue;
     }
     for (const ClaimSet& piece : connected_pieces(graph_, claims, set)) {

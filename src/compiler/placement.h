@@ -52,7 +52,7 @@ class Placement {
   std::optional<Refusal> why_not_worthwhile(const Candidates& piece) const;
 
   const Graph& graph_;
-  bool allows_cpu_fallback_;
+  bool allows_cpu_fallback_, saves_graphs_;
   GuardIds disabled_guards_;
   Deferral deferral_;
   std::deque<Candidate> candidates_;

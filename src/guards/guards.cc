@@ -8,6 +8,7 @@ void apply_guards(Program& program, const Accepts& accepts, const GuardSettings&
   // Each sees what those before it have made, so those that add the most ops go first.
   if (!settings.keeps_port_types) narrow_ports(program, accepts);
   flatten_norms(program, accepts);
+  flatten_lookups(program, accepts);
   spell_out_borders(program, accepts);
   keep_integers_wide(program, accepts);
   add_large_borders(program, accepts);

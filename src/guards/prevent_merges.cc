@@ -145,25 +145,6 @@ bool would_lose_bound(const Op& op, Value x) {
   return reads_constant(x.builder(), op);
 }
 
-// Sums and products would merge with the Sigmoid into a kernel that overruns an operand of one line, or crashes.
-bool would_overrun_line(const Op& op, Value argument) {
-  if (op.type != "Sigmoid" || !is_float(argument.type())) return false;
-  std::set<TensorId> seen;
-  for (std::vector<Value> pending = {argument}; !pending.empty();) {
-    const Value x = before_rearranging(pending.back());
-    pending.pop_back();
-    const Op* source =
-        source_of(x, "ElementWiseAdd") ? source_of(x, "ElementWiseAdd") : source_of(x, "ElementWiseMultiply");
-    if (source == nullptr || !seen.insert(x.id()).second) continue;
-    for (const Value& operand : x.builder().inputs_of(*source)) {
-      const Shape image = padded_to_rank(operand.shape(), x.rank());
-      if (x.rank() > 2 && x.dim(-3) > 1 && image.end()[-3] == 1 && image.end()[-2] > 1) return true;
-      pending.push_back(operand);
-    }
-  }
-  return false;
-}
-
 // The slice would move before the pool, and take the wrong rows there.
 bool would_slice_before_pool(const Op& op, Value x) {
   return op.type == "StridedSlice" && source_of(before_rearranging(x), "PoolAvg2d") != nullptr;
@@ -194,15 +175,15 @@ bool would_restore_cut(const Op& op, Value x) {
          (is_constant(op.inputs.back()) && was_cut(x, axis, /*at_front=*/false));
 }
 
-// The Tanh would become the activation of a convolution, whose table is 3% low for small values. Products and sums
-// become convolutions too.
-bool would_tabulate_tanh(const Op& op, Value x) {
+// A function of `x` would become the activation of a convolution, which has a coarse table: Tanh is 3% low for small
+// values, and Sigmoid 0.004 off. Products and sums become convolutions too, and then read past an operand of one line.
+bool would_tabulate(Value x) {
   static const std::set<std::string> kConvolving = {
       "Conv2d",   "Conv3d",         "DepthWiseConv2d",     "TransposeConv2d",     "FullyConnected",
       "MatMul",   "ElementWiseAdd", "ElementWiseSubtract", "ElementWiseMultiply", "ElementWiseDivide",
       "PoolAvg2d"};
   const Op* source = source_of(before_rearranging(x));
-  return op.type == "Tanh" && is_float(x.type()) && source != nullptr && kConvolving.contains(source->type);
+  return is_float(x.type()) && source != nullptr && kConvolving.contains(source->type);
 }
 
 // In (x + constant) * number, the first element of the constant would stand for all of it, unless it is on the left.
@@ -236,6 +217,23 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
          (index > 0 && would_lose_broadcast(op, x, inputs[index - 1]) && builder.guard("reshaped_broadcast"));
 }
 
+// Below this, both a Sigmoid and its product with its argument are zero in FP16.
+constexpr float kFlatSigmoid = -24;
+
+// In x * Sigmoid(clamped x), both read the clamp. The compiler then makes one op of them, at half the cost.
+void share_clamp_with_gate(std::vector<Value>& factors) {
+  for (const size_t gate : {0, 1}) {
+    const Op* sigmoid = factors[gate].made_by("Sigmoid");
+    if (sigmoid == nullptr) continue;
+    const Value argument = factors[gate].builder().value(sigmoid->inputs[0]);
+    const Op* clamp = argument.made_by("ReluMinMax");
+    if (clamp != nullptr && clamp->inputs[0] == factors[1 - gate].id() &&
+        std::get<float>(clamp->params.at("min_value")) == kFlatSigmoid &&
+        std::get<float>(clamp->params.at("max_value")) == kLargestHalf)
+      factors[1 - gate] = argument;
+  }
+}
+
 std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   const Value y = builder.value(op.outputs[0]);
   std::vector<Value> inputs = builder.inputs_of(op);
@@ -249,11 +247,12 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // A bare shield would merge into the convolution as well.
   if (would_turn_convolution(op, inputs[0], y) && builder.guard("turned_convolution"))
     inputs[0] = shielded(reshape(inputs[0], {y.size()}));
-  // A shield would join that merge. This bound lies where the Sigmoid is zero anyway.
-  if (would_overrun_line(op, inputs[0]) && builder.guard("sigmoid_of_shared_map"))
-    inputs[0] = maximum(inputs[0], scalar(inputs[0], -1000));
   // The clamp becomes that activation instead, and lies where the Tanh is flat.
-  if (would_tabulate_tanh(op, inputs[0]) && builder.guard("tanh_as_activation")) inputs[0] = clip(inputs[0], -16, 16);
+  if (op.type == "Tanh" && would_tabulate(inputs[0]) && builder.guard("tanh_as_activation"))
+    inputs[0] = clip(inputs[0], -16, 16);
+  if (op.type == "Sigmoid" && would_tabulate(inputs[0]) && builder.guard("sigmoid_as_activation"))
+    inputs[0] = clip(inputs[0], kFlatSigmoid, kLargestHalf);
+  if (op.type == "ElementWiseMultiply") share_clamp_with_gate(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (needs_shield(builder, op, inputs, i)) inputs[i] = shielded(inputs[i]);
   }

@@ -10,15 +10,18 @@
 namespace hexglass {
 namespace {
 
-// An average of a kernel of 9 in single steps, beside long steps along the other axis.
+// HTP cuts an average into pieces of 8, and misplaces a last piece of one if the other axis has strides too. So it does
+// any piece of a kernel that moves in single steps, beside long steps along the other axis.
 std::vector<Value> pool_axes_apart(Builder& builder, const Op& op) {
   if (op.type != "PoolAvg2d") return {};
   const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
   const Shape kernel = op.integers("filter_size"), strides = op.integers("stride");
-  const size_t fine = strides[0] == 1 ? 0 : 1, coarse = 1 - fine;
-  if (!is_float(x.type()) || strides[fine] != 1 || strides[coarse] < 4 || kernel[fine] < 9 ||
-      !builder.guard("pool_uneven_strides"))
-    return {};
+  const size_t fine = strides[0] <= strides[1] ? 0 : 1, coarse = 1 - fine;
+  const auto is_affected = [&](size_t axis) {
+    const int64_t other_stride = strides[1 - axis];
+    return kernel[axis] > 8 && (kernel[axis] % 8 == 1 ? other_stride > 1 : strides[axis] == 1 && other_stride >= 4);
+  };
+  if (!is_float(x.type()) || !(is_affected(0) || is_affected(1)) || !builder.guard("pool_uneven_strides")) return {};
   const Shape pads = op.integers("pad_amount");
   const auto along = [&](size_t axis, Value image) {
     Shape size = {1, 1}, steps = {1, 1}, before = {0, 0}, after = {0, 0}, shape = image.shape();
@@ -86,10 +89,36 @@ std::vector<Value> cut_depthwise_earlier(Builder& builder, const Op& op) {
   return {concat({part(0, cut), part(cut, channels)}, 3)};
 }
 
+// The kernel gets a tenth column, of zeros.
+std::vector<Value> widen_depthwise_9_by_9(Builder& builder, const Op& op) {
+  if (op.type != "DepthWiseConv2d") return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Value kernel = inputs[1];
+  if (kernel.dim(0) != 9 || kernel.dim(1) != 9 || kernel.dim(3) < 32 || op.integers("stride") != Shape{2, 2} ||
+      element_size(inputs[0].type()) == 1 || !builder.guard("depthwise_9_by_9"))
+    return {};
+  const int64_t channels = kernel.dim(3);
+  const double zero = kernel.encoding() ? kernel.encoding()->zero_points[0] : 0;
+  if (kernel.constant()) {
+    std::vector<double> numbers = kernel.constant()->numbers();
+    for (int64_t row = 9; row > 0; --row) numbers.insert(numbers.begin() + row * 9 * channels, channels, zero);
+    inputs[1] = builder.constant(Constant::of({kernel.type(), {9, 10, 1, channels}}, numbers), kernel.encoding());
+  } else {
+    const Value zeros =
+        builder.constant(Constant::filled({kernel.type(), {9, 1, 1, channels}}, zero), kernel.encoding());
+    inputs[1] = builder.emit("Concat", {kernel, zeros}, kernel.tensor().with_shape({9, 10, 1, channels}),
+                             {{"axis", unsigned_param(1)}});
+  }
+  const Shape pads = op.integers("pad_amount");
+  Params params = op.params;
+  params["pad_amount"] = unsigned_pairs({pads[0], pads[2]}, {pads[1], pads[3] + 1});
+  return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
+}
+
 }  // namespace
 
 void reshape_windows(Program& program, const Accepts& accepts) {
-  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier})
+  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, widen_depthwise_9_by_9})
     apply_guard(program, accepts, rule);
 }
 

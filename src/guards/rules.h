@@ -26,6 +26,7 @@ Value fenced(Value x);
 
 void narrow_ports(Program& program, const Accepts& accepts);
 void flatten_norms(Program& program, const Accepts& accepts);
+void flatten_lookups(Program& program, const Accepts& accepts);
 void spell_out_borders(Program& program, const Accepts& accepts);
 void keep_integers_wide(Program& program, const Accepts& accepts);
 void add_large_borders(Program& program, const Accepts& accepts);

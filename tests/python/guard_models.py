@@ -111,11 +111,6 @@ def tiled_column():
 
 
 @case
-def sigmoid_of_shared_map():
-    return Case(model("g (float[2,3,32,32] x, float[2,1,32,32] map) => (y) { t = Add(x, map)  y = Sigmoid(t) }"))
-
-
-@case
 def constant_sum():
     inputs = [np.abs(normal(6000, 2)), integers(6000, low=0, high=2), np.float32([0.3, 0.9])]
     graph, feed = one_node("NegativeLogLikelihoodLoss", inputs, constants=[1, 2])
@@ -256,6 +251,29 @@ def short_padded_line():
 def tanh_as_activation():
     graph = model("g (float[1,32,16,16] x) => (y) { c = Conv(x, w)  y = Tanh(c) }", w=normal(32, 32, 1, 1, scale=0.17))
     return Case(graph, {"x": normal(1, 32, 16, 16, scale=0.05)}, atol=0, rtol=0.005)
+
+
+@case
+def sigmoid_as_activation():
+    graph = "g (float[1,32,16,16] x) => (y) { c = Conv(x, w)  s = Sigmoid(c)  y = Mul(c, s) }"
+    return Case(model(graph, w=np.eye(32, dtype="f")[..., None, None] * 2), atol=0.005, rtol=0.002)
+
+
+@case
+def depthwise_9_by_9():
+    graph = "g (float[1,32,14,14] x) => (y) { y = Conv<group=32, strides=[2,2], pads=[3,3,4,4]>(x, w) }"
+    return Case(model(graph, w=normal(32, 1, 9, 9, scale=0.1)))
+
+
+@case
+def tiled_gather_elements():
+    graph = "g (float[4,128,512] x) => (y) { y = GatherElements<axis=2>(x, i) }"
+    return Case(model(graph, i=integers(4, 128, 8, low=0, high=512)))
+
+
+@case
+def gather_cube_of_indices():
+    return Case(model("g (float[1000] x) => (y) { y = Gather(x, i) }", i=integers(6, 128, 16, low=0, high=1000)))
 
 
 @case

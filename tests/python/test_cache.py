@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from graphs import dense, model, normal
 from logs import loud
-from sessions import assert_like_cpu, run_application, saved
+from sessions import WRITES, assert_like_cpu, open_session, run_application, saved
 
 DENSE, FEED = dense()
 
@@ -97,3 +97,14 @@ def test_several_processes_at_once(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(application, range(4)))
     assert len(list((tmp_path / "cache").iterdir())) == 3
+
+
+@pytest.mark.parametrize("way", ["cache", "export"])
+def test_a_partition_of_constants_alone_is_not_saved(tmp_path, way):
+    """ONNX Runtime folds no DequantizeLinear, and HTP cannot save a graph that has no input."""
+    graph = """g (float[2,2] x) => (float[] y, float[4] z) {
+        y = Det(x)  d = DequantizeLinear(q, scale)  z = Sin(d) }"""
+    graph, feed = model(graph, q=np.uint8([1, 2, 3, 4]), scale=np.float32(0.1)), {"x": normal(2, 2)}
+    path = saved(graph, tmp_path / "m.onnx")
+    session = open_session(path, WRITES) if way == "export" else open_session(path, cache_dir=tmp_path / "cache")
+    assert_like_cpu(session.run(None, feed), graph, feed)

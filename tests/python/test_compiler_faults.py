@@ -438,3 +438,40 @@ def test_a_border_where_floats_were_cut_off(npu, dtype, then, axis, front, back)
         f'g ({dtype}[8,8,16] x) => (y) {{ s = Slice(x, begin, end, axis)  p = Pad(s, pads, "", axis)  y = {then}(p) }}'
     )
     npu.assert_matches_cpu(model(graph, begin=[front], end=[-back or 99], axis=[axis], pads=[front, back]))
+
+
+@pytest.mark.parametrize("constants", [[], [1]], ids=["live", "constant"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((6, 128, 512), 2), ((2, 70000), 1), ((4, 512, 128), 1), ((2, 3, 90, 512), 3)]
+)
+def test_elements_of_a_large_tensor(npu, shape, axis, constants):
+    picked = (*shape[:axis], 5, *shape[axis + 1 :])
+    indices = integers(*picked, low=-shape[axis], high=shape[axis])
+    check_node(npu, "GatherElements", [normal(*shape), indices], constants=constants, axis=axis)
+
+
+def test_an_index_beyond_its_row_of_a_large_tensor_fails_the_run(npu):
+    graph = model("g (float[4,128,512] x, int64[4,128,2] i) => (float[4,128,2] y) { y = GatherElements<axis=2>(x, i) }")
+    indices = np.zeros((4, 128, 2), np.int64)
+    indices[1, 3, 1] = 512
+    with pytest.raises(Exception, match="out of range"):
+        npu.session(graph, fallback=False).run(None, {"x": normal(4, 128, 512), "i": indices})
+
+
+@pytest.mark.parametrize("strides", [(2, 2), (3, 3), (1, 2), (2, 1), (3, 1), (5, 5), (4, 3)], ids=str)
+@pytest.mark.parametrize("kernel", [(9, 9), (3, 9), (9, 1), (3, 17)], ids=str)
+def test_an_average_of_8n_plus_1_with_strides(npu, kernel, strides):
+    check_node(npu, "AveragePool", [normal(1, 4, 21, 22)], kernel_shape=kernel, strides=strides)
+
+
+@pytest.mark.parametrize(("channels", "constants"), [(144, [1]), (33, []), (300, [1])])
+def test_a_depthwise_kernel_of_9_by_9_with_strides(npu, channels, constants):
+    inputs = [normal(1, channels, 13, 14), normal(channels, 1, 9, 9, scale=0.1)]
+    check_node(npu, "Conv", inputs, constants=constants, group=channels, strides=[2, 2], pads=[4, 4, 4, 4])
+
+
+@pytest.mark.parametrize(
+    ("table", "picked"), [((3, 5000), (6, 40, 16)), ((3, 5000), (240, 16)), ((99,), (2, 3, 40, 16))]
+)
+def test_single_elements_for_indices_of_several_axes(npu, table, picked):
+    check_node(npu, "Gather", [normal(*table), integers(*picked, low=0, high=table[-1])], axis=-1)
