@@ -66,6 +66,6 @@ install(TARGETS hexglass LIBRARY DESTINATION hexglass)
 
 if(HEXGLASS_TESTS)
   enable_testing()
-  add_subdirectory(tests/cpp)
+  add_subdirectory(tests)
   add_custom_target(tidy COMMAND run-clang-tidy -quiet -p "${PROJECT_BINARY_DIR}" USES_TERMINAL)
 endif()

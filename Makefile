@@ -5,7 +5,7 @@ FUZZ_SECONDS := 120
 ADDRESS_CHECKS := address,undefined
 # `make check` lints what differs from this commit, and runs these tests.
 BASE := HEAD
-TESTS := $(addprefix tests/python/test_,layers.py api.py ops_*.py fusions.py quantization.py compiler_faults.py speed.py)
+TESTS := tests/unit tests/ops tests/system/test_layers.py tests/runtime/test_api.py
 # The tests take an unoptimised build, which is quicker to make.
 ARM64_TYPE := Release
 
@@ -53,7 +53,7 @@ check: quick | git clang-tools
 
 docs: build/quick/build.ninja
 	$(BIN)/cmake --build build/quick --target write_docs
-	build/quick/tests/cpp/write_docs docs
+	build/quick/tests/write_docs docs
 
 demo: plugin
 	$(BIN)/python examples/sentence_similarity.py
@@ -90,10 +90,10 @@ PARSERS := $(addprefix src/,base/parse base/text compiler/cache dump/settings pl
 fuzz: plugin
 	$(call need,ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-*,clang libclang-rt-dev)
 	clang++ -std=c++20 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_Float16=__fp16 \
-	  -DFMT_HEADER_ONLY -Isrc $(addprefix -isystem build/deps/,fmt nlohmann_json) tests/cpp/fuzz_parsers.cc \
+	  -DFMT_HEADER_ONLY -Isrc $(addprefix -isystem build/deps/,fmt nlohmann_json) tests/support/fuzz_parsers.cc \
 	  $(PARSERS:=.cc) build/release/libhexglass_core.a -Wl,--allow-multiple-definition -o build/fuzz_parsers
 	mkdir -p build/corpus
-	build/fuzz_parsers build/corpus tests/cpp/fuzz_seeds -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/
+	build/fuzz_parsers build/corpus tests/support/fuzz_seeds -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/
 
 wheel: $(VENV) | compiler
 	$(BIN)/pip wheel --no-deps --wheel-dir $(DIST) .

@@ -10,7 +10,9 @@ PAIRS = [
     *(("1.32.0", wheel) for wheel in ("2.6.0", "2.5.0")),
     ("1.24.4", "2.3.0"),
 ]
-_TESTS = ["test_ops_layers", "test_placement", "test_shapes", "test_cache", "test_compile_failures", "test_speed"]
+_TESTS = ["ops/test_common_layers", "ops/test_speed"] + [
+    f"runtime/test_{name}" for name in ("placement", "shapes", "cache", "compile_failures")
+]
 _FOLDER = Path("build/versions").resolve()
 _SHOW = "import onnxruntime, onnxruntime_qnn; print(onnxruntime.__version__, onnxruntime_qnn.__version__)"
 
@@ -30,7 +32,7 @@ def main() -> int:
         folders = [_installed("onnxruntime", runtime), _installed("onnxruntime-qnn", wheel)]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([*folders, *filter(None, sys.path)])}
         seen = subprocess.check_output([sys.executable, "-c", _SHOW], env=environment, text=True).split()
-        command = [sys.executable, "-m", "pytest", "-q", *(f"tests/python/{name}.py" for name in _TESTS)]
+        command = [sys.executable, "-m", "pytest", "-q", *(f"tests/{name}.py" for name in _TESTS)]
         result = subprocess.run(command, env=environment, capture_output=True, text=True)
         (_FOLDER / f"{runtime}-{wheel}.log").write_text(result.stdout)
         print("|", " | ".join([*seen, result.stdout.splitlines()[-1].partition(" in ")[0]]), "|", flush=True)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime as ort
 import pytest
-from graphs import integers, model, normal
+from graphs import STRETCH, integers, model, normal
 from logs import NEW_GRAPH, loud
 from sessions import WRITES, assert_like_cpu, open_session, saved
 
@@ -25,20 +25,6 @@ WIDE_CONV = model(
     """g (float[1,2048,h,w] x) => (float[1,32,h,w] y) {
         [first] a = Relu(x)  [head] b = Conv<pads=[1,1,1,1]>(a, k)  [last] y = Tanh(b) }""",
     k=normal(32, 2048, 3, 3, scale=0.01),
-)
-# As in a speech synthesiser: the values give a length, and the sizes of the first half are needed again in the second.
-STRETCH = model(
-    """g (float[batch,4,n] x) => (float[batch,?] y) {
-        [size] batch = Shape<end=1>(x)  [encode] h = Conv(x, first)
-        [durations] d = Ceil(x)  a = Abs(d)  total = ReduceSum<keepdims=0>(a)
-        [frames] t = Range(zero, total, one)
-        [mean] m = ReduceMean(h, last)  [spread] s = Mul(m, t)  [decode] w = Conv(s, second)
-        target = Concat<axis=0>(batch, last)  [flatten] y = Reshape(w, target) }""",
-    first=normal(4, 4, 1, scale=0.3),
-    second=normal(2, 4, 1, scale=0.3),
-    zero=np.float32(0),
-    one=np.float32(1),
-    last=[-1],
 )
 
 

@@ -85,7 +85,7 @@ def assert_ends_well(command, **environment):
 def test_a_cpp_application(tmp_path, scenario, size, build, runtime):
     [library] = PACKAGES[runtime].glob("onnxruntime/capi/libonnxruntime.so.*")
     backend = shim_path(build) if SHAPE_ENDINGS[scenario] else hexglass.get_qnn_htp_path()
-    host, plugin = BUILD / build / "tests/cpp/shutdown_host", BUILD / build / "libhexglass.so"
+    host, plugin = BUILD / build / "tests/shutdown_host", BUILD / build / "libhexglass.so"
     assert_ends_well(
         [host, scenario, library, plugin, backend, negation(tmp_path, size)],
         SHIM_BACKEND=hexglass.get_qnn_htp_path(),

@@ -7,9 +7,8 @@ import numpy as np
 import onnx
 import pytest
 from command_line import hexglass, strict_json
-from graphs import model, normal
+from graphs import STRETCH, model, normal
 from sessions import saved
-from test_shapes import STRETCH
 
 OVERFLOWS = model(
     """g (float[1,n,8] x) => (float[1,n,8] y) {

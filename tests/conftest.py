@@ -34,7 +34,7 @@ def shim(monkeypatch):
 
 @pytest.fixture
 def device(shim, tmp_path):
-    """The fake of tests/cpp/fake_device.h: its `options`, and its `calls()` since that was last asked."""
+    """The fake of tests/support/fake_device.h: its `options`, and its `calls()` since that was last asked."""
     record = tmp_path / "device_calls.txt"
 
     def calls():

@@ -73,3 +73,19 @@ def split_by_det():
     graph = """g (float[3, 2, 2] x, float[3] b) => (float[3] y, float[3, 2, 2] t) {
         t = Tanh(x)  d = Det(t)  s = Sub(d, b)  y = Mul(s, w) }"""
     return model(graph, w=normal(3, seed=1)), {"x": normal(3, 2, 2), "b": normal(3)}
+
+
+# As in a speech synthesiser: the values give a length, and the sizes of the first half are needed again in the second.
+STRETCH = model(
+    """g (float[batch,4,n] x) => (float[batch,?] y) {
+        [size] batch = Shape<end=1>(x)  [encode] h = Conv(x, first)
+        [durations] d = Ceil(x)  a = Abs(d)  total = ReduceSum<keepdims=0>(a)
+        [frames] t = Range(zero, total, one)
+        [mean] m = ReduceMean(h, last)  [spread] s = Mul(m, t)  [decode] w = Conv(s, second)
+        target = Concat<axis=0>(batch, last)  [flatten] y = Reshape(w, target) }""",
+    first=normal(4, 4, 1, scale=0.3),
+    second=normal(2, 4, 1, scale=0.3),
+    zero=np.float32(0),
+    one=np.float32(1),
+    last=[-1],
+)

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from builds import ROOT
+
 _PRELUDE = """
 import gc, os, signal, sys, threading, traceback
 import onnxruntime as ort, pytest
@@ -35,7 +37,7 @@ def works():
 
 
 def run_program(text, folder):
-    path = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})"
+    path = f"import sys; sys.path[:0] = {[str(Path(__file__).parent), str(ROOT / 'tests/support')]}"
     result = subprocess.run([sys.executable, "-c", path + _PRELUDE + text], cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 

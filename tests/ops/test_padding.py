@@ -3,7 +3,7 @@ import pytest
 from graphs import check_node, declared, integers, model, normal, one_node
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_ops_shape import tensors
+from test_shape import tensors
 
 MODES = ["constant", "reflect", "edge", "wrap"]
 

@@ -1,11 +1,11 @@
 # The Python tests drive these three.
-add_library(cdsprpc MODULE fake_rpc.cc)
+add_library(cdsprpc MODULE support/fake_rpc.cc)
 set_target_properties(cdsprpc PROPERTIES LIBRARY_OUTPUT_DIRECTORY device)
 
-add_library(shim_backend MODULE shim_backend.cc)
+add_library(shim_backend MODULE support/shim_backend.cc)
 target_link_libraries(shim_backend PRIVATE hexglass_settings)
 
-add_executable(shutdown_host shutdown_host.cc)
+add_executable(shutdown_host support/shutdown_host.cc)
 target_link_libraries(shutdown_host PRIVATE hexglass_settings headers::onnxruntime-cpp)
 target_compile_definitions(shutdown_host PRIVATE ORT_API_MANUAL_INIT)
 
@@ -15,13 +15,13 @@ if(HEXGLASS_SANITIZE)
 endif()
 
 # These two are built elsewhere, and are here only for clang-tidy.
-add_library(fuzz_parsers OBJECT EXCLUDE_FROM_ALL fuzz_parsers.cc)
+add_library(fuzz_parsers OBJECT EXCLUDE_FROM_ALL support/fuzz_parsers.cc)
 target_link_libraries(fuzz_parsers PRIVATE hexglass_settings)
-add_library(example OBJECT EXCLUDE_FROM_ALL ../../examples/cpp/run_model.cc)
+add_library(example OBJECT EXCLUDE_FROM_ALL ../examples/cpp/run_model.cc)
 target_link_libraries(example PRIVATE headers::onnxruntime-cpp)
 
 hexglass_headers(doctest 2.4.12 doctest/doctest.h "" "")
-file(GLOB sources CONFIGURE_DEPENDS test_*.cc)
+file(GLOB sources CONFIGURE_DEPENDS unit/test_*.cc)
 add_executable(unit_tests ${optional} ${sources})
 target_link_libraries(unit_tests PRIVATE hexglass_core headers::doctest)
 target_compile_options(unit_tests PRIVATE -O0)
@@ -29,8 +29,8 @@ target_compile_definitions(unit_tests PRIVATE HEXGLASS_SAMPLES="${PROJECT_SOURCE
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME unit_tests COMMAND unit_tests)
 
-add_executable(write_docs ${optional} ../../tools/write_docs.cc ../../src/plugin/option_table.cc
-                          ../../src/plugin/tuning.cc)
+add_executable(write_docs ${optional} ../tools/write_docs.cc ../src/plugin/option_table.cc
+                          ../src/plugin/tuning.cc)
 target_link_libraries(write_docs PRIVATE hexglass_core)
 target_compile_options(write_docs PRIVATE -O0)
 add_test(NAME generated_docs_are_current COMMAND write_docs "${PROJECT_SOURCE_DIR}/docs" --check)
