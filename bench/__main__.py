@@ -14,7 +14,7 @@ from bench.measure import HEXGLASS, INCUMBENT, Figures, measure
 from bench.models import MODELS
 from bench.plot import bar_chart
 from bench.worker import ON_DEVICE
-from hexglass.files import write_atomically
+from hexglass.base.files import write_atomically
 
 _SPEED = "Run, microseconds" if ON_DEVICE else "Estimated cycles"
 _TIME, _MEMORY, _LIVE_MEMORY = "Creation, CPU s", "Peak MiB", "MiB while open"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import onnx
 
-from hexglass.files import write_atomically
-from hexglass.models import Model, load_model
+from hexglass.base.files import write_atomically
+from hexglass.model.loading import Model, load_model
 
 FOLDER = Path.home() / ".cache" / "hexglass" / "bench"
 

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from bench.models import flan_t5, minilm, minilm_a16w8
-from hexglass.agreement import default_min_sqnr
-from hexglass.comparing.analysis import CURE_SECONDS, analyse
-from hexglass.comparing.result import Kind, Result
-from hexglass.workload import Workload
+from hexglass.model.workload import Workload
+from hexglass.running.agreement import default_min_sqnr
+from hexglass.tools.comparing.analysis import CURE_SECONDS, analyse
+from hexglass.tools.comparing.result import Kind, Result
 
 
 @dataclass(frozen=True)

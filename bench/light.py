@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 _FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 _FACTORS = {("BatchNormalization", 1), ("BatchNormalization", 4), ("Mul", 1)}

@@ -9,8 +9,8 @@ import onnx
 from onnx import helper
 
 from bench.measure import HEXGLASS, INCUMBENT, run_worker, save_workload
-from hexglass.models import Model
-from hexglass.workload import prepare_workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import prepare_workload
 
 _OPSETS = [helper.make_opsetid("", 18)]
 _LARGE_SIDE, _LARGE_LAYERS = 4096, 34

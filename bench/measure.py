@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 
 from bench.worker import ON_DEVICE
-from hexglass.agreement import compare_outputs, default_min_sqnr
 from hexglass.cli.progress import progress
-from hexglass.execution import CpuSession
-from hexglass.workload import Workload
+from hexglass.model.workload import Workload
+from hexglass.running.agreement import compare_outputs, default_min_sqnr
+from hexglass.running.cpu import CpuSession
 
 HEXGLASS, INCUMBENT = "hexglass", "onnxruntime_qnn"
 

@@ -11,11 +11,11 @@ from bench.light import light_cnn
 from bench.quantising import quantised, with_mask_value
 from bench.resnet import resnet18
 from bench.samples import SENTENCES, log_mel, phoneme_sample, picture, tokenised
-from hexglass.execution import CpuSession
-from hexglass.hub import local_path
-from hexglass.models import Model, load_model
-from hexglass.signature import Sample, model_inputs, with_input_shapes
-from hexglass.workload import Workload
+from hexglass.model.hub import local_path
+from hexglass.model.loading import Model, load_model
+from hexglass.model.signature import Sample, model_inputs, with_input_shapes
+from hexglass.model.workload import Workload
+from hexglass.running.cpu import CpuSession
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _PIPER = "rhasspy/piper-voices"

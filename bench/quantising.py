@@ -9,7 +9,7 @@ import onnx
 from onnxruntime.quantization import QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config, qnn_preprocess_model
 
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
 
 _ACTIVATIONS = {8: QuantType.QUInt8, 16: QuantType.QUInt16}
 

@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 _BATCH_NORM_EPSILON = 1e-5
 

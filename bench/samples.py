@@ -8,7 +8,7 @@ import numpy as np
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-from hexglass.signature import Array, Sample
+from hexglass.model.signature import Array, Sample
 
 SENTENCES = (
     "The ferry left the harbour an hour late because of the fog.",

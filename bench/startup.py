@@ -9,8 +9,8 @@ import typer
 
 from bench.measure import HEXGLASS, INCUMBENT, run_worker, save_workload
 from bench.models import MODELS
-from hexglass.models import Model
-from hexglass.workload import prepare_workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import prepare_workload
 
 _WAYS = {
     "Cold, onnxruntime-qnn": ("time", INCUMBENT),

@@ -109,7 +109,7 @@ def inspect(provider: str, folder: Path) -> dict[str, float | None]:
 
 def _from_report(path: Path) -> dict[str, float | None]:
     """ONNX Runtime would count a region as one partition, and all its nodes as the NPU's."""
-    from hexglass.report import nodes_on, read_report, settled
+    from hexglass.running.report import nodes_on, read_report, settled
 
     report = settled(read_report(path))
     estimates = [partition["estimate"] for partition in report["partitions"] if partition["estimate"]]

@@ -17,7 +17,7 @@ from rich.progress import track
 from tokenizers import Encoding, Padding, Tokenizer
 
 import hexglass
-from hexglass.native_stdout import native_stdout_to
+from hexglass.cli.native_stdout import native_stdout_to
 
 REPO = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [

@@ -10,13 +10,13 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from hexglass.files import write_atomically
-from hexglass.signature import Array, Sample
+from hexglass.base.files import write_atomically
+from hexglass.model.signature import Array, Sample
+from hexglass.running.settings import LOG_ONLY_FATAL
 
 AS_IT_STANDS, FROZEN = "as_it_stands", "frozen"
 FORMS = (AS_IT_STANDS, FROZEN)
 _RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
-_LOG_ONLY_FATAL = 4
 # Some cases have the opset that ONNX is still writing, which ONNX Runtime does not load.
 _NEWEST_OPSET = 28
 
@@ -70,7 +70,7 @@ def mismatch(actual: list[Any], expected: list[Array]) -> str | None:
 
 def quiet_options() -> ort.SessionOptions:
     options = ort.SessionOptions()
-    options.log_severity_level = _LOG_ONLY_FATAL
+    options.log_severity_level = LOG_ONLY_FATAL
     options.intra_op_num_threads = 1
     return options
 

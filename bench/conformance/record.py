@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bench.conformance.running import Outcome
-from hexglass.files import write_atomically
+from hexglass.base.files import write_atomically
 
 _PATH = Path(__file__).with_name("record.json")
 

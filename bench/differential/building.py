@@ -12,10 +12,10 @@ from onnx import helper, numpy_helper
 from bench.differential.noise import noise_of, rms
 from bench.differential.values import SHADOWS, Value
 from bench.differential.work import work_of
-from hexglass.signature import Array
+from hexglass.model.signature import Array
+from hexglass.running.settings import LOG_ONLY_FATAL
 
 INTEGERS = (np.int32, np.int32, np.int64, np.int64, np.int8, np.uint8)
-_LOG_ONLY_FATAL = 4
 _MOST_AXES, _LARGEST_FLOAT = 6, 2**14
 
 
@@ -30,7 +30,7 @@ def need(condition: object) -> None:
 
 def quiet_options() -> ort.SessionOptions:
     options = ort.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = _LOG_ONLY_FATAL, 1
+    options.log_severity_level, options.intra_op_num_threads = LOG_ONLY_FATAL, 1
     # Else the CPU provider saturates some products of bytes, and rounds the input of others to 8 bits.
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")

@@ -16,7 +16,7 @@ from bench.differential.halving import Halver
 from bench.differential.noise import MOVERS
 from bench.differential.quantising import Quantiser, WeightQuantiser
 from bench.differential.values import Value
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
 
 T = TypeVar("T")
 

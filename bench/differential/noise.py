@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 ROUNDING = 2.0**-10
 _UNDERFLOW = 2.0**-23

@@ -9,7 +9,7 @@ from onnx import helper
 from bench.differential.building import Builder, need
 from bench.differential.noise import MOVERS, ROUNDING
 from bench.differential.values import Value
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _WITH_BIAS = (*_PRODUCTS, "InstanceNormalization", "LayerNormalization")

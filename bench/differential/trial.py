@@ -8,9 +8,9 @@ import hexglass
 from bench.differential.building import quiet_options
 from bench.differential.cases import Case
 from hexglass.errors import ort_message
-from hexglass.execution import run_by_name
-from hexglass.report import Node, Report, nodes_on, read_report
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
+from hexglass.running.cpu import run_by_name
+from hexglass.running.report import Node, Report, nodes_on, read_report
 
 Verdict = Literal["right", "partly cpu", "cpu", "refused", "fails", "crashes", "wrong"]
 """Only "right" is a pass. The next three have right values too, but not, or not only, from the NPU."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bench.differential.noise import ROUNDING, rms
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 SHADOWS = 4
 # How many times the expected error one element may be off, and a slice along any axis in the mean.

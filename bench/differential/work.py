@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 _PER_ELEMENT, _PER_PRODUCT, _PER_TIME_STEP = 4e-7, 2e-9, 0.012
 # HTP multiplies channels in blocks of this many.

@@ -15,9 +15,9 @@ from bench.sweep.results import Result, read_results, write_results
 from bench.sweep.rounding import with_fp16_tensors
 from bench.sweep.rows import Row, rows_named
 from bench.sweep.tables import list_of_rows, report
-from hexglass.agreement import FLOAT_MIN_SQNR, compare_outputs
-from hexglass.execution import CpuSession
-from hexglass.models import load_model
+from hexglass.model.loading import load_model
+from hexglass.running.agreement import FLOAT_MIN_SQNR, compare_outputs
+from hexglass.running.cpu import CpuSession
 
 
 class _Provider(StrEnum):

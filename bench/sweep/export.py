@@ -10,10 +10,10 @@ import typer
 
 from bench.sweep.recipes import ocr, sound, text, vision
 from bench.sweep.rows import Row, rows_named
-from hexglass.agreement import FLOAT_MIN_SQNR, compare_outputs
-from hexglass.execution import CpuSession
-from hexglass.models import Model
-from hexglass.signature import with_input_shapes
+from hexglass.model.loading import Model
+from hexglass.model.signature import with_input_shapes
+from hexglass.running.agreement import FLOAT_MIN_SQNR, compare_outputs
+from hexglass.running.cpu import CpuSession
 
 _RECIPES = vision.RECIPES | ocr.RECIPES | sound.RECIPES | text.RECIPES
 # A provider that ignored the inputs must fail by a wide margin.

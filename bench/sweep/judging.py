@@ -12,9 +12,9 @@ import numpy as np
 
 from bench.measure import HEXGLASS, WorkerError, run_worker
 from bench.sweep.results import Outcome, Verdict
-from hexglass.agreement import FLOAT_MIN_SQNR, Comparison, compare_outputs
-from hexglass.report import nodes_on, read_report, settled
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
+from hexglass.running.agreement import FLOAT_MIN_SQNR, Comparison, compare_outputs
+from hexglass.running.report import nodes_on, read_report, settled
 
 FILES = ("model.onnx", "inputs.npz")
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from hexglass.files import write_atomically
+from hexglass.base.files import write_atomically
 
 Verdict = Literal["right", "wrong", "all on the CPU", "failed", "crashed", "timed out"]
 

@@ -6,7 +6,7 @@ import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper
 
-from hexglass.models import Model
+from hexglass.model.loading import Model
 
 _FP16_MAX = 65504.0
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from hexglass.base.forking import keep_inherited_sessions
 from hexglass.errors import HexglassError
-from hexglass.forking import keep_inherited_sessions
 from hexglass.paths import EP_NAME, LIB_DIR_FULL_PATH, get_library_path, get_qnn_htp_path
 
 # ONNX Runtime, onnx and the hub client are imported on first use, to keep `import hexglass` quick.
@@ -58,7 +58,7 @@ def _model_source(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> st
     if isinstance(model, bytes):
         return model
     if isinstance(model, str | os.PathLike):
-        from hexglass.hub import local_path
+        from hexglass.model.hub import local_path
 
         return str(local_path(model))
     return model.SerializeToString()

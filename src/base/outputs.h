@@ -1,5 +1,5 @@
 // The one rule for every file that the plugin writes: it never writes over an input, and replaces only an empty file or
-// what Hexglass wrote for the same purpose. python/hexglass/outputs.py is the same rule for the commands.
+// what Hexglass wrote for the same purpose. The commands have it in python/hexglass/base/outputs.py.
 #pragma once
 
 #include <filesystem>

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from graphs import model, normal
 
-from hexglass.comparing.analysis import analyse
-from hexglass.comparing.result import Kind
 from hexglass.errors import NpuError
-from hexglass.execution import compile_for_npu
-from hexglass.models import Model
-from hexglass.trial import run_trial
-from hexglass.workload import Workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import Workload
+from hexglass.running.cpu_check import check_against_cpu
+from hexglass.running.npu import compile_for_npu
+from hexglass.tools.comparing.analysis import analyse
+from hexglass.tools.comparing.result import Kind
 
 F32 = np.float32
 X = normal(4, 8)
@@ -23,7 +23,7 @@ def compared(proto, *samples, options=None, min_sqnr=25, **settings):
     workload = Workload(Model(proto), list(samples))
     result = analyse("model", workload, options or {}, min_sqnr, **settings)
     if result.cure:
-        assert run_trial(workload, dict([result.cure.option.split("=", 1)]), min_sqnr).passed
+        assert check_against_cpu(workload, dict([result.cure.option.split("=", 1)]), min_sqnr).passed
     return result
 
 
@@ -117,7 +117,7 @@ def with_a_wrong_sine(monkeypatch, *modules):
         return compile_for_npu(Model(wrong, given.folder), options, *rest)
 
     for module in modules:
-        monkeypatch.setattr(f"hexglass.comparing.{module}.compile_for_npu", compile_wrongly)
+        monkeypatch.setattr(f"hexglass.tools.comparing.{module}.compile_for_npu", compile_wrongly)
     return compared(model(chain(*["Tanh({})"] * 3, "Sin({})", *["Tanh({})"] * 3)), {"v0": X})
 
 

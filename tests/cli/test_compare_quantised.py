@@ -9,11 +9,11 @@ from command_line import hexglass, strict_json
 from graphs import model, normal
 from qdq import U8, U16, quantized
 
-from hexglass.comparing.analysis import analyse
-from hexglass.comparing.result import Kind, max_steps
 from hexglass.errors import HexglassError
-from hexglass.models import Model
-from hexglass.workload import Workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import Workload
+from hexglass.tools.comparing.analysis import analyse
+from hexglass.tools.comparing.result import Kind, max_steps
 
 X = normal(8, 16)
 MASKED = {"x": X, "hidden": np.float32([[0] * 12 + [1] * 4])}

@@ -8,10 +8,10 @@ import onnx
 import pytest
 from command_line import hexglass, parse, save, strict_json
 
-from hexglass.dumping.both_sides import dump_workload
 from hexglass.errors import HexglassError, NpuError
-from hexglass.models import Model
-from hexglass.workload import Workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import Workload
+from hexglass.tools.dumping.both_sides import dump_workload
 
 PAIR = "g (float[4] x) => (float[4] y) { a = Tanh(x)  y = Neg(a) }"
 X = np.array([0.1, -0.7, 1.3, 2], "f")

@@ -6,8 +6,8 @@ import pytest
 from command_line import parse
 
 from hexglass.errors import HexglassError
-from hexglass.models import Model
-from hexglass.workload import prepare_workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import prepare_workload
 
 ONE = Model(parse("g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"))
 TWO = Model(parse("g (float[n,3] x, int64[n] k) => (float[n,3] y, int64[n] z) { y = Neg(x)  z = Neg(k) }"))

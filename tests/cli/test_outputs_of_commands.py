@@ -13,7 +13,7 @@ from graphs import dense, model
 from sessions import STRICT, assert_like_cpu, open_session
 
 from hexglass.cli import app
-from hexglass.models import load_model
+from hexglass.model.loading import load_model
 from hexglass.testing.artifacts import leave_artifacts
 from hexglass.testing.harness import Attempt
 

@@ -9,9 +9,9 @@ import subprocess
 import onnx
 from command_line import hexglass, parse
 
-from hexglass.agreement import Comparison
-from hexglass.comparing.result import Cure, Histogram, Kind, NodeRow, Result
 from hexglass.pages import write_compare_page
+from hexglass.running.agreement import Comparison
+from hexglass.tools.comparing.result import Cure, Histogram, Kind, NodeRow, Result
 
 MARKUP = [
     "</script><script>window.ran=1</script>",

@@ -10,13 +10,13 @@ from command_line import hexglass, strict_json
 from graphs import model, normal
 
 from hexglass.errors import HexglassError
-from hexglass.execution import CpuSession
-from hexglass.models import Model
-from hexglass.reducing.cropping import extents
-from hexglass.reducing.cutting import Cutter
-from hexglass.reducing.fewest import earliest_stretch, without_bystanders
-from hexglass.reducing.outcome import Case, run_error
-from hexglass.reducing.smallest import shrink_shapes
+from hexglass.model.loading import Model
+from hexglass.running.cpu import CpuSession
+from hexglass.running.outcome import Case, run_error
+from hexglass.tools.reducing.cropping import extents
+from hexglass.tools.reducing.cutting import Cutter
+from hexglass.tools.reducing.fewest import earliest_stretch, without_bystanders
+from hexglass.tools.reducing.smallest import shrink_shapes
 
 CHAIN = model("g (float[2,8] x) => (float[2,8] y) { a = Tanh(x)  b = Sigmoid(a)  c = Abs(b)  y = Neg(c) }")
 

@@ -204,7 +204,7 @@ with progress("Compiling"):
 def test_native_output_other_than_the_banner_is_passed_on():
     script = """
 import ctypes, sys
-from hexglass.native_stdout import native_stdout_to
+from hexglass.cli.native_stdout import native_stdout_to
 with native_stdout_to(sys.stderr):
     ctypes.CDLL(None).puts(b" # LIBNATIVE: banner\\na dumped tensor")"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -9,9 +9,9 @@ from graphs import dense, model, normal
 from logs import loud
 from sessions import saved
 
-from hexglass.models import Model
-from hexglass.tuning import Choices, Tuner
-from hexglass.workload import prepare_workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import prepare_workload
+from hexglass.tools.tuning import Choices, Tuner
 
 # Folding a row of this length loses.
 LONG = model(

@@ -14,7 +14,7 @@ from sessions import WRITES, assert_like_cpu, open_session, saved
 
 import hexglass
 from examples import padded_cache
-from hexglass.report import nodes_on, settled
+from hexglass.running.report import nodes_on, settled
 
 DENSE = model(
     "g (float[n,16] x) => (float[n,16] y) { [product] p = MatMul(x, w)  [bias] b = Add(p, c)  [bend] y = Tanh(b) }",

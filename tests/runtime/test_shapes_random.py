@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sessions import assert_like_cpu
 
-from hexglass.report import nodes_on
+from hexglass.running.report import nodes_on
 
 # Each takes a float tensor `x` of rank 3 with 4 channels last to another, `y`. `@` makes a name its own.
 STEPS = [

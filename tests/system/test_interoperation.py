@@ -7,7 +7,7 @@ from graphs import dense, model, normal, split_by_det
 from qdq import quantized
 from sessions import WRITES, assert_like_cpu, context_nodes, run_application, saved
 
-from hexglass.precompiling import inspect_file
+from hexglass.tools.precompiling.inspecting import inspect_file
 
 
 def against_the_order_of_use():

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from command_line import hexglass, strict_json
 
-from hexglass.agreement import compare_outputs, default_min_sqnr
-from hexglass.execution import CpuSession, run_by_name
-from hexglass.hub import local_path
-from hexglass.models import load_model
+from hexglass.model.hub import local_path
+from hexglass.model.loading import load_model
+from hexglass.running.agreement import compare_outputs, default_min_sqnr
+from hexglass.running.cpu import CpuSession, run_by_name
 
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 

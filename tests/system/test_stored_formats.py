@@ -12,8 +12,8 @@ from command_line import hexglass
 from graphs import model
 from sessions import saved
 
-from hexglass.dumping.folder import read_index
-from hexglass.report import nodes_on, read_report, settled
+from hexglass.running.report import nodes_on, read_report, settled
+from hexglass.tools.dumping.folder import read_index
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 SAMPLED = model(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from command_line import parse
 
-from hexglass.agreement import compare, compare_outputs, default_min_sqnr
-from hexglass.models import Model
+from hexglass.model.loading import Model
+from hexglass.running.agreement import compare, compare_outputs, default_min_sqnr
 
 SIGNAL = np.array([3, 4], np.float32)
 

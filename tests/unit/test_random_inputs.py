@@ -6,9 +6,9 @@ import pytest
 from command_line import parse
 
 from hexglass.errors import HexglassError
-from hexglass.execution import CpuSession
-from hexglass.models import Model
-from hexglass.workload import prepare_workload
+from hexglass.model.loading import Model
+from hexglass.model.workload import prepare_workload
+from hexglass.running.cpu import CpuSession
 
 
 def draw(graph):

@@ -5,8 +5,8 @@ import onnx
 import pytest
 from graphs import model
 
-from hexglass.agreement import default_min_sqnr
-from hexglass.models import Model
+from hexglass.model.loading import Model
+from hexglass.running.agreement import default_min_sqnr
 
 FUNCTION = """<domain: "local", opset_import: ["": 18]>
     Layer (a, b, s) => (r) { d = DequantizeLinear(b, s)  r = MatMul(a, d) }"""

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from bench.samples import SENTENCES
 from bench.sweep.recipes.recipe import Outputs, Recipe, in_wheel, seeded
-from hexglass.signature import Array
+from hexglass.model.signature import Array
 
 
 def _page(seed: int, height: int, width: int, line_height: int) -> Array:

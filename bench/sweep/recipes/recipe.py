@@ -14,7 +14,7 @@ import onnx
 import torch
 
 from bench.sweep.recipes.weights import randomise
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
 
 _OPSET = 17
 # Batch norms at the end of a network see one value of each channel for each sample.

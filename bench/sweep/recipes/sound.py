@@ -11,9 +11,9 @@ import transformers
 from bench.samples import log_mel, phoneme_sample
 from bench.sweep.recipes.published import pretrained, published_file
 from bench.sweep.recipes.recipe import Recipe, fields, in_wheel, seeded, sole, trained
-from hexglass.execution import CpuSession
-from hexglass.models import Model
-from hexglass.signature import Array, Sample
+from hexglass.model.loading import Model
+from hexglass.model.signature import Array, Sample
+from hexglass.running.cpu import CpuSession
 
 _PIPER, _VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _WHISPER = "openai/whisper-tiny"

@@ -10,7 +10,7 @@ import transformers
 from bench.samples import SENTENCES
 from bench.sweep.recipes.published import pretrained
 from bench.sweep.recipes.recipe import Outputs, Recipe, fields, in_wheel, seeded, trained
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
 
 # For random weights, where a longer table would only add to the file.
 _VOCABULARY = 8192

@@ -19,7 +19,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from bench.samples import picture
 from bench.sweep.recipes.published import pretrained, published_file
 from bench.sweep.recipes.recipe import Outputs, Recipe, fields, seeded, sole, trained
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
 
 _picture = cache(picture)
 

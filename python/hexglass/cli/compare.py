@@ -7,18 +7,18 @@ from typing import Annotated
 
 import typer
 
-from hexglass.agreement import Comparison
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.comparing.analysis import CURE_SECONDS, analyse
-from hexglass.comparing.measuring import decibels
-from hexglass.comparing.result import Cure, NodeRow, Result, describe_steps, max_steps
 from hexglass.errors import HexglassError
-from hexglass.hub import local_path
-from hexglass.models import load_model
+from hexglass.model.hub import local_path
+from hexglass.model.loading import load_model
 from hexglass.pages import PAGE, write_compare_page
-from hexglass.wording import counted, describe_executor, describe_target
+from hexglass.running.agreement import Comparison
+from hexglass.running.wording import counted, describe_executor, describe_target
+from hexglass.tools.comparing.analysis import CURE_SECONDS, analyse
+from hexglass.tools.comparing.measuring import decibels
+from hexglass.tools.comparing.result import Cure, NodeRow, Result, describe_steps, max_steps
 
 _ROWS_SHOWN = 12
 _ROWS_BEFORE_BLAMED = 3

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.files import user_path
-from hexglass.precompiled_files import PRECOMPILED_MODEL, check_destination
-from hexglass.precompiling import precompile
-from hexglass.wording import describe_bytes, describe_placement, describe_target
+from hexglass.running.wording import describe_bytes, describe_placement, describe_target
+from hexglass.tools.precompiling.destination import PRECOMPILED_MODEL, check_destination
+from hexglass.tools.precompiling.writing import precompile
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="OUT.onnx", parser=user_path, help="The precompiled model.")

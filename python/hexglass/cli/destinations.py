@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from hexglass.base.files import is_same_file, is_stream, move_into_place, user_path
+from hexglass.base.outputs import REPORT, Purpose, check_output
 from hexglass.cli import flags
 from hexglass.errors import HexglassError
-from hexglass.files import is_same_file, is_stream, move_into_place, user_path
-from hexglass.outputs import REPORT, Purpose, check_output
-from hexglass.profiling import CSV
+from hexglass.tools.profiling import CSV
 
 _OPTIONS_THAT_READ = ("tuning_path", "op_affinity", "backend_path", "qnn_ir_backend_path", "qnn_saver_path")
 _OPTIONS_THAT_WRITE = {"report_path": REPORT, "profiling_file_path": CSV}

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.dumping.both_sides import Dump, dump_workload
-from hexglass.dumping.folder import INDEX
-from hexglass.files import user_path
-from hexglass.report import nodes_on
-from hexglass.wording import counted, describe_bytes, describe_session, some_names
+from hexglass.running.report import nodes_on
+from hexglass.running.wording import counted, describe_bytes, describe_session, some_names
+from hexglass.tools.dumping.both_sides import Dump, dump_workload
+from hexglass.tools.dumping.folder import INDEX
 
 
 def dump(

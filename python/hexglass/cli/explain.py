@@ -7,13 +7,13 @@ import typer
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.explaining import phrases
-from hexglass.explaining.explanation import Explanation, Part, explain_model
-from hexglass.explaining.work import MEASURE
-from hexglass.models import Model
+from hexglass.model.loading import Model
+from hexglass.model.signature import Sample
 from hexglass.pages import PAGE, write_explain_page
-from hexglass.signature import Sample
-from hexglass.wording import counted, describe_sample, describe_session, some_names
+from hexglass.running.wording import counted, describe_sample, describe_session, some_names
+from hexglass.tools.explaining import phrases
+from hexglass.tools.explaining.explanation import Explanation, Part, explain_model
+from hexglass.tools.explaining.work import MEASURE
 
 _CROSSINGS_SHOWN = 4
 

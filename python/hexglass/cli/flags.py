@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from hexglass.agreement import FLOAT_MIN_SQNR, QUANTISED_MIN_SQNR, default_min_sqnr
+from hexglass.base.files import user_path
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
-from hexglass.files import user_path
-from hexglass.hub import local_path
-from hexglass.models import Model, load_model
-from hexglass.signature import with_dims
-from hexglass.workload import Workload, prepare_workload
+from hexglass.model.hub import local_path
+from hexglass.model.loading import Model, load_model
+from hexglass.model.signature import with_dims
+from hexglass.model.workload import Workload, prepare_workload
+from hexglass.running.agreement import FLOAT_MIN_SQNR, QUANTISED_MIN_SQNR, default_min_sqnr
 
 ModelLocation = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/path.onnx.")]
 Soc = Annotated[str | None, typer.Option("--soc", metavar="NAME", help="The chip to compile for, by name or number.")]

@@ -9,10 +9,10 @@ import typer
 
 from hexglass.cli import flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows
-from hexglass.hub import local_path
-from hexglass.precompiling import inspect_file
-from hexglass.report import Binary, StoredTensor
-from hexglass.wording import describe_bytes
+from hexglass.model.hub import local_path
+from hexglass.running.report import Binary, StoredTensor
+from hexglass.running.wording import describe_bytes
+from hexglass.tools.precompiling.inspecting import inspect_file
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A precompiled .onnx model, or a context binary.")]
 

@@ -12,8 +12,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from hexglass.cli.native_stdout import native_stdout_to
 from hexglass.errors import HexglassError, NpuError
-from hexglass.native_stdout import native_stdout_to
 
 FINE, MODEL_HAS_PROBLEM, COULD_NOT_WORK = 0, 1, 2
 

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from hexglass.base.files import user_path
+from hexglass.base.outputs import write_output
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows
 from hexglass.cli.progress import progress
-from hexglass.files import user_path
-from hexglass.outputs import write_output
-from hexglass.profiling import SIMULATOR_CAVEAT, TRACE, Cost, Profile, profile_workload, trace_of
-from hexglass.wording import counted, describe_bytes, describe_sample, describe_session
+from hexglass.running.wording import counted, describe_bytes, describe_sample, describe_session
+from hexglass.tools.profiling import SIMULATOR_CAVEAT, TRACE, Cost, Profile, profile_workload, trace_of
 
 _ROWS_SHOWN = 20
 

@@ -9,20 +9,20 @@ from typing import Annotated
 import onnx
 import typer
 
-from hexglass.agreement import default_min_sqnr
-from hexglass.case_files import CaseFolder, case_command
+from hexglass.base.files import user_path
+from hexglass.base.outputs import REPORT, Purpose, has_content, holds, start_of
 from hexglass.cli import destinations, flags
 from hexglass.cli.doctor import versions
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
-from hexglass.files import user_path
-from hexglass.models import Model
-from hexglass.outputs import REPORT, Purpose, has_content, holds, start_of
-from hexglass.reducing.outcome import Case
-from hexglass.reducing.search import Finding, Reduction, Settings, reduced
-from hexglass.signature import describe_tensor
-from hexglass.wording import counted, describe_executor, describe_target
+from hexglass.model.loading import Model
+from hexglass.model.signature import describe_tensor
+from hexglass.running.agreement import default_min_sqnr
+from hexglass.running.case_files import CaseFolder, case_command
+from hexglass.running.outcome import Case
+from hexglass.running.wording import counted, describe_executor, describe_target
+from hexglass.tools.reducing.search import Finding, Reduction, Settings, reduced
 
 _BUG_REPORT, _REPORT = "bug_report.txt", "report.json"
 _LONGEST_SECONDS = 10**6

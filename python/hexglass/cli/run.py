@@ -4,15 +4,15 @@ from dataclasses import asdict
 
 import typer
 
-from hexglass.agreement import Comparison
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.report import Report, cpu_nodes_by_reason, nodes_on
-from hexglass.signature import describe_tensor
-from hexglass.trial import Trial, run_trial
-from hexglass.wording import counted, describe_sample, describe_session
-from hexglass.workload import Workload
+from hexglass.model.signature import describe_tensor
+from hexglass.model.workload import Workload
+from hexglass.running.agreement import Comparison
+from hexglass.running.cpu_check import CpuCheck, check_against_cpu
+from hexglass.running.report import Report, cpu_nodes_by_reason, nodes_on
+from hexglass.running.wording import counted, describe_sample, describe_session
 
 _REASONS_SHOWN = 5
 
@@ -31,32 +31,32 @@ def run(
         workload = flags.load_workload(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options)
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
-        trial = run_trial(workload, provider_options, threshold, progress)
+        checked = check_against_cpu(workload, provider_options, threshold, progress)
     if as_json:
-        print_json(_document(model, workload, trial, threshold, random=not inputs))
+        print_json(_document(model, workload, checked, threshold, random=not inputs))
     else:
-        _print_summary(model, workload, trial.report, random=not inputs)
-        _print_cpu_nodes(trial.report)
-        _print_outputs(trial)
-        if trial.used_npu and not trial.passed:
+        _print_summary(model, workload, checked.report, random=not inputs)
+        _print_cpu_nodes(checked.report)
+        _print_outputs(checked)
+        if checked.used_npu and not checked.passed:
             print_line("`hexglass compare` finds the node that makes the result wrong.")
-        print_verdict(_verdict(trial, threshold), trial.passed)
-    raise typer.Exit(FINE if trial.passed else MODEL_HAS_PROBLEM)
+        print_verdict(_verdict(checked, threshold), checked.passed)
+    raise typer.Exit(FINE if checked.passed else MODEL_HAS_PROBLEM)
 
 
-def _verdict(trial: Trial, threshold: float) -> str:
-    if not trial.used_npu:
+def _verdict(checked: CpuCheck, threshold: float) -> str:
+    if not checked.used_npu:
         return "FAILED: nothing ran on the NPU. Every node stayed on the CPU, so there is nothing to compare."
-    if wrong := [repr(output.name) for output in trial.outputs if not output.agrees]:
+    if wrong := [repr(output.name) for output in checked.outputs if not output.agrees]:
         return f"FAILED: does not agree with the CPU in {', '.join(wrong)}."
     return f"Agrees with the CPU (SQNR of at least {threshold:g} dB)."
 
 
-def _document(model: str, workload: Workload, trial: Trial, threshold: float, random: bool) -> dict[str, object]:
-    report = trial.report
+def _document(model: str, workload: Workload, checked: CpuCheck, threshold: float, random: bool) -> dict[str, object]:
+    report = checked.report
     return {
-        "ok": trial.passed,
-        "verdict": _verdict(trial, threshold),
+        "ok": checked.passed,
+        "verdict": _verdict(checked, threshold),
         "model": model,
         "backend": report["backend"],
         "target": report["target"],
@@ -71,7 +71,7 @@ def _document(model: str, workload: Workload, trial: Trial, threshold: float, ra
         "regions": len(report["regions"]),
         "cpu_nodes": nodes_on(report, "cpu"),
         "min_sqnr_db": threshold,
-        "outputs": [{**asdict(output), "agrees": output.agrees} for output in trial.outputs],
+        "outputs": [{**asdict(output), "agrees": output.agrees} for output in checked.outputs],
     }
 
 
@@ -104,11 +104,11 @@ def _print_cpu_nodes(report: Report) -> None:
     print_line("  `hexglass explain` gives every reason, costliest first.")
 
 
-def _print_outputs(trial: Trial) -> None:
-    if trial.outputs:
+def _print_outputs(checked: CpuCheck) -> None:
+    if checked.outputs:
         print_line()
         heading = ("Output", "Type", "SQNR dB", "Cosine", "Max error", "Result")
-        print_rows([heading, *map(_output_row, trial.outputs)], header=True)
+        print_rows([heading, *map(_output_row, checked.outputs)], header=True)
 
 
 def _output_row(output: Comparison) -> tuple[str, ...]:

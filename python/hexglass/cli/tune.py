@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
+from hexglass.base.files import user_path
+from hexglass.base.outputs import write_output
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
-from hexglass.files import user_path
-from hexglass.hub import local_path
-from hexglass.models import load_model
-from hexglass.outputs import write_output
-from hexglass.tuning import TUNING, Tuner, describe
-from hexglass.wording import counted, describe_session
+from hexglass.model.hub import local_path
+from hexglass.model.loading import load_model
+from hexglass.running.wording import counted, describe_session
+from hexglass.tools.tuning import TUNING, Tuner, describe
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", parser=user_path, help="The file for the option tuning_path.")

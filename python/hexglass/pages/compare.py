@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from hexglass.agreement import Comparison
-from hexglass.comparing.result import NodeRow, Result, describe_steps, max_steps
 from hexglass.pages.page import Figure, Row, write_page
 from hexglass.pages.plot import Plot, Point
+from hexglass.running.agreement import Comparison
+from hexglass.tools.comparing.result import NodeRow, Result, describe_steps, max_steps
 
 _TICK_DB = 20
 _BEST_SHOWN_DB = 100

@@ -3,11 +3,11 @@
 import math
 from pathlib import Path
 
-from hexglass.explaining import phrases
-from hexglass.explaining.explanation import Explanation, PlacedNode
-from hexglass.explaining.work import MEASURE
 from hexglass.pages.page import Figure, Row, write_page
 from hexglass.pages.plot import Plot, Point, round_step
+from hexglass.tools.explaining import phrases
+from hexglass.tools.explaining.explanation import Explanation, PlacedNode
+from hexglass.tools.explaining.work import MEASURE
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jinja2
 
-from hexglass import wording
-from hexglass.outputs import Purpose, start_of, write_output
+from hexglass.base.outputs import Purpose, start_of, write_output
+from hexglass.running import wording
 
 _START = re.compile(rb"<!DOCTYPE html>.*<title>hexglass (explain|compare): ", re.DOTALL)
 PAGE = Purpose("a page that Hexglass wrote", lambda path: bool(_START.match(start_of(path))))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from hexglass.files import user_path
+from hexglass.base.files import user_path
 
 if TYPE_CHECKING:
     from hexglass.testing.harness import Npu

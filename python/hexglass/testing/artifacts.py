@@ -6,12 +6,12 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from hexglass.case_files import CaseFolder, case_command
+from hexglass.base.outputs import REPORT, Purpose, start_of
 from hexglass.errors import HexglassError
-from hexglass.execution import CpuSession
-from hexglass.outputs import REPORT, Purpose, start_of
-from hexglass.report import Report
-from hexglass.signature import Sample
+from hexglass.model.signature import Sample
+from hexglass.running.case_files import CaseFolder, case_command
+from hexglass.running.cpu import CpuSession
+from hexglass.running.report import Report
 from hexglass.testing.harness import Attempt, complete_sample
 
 _LONGEST_NAME = 100

@@ -11,15 +11,17 @@ import onnx
 import onnxruntime as ort
 from numpy.typing import ArrayLike
 
+from hexglass.base.files import user_path
 from hexglass.errors import ort_message
-from hexglass.execution import CpuSession, ReportFile, run_by_name, session_options
-from hexglass.files import user_path
-from hexglass.hub import local_path
-from hexglass.models import Model, load_model
-from hexglass.random_inputs import random_sample
-from hexglass.report import Report, nodes_on, settled
+from hexglass.model.hub import local_path
+from hexglass.model.loading import Model, load_model
+from hexglass.model.random_inputs import random_sample
+from hexglass.model.signature import Array, Sample, model_inputs, resolve_shapes
+from hexglass.running.cpu import CpuSession, run_by_name
+from hexglass.running.npu import ReportFile
+from hexglass.running.report import Report, nodes_on, settled
+from hexglass.running.settings import session_options
 from hexglass.sessions import OptionValue, session
-from hexglass.signature import Array, Sample, model_inputs, resolve_shapes
 
 ModelLike = str | os.PathLike[str] | onnx.ModelProto
 """ONNX's text format, a path, `hf://owner/repo/path.onnx` or a ModelProto."""

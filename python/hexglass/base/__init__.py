@@ -1,0 +1,1 @@
+"""Files, processes and the plugin's library: nothing here knows about models."""

@@ -1,0 +1,1 @@
+"""ONNX models and their inputs, as data: nothing here runs one."""

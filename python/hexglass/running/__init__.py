@@ -1,0 +1,1 @@
+"""Runs a model on the CPU and on the NPU, and judges the result."""

@@ -1,0 +1,52 @@
+"""Runs a workload on both sides, and holds the NPU's outputs against the CPU's."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from hexglass.base.progress import Step
+from hexglass.errors import NpuError
+from hexglass.model.workload import Workload
+from hexglass.running.agreement import Comparison, compare_outputs
+from hexglass.running.cpu import CpuSession
+from hexglass.running.npu import compile_for_npu
+from hexglass.running.report import Report, may_use_npu, nodes_on
+from hexglass.sessions import OptionValue
+
+
+@dataclass(frozen=True)
+class CpuCheck:
+    report: Report
+    outputs: list[Comparison]
+    """Empty if no node is on the NPU: the CPU's agreeing with itself would mean nothing."""
+
+    @property
+    def used_npu(self) -> bool:
+        return bool(nodes_on(self.report, "npu"))
+
+    @property
+    def passed(self) -> bool:
+        return self.used_npu and all(output.agrees for output in self.outputs)
+
+
+def check_against_cpu(
+    workload: Workload,
+    options: Mapping[str, OptionValue],
+    min_sqnr: float,
+    step: Step = nullcontext,
+) -> CpuCheck:
+    # The CPU goes first, so that a broken model or sample is not blamed on the NPU.
+    with step("Running on the CPU"):
+        expected = list(map(CpuSession(workload.model).run, workload.samples))
+    with step("Compiling for the NPU"):
+        npu = compile_for_npu(workload.model, options)
+    if npu.report is None:
+        raise NpuError("nothing ran on the NPU: ONNX Runtime's optimisations left no node to run")
+    if not may_use_npu(npu.report):
+        return CpuCheck(npu.report, [])
+    executor = "simulator" if npu.report["backend"]["simulator"] else "NPU"
+    actual = []
+    for number, sample in enumerate(workload.samples, start=1):
+        with step(f"Running sample {number} of {len(workload.samples)} on the {executor}"):
+            actual.append(npu.run(sample))
+    return CpuCheck(npu.report, compare_outputs(actual, expected, min_sqnr) if nodes_on(npu.report, "npu") else [])

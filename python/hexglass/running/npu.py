@@ -1,0 +1,84 @@
+"""Runs a Model on the NPU, and tells whose fault a failure is."""
+
+import re
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnxruntime as ort
+
+from hexglass.base.files import user_path
+from hexglass.errors import HexglassError, NpuError, ort_message
+from hexglass.model.loading import Model
+from hexglass.model.signature import Sample
+from hexglass.running.cpu import run_by_name
+from hexglass.running.report import Report, read_report, settled
+from hexglass.running.settings import session_options
+from hexglass.sessions import OptionValue, option_text, session
+
+_ALL_SHAPES = 2**31 - 1
+_UNWRITTEN_FILE = re.compile(r"The option '\w+' cannot be honoured|variables ask for cannot start")
+
+
+class ReportFile:
+    """Where a session that is about to be created will write its report, and write it again for each new shape."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._seen = self._version()
+        self._report: Report | None = None
+
+    def _version(self) -> tuple[int, int] | None:
+        return (self.path.stat().st_ino, self.path.stat().st_mtime_ns) if self.path.is_file() else None
+
+    def read(self) -> Report | None:
+        if (version := self._version()) != self._seen:
+            self._seen, self._report = version, read_report(self.path)
+        return self._report
+
+
+class NpuSession:
+    def __init__(self, session: ort.InferenceSession, report_file: ReportFile) -> None:
+        self.session, self._report_file = session, report_file
+        self.report = report_file.read()
+        """Settled for the latest shapes. None if ONNX Runtime folded the whole model away."""
+
+    def run(self, sample: Sample) -> Sample:
+        try:
+            return run_by_name(self.session, sample)
+        except Exception as error:
+            # What comes before is the generated name of the partition.
+            kind = HexglassError if _UNWRITTEN_FILE.search(str(error)) else NpuError
+            raise kind(ort_message(error).rpartition("Status Message: ")[2]) from error
+        finally:
+            if self.report and self.report["regions"] and (latest := self._report_file.read()):
+                self.report = settled(latest)
+
+
+def compile_for_npu(
+    model: Model, provider_options: Mapping[str, OptionValue], options: ort.SessionOptions | None = None
+) -> NpuSession:
+    scratch = tempfile.TemporaryDirectory(prefix="hexglass-")
+    # A sample that ran on the CPU for want of room would pass for one that agrees.
+    defaults: dict[str, OptionValue] = {"report_path": Path(scratch.name, "report.json"), "max_shapes": _ALL_SHAPES}
+    provider_options = {**defaults, **provider_options}
+    report_file = ReportFile(user_path(str(provider_options["report_path"])))
+    try:
+        created = session(model.proto, options or session_options(model), **provider_options)
+    except Exception as error:
+        with scratch:
+            kind = NpuError if _accepted_options(report_file.read(), provider_options) else HexglassError
+        # A file that is in the way of a graph's dump is met only after the report is written.
+        raise (HexglassError if _UNWRITTEN_FILE.search(str(error)) else kind)(ort_message(error)) from error
+    npu = NpuSession(created, report_file)
+    weakref.finalize(npu, scratch.cleanup)
+    return npu
+
+
+def _accepted_options(report: Report | None, provider_options: Mapping[str, OptionValue]) -> bool:
+    """The plugin reports only once it has a backend and good options, or else to list the names for cpu_nodes."""
+    if report is None:
+        return False
+    requested = {name.strip() for name in option_text("cpu_nodes", provider_options.get("cpu_nodes") or "").split(";")}
+    return requested <= {"", *(node["name"].strip() for node in report["nodes"])}

@@ -1,0 +1,1 @@
+"""Writes precompiled models, and reads what is in them."""

@@ -1,0 +1,63 @@
+"""Reads what is in a precompiled model or a context binary."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnxruntime as ort
+
+from hexglass.errors import HexglassError, ort_message
+from hexglass.model.loading import read_proto
+from hexglass.running.npu import ReportFile
+from hexglass.running.report import Binary
+from hexglass.running.settings import LOG_ONLY_FATAL
+from hexglass.sessions import OptionValue, session
+
+
+@dataclass(frozen=True)
+class Inspection:
+    binaries: list[Binary]
+    problem: str | None
+    """Why the model does not load here. Always None for a binary alone, which is not loaded."""
+
+
+def inspect_file(path: Path, options: Mapping[str, OptionValue]) -> Inspection:
+    """`path` is a precompiled model, or a context binary."""
+    if not path.is_file():
+        raise HexglassError(f"cannot read {path}: there is no such file")
+    is_model = path.suffix.lower() == ".onnx"
+    if is_model and not any(node.op_type == "EPContext" for node in read_proto(path, str(path)).graph.node):
+        raise HexglassError(f"{path} is not precompiled: it has no EPContext node")
+    settings = ort.SessionOptions()
+    settings.log_severity_level = LOG_ONLY_FATAL
+    if not is_model:
+        settings.add_session_config_entry("ep.context_file_path", str(path.absolute()))
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        report_file, problem = ReportFile(Path(scratch, "report.json")), None
+        try:
+            session(path if is_model else _naming(path), settings, **{**options, "report_path": report_file.path})
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            problem = ort_message(error)
+        report = report_file.read()
+    if report is None or not report["binaries"]:
+        raise HexglassError(problem or f"{path} was precompiled for another provider")
+    return Inspection(report["binaries"], problem if is_model else None)
+
+
+def _naming(binary: Path) -> onnx.ModelProto:
+    """A model that makes the plugin report on `binary`. No graph fits its tensors, so the binary is not loaded."""
+    node = onnx.helper.make_node(
+        "EPContext",
+        ["x"],
+        ["y"],
+        binary.name,
+        domain="com.microsoft",
+        source="QNN",
+        embed_mode=0,
+        ep_cache_context=binary.name,
+    )
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, [0]) for name in "xy")
+    opsets = [onnx.helper.make_opsetid("", 18), onnx.helper.make_opsetid("com.microsoft", 1)]
+    return onnx.helper.make_model(onnx.helper.make_graph([node], "g", [x], [y]), ir_version=9, opset_imports=opsets)
