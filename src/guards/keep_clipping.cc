@@ -120,7 +120,7 @@ std::vector<Value> part_root_from_quotient(Builder& builder, const Op& op) {
 }
 
 // The compiler would drop a Quantize together with the Dequantize, or have a Softmax give floats.
-std::vector<Value> clip_in_floats(Builder& builder, const Op& op) {
+std::vector<Value> clip_in_floats(Builder& builder, const Op& op, const Accepts& accepts) {
   if (op.type != "Dequantize") return {};
   Value x = builder.value(op.inputs[0]);
   RealRange kept{-kLargestHalf, kLargestHalf};
@@ -134,15 +134,22 @@ std::vector<Value> clip_in_floats(Builder& builder, const Op& op) {
   if (source == nullptr || !(source->type == "Quantize" || (source->type == "Softmax" && kept.high < 0.999)) ||
       !builder.guard("unclipped_floats"))
     return {};
-  return {
-      clip(builder.emit(op.type, builder.inputs_of(op), builder.value(op.outputs[0]).tensor()), kept.low, kept.high)};
+  const Value stored = builder.value(op.inputs[0]);
+  const TensorType result = builder.value(op.outputs[0]).tensor();
+  const size_t first = builder.program().ops.size();
+  const Value clipped = clip(builder.emit(op.type, {stored}, result), kept.low, kept.high);
+  if (accepts(builder.program(), builder.program().ops.back())) return {clipped};
+  // A chip without floats must keep the two apart.
+  builder.retract(first);
+  return {builder.emit(op.type, {shielded(requantized(stored, as_unsigned(stored.tensor())))}, result)};
 }
 
 }  // namespace
 
 void keep_clipping(Program& program, const Accepts& accepts) {
-  for (const auto rule : {widen_sum_by_product, part_root_from_quotient, part_from_clipped_operands, clip_in_floats})
+  for (const auto rule : {widen_sum_by_product, part_root_from_quotient, part_from_clipped_operands})
     apply_guard(program, accepts, rule);
+  apply_guard(program, accepts, [&](Builder& builder, const Op& op) { return clip_in_floats(builder, op, accepts); });
 }
 
 }  // namespace hexglass

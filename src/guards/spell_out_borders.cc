@@ -66,13 +66,13 @@ std::vector<Value> pad_short_line(Builder& builder, const Op& op) {
   return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
 }
 
-// A 16-bit kernel of 3 in strides of 4 aborts the run if it starts two columns outside the image.
+// Except in 8 bits, a kernel of 3 in strides of 4 aborts the run if it starts two columns outside the image.
 std::vector<Value> pad_before_long_stride(Builder& builder, const Op& op) {
   if (op.type != "Conv2d") return {};
   std::vector<Value> inputs = builder.inputs_of(op);
   const Shape pads = op.integers("pad_amount");
-  if (inputs[0].type() != ElementType::uint16 || op.integers("stride")[1] != 4 || inputs[1].dim(1) > 3 ||
-      pads[2] != 2 || !builder.guard("padded_stride_of_4"))
+  if (element_size(inputs[0].type()) == 1 || op.integers("stride")[1] != 4 || inputs[1].dim(1) > 3 || pads[2] != 2 ||
+      !builder.guard("padded_stride_of_4"))
     return {};
   inputs[0] = with_border(inputs[0], 2, pads[2], 0, /*repeats_edge=*/false);
   Params params = op.params;

@@ -48,6 +48,23 @@ Value window_contents(Value x, const Window& window) {
   return reshape(x, {batch, x.size() / batch / places, places});
 }
 
+// Drops the taps at either end that meet only padding. Slices of padding that wide can take the compiler many minutes.
+Value without_idle_taps(Value weights, Window& window) {
+  for (int64_t axis = 0; axis < std::ssize(window.kernel); ++axis) {
+    const int64_t dilation = window.dilations[axis], before = window.pads_before[axis];
+    const int64_t travel = (window.output[axis] - 1) * window.strides[axis];
+    const int64_t end = std::min(window.kernel[axis], (before + window.input[axis] - 1) / dilation + 1);
+    const int64_t begin = std::clamp<int64_t>((before - travel) / dilation, 0, end - 1);
+    if (end - begin == window.kernel[axis]) continue;
+    weights = slice(weights, weights.rank() - std::ssize(window.kernel) + axis, begin, end);
+    window.kernel[axis] = end - begin;
+    window.pads_before[axis] -= begin * dilation;
+    window.pads_after[axis] =
+        std::max<int64_t>(travel + window.reach(axis) - window.pads_before[axis] - window.input[axis], 0);
+  }
+  return weights;
+}
+
 void lower_conv_integer(Lowering& op) {
   require(!op.has_input(2) || op.input(2).size() == 1, "its input has several zero points");
   const Value x = less_zero_point(op, 0, 2, 1), weights = less_zero_point(op, 1, 3, 0);
@@ -56,12 +73,13 @@ void lower_conv_integer(Lowering& op) {
           "its weights {} do not suit its input {}", weights.shape(), x.shape());
   op.ignore({"kernel_shape"});
   const Value read = without_skipped_start(op, x, spatial(weights.shape()), op.output_shape());
-  const Window window = read_window(op, read, spatial(weights.shape()));
+  Window window = read_window(op, read, spatial(weights.shape()));
   require(x.size() > 0 && element_count(window.output) > 0, "it works on an empty tensor, and HTP has none");
-  const int64_t depth = weights.size() / filters;
+  const Value taps = without_idle_taps(weights, window);
+  const int64_t depth = taps.size() / filters;
   const Value contents =
       reshape(window_contents(read, window), {x.dim(0), groups, depth, element_count(window.output)});
-  op.output(0, reshape(matmul(reshape(weights, {groups, filters / groups, depth}), contents), op.output_shape()));
+  op.output(0, reshape(matmul(reshape(taps, {groups, filters / groups, depth}), contents), op.output_shape()));
 }
 
 // Input 1 less its zero point, times `scales`. Both lie along `axis`. Constant weights keep their stored form.

@@ -106,7 +106,7 @@ std::vector<Guard> quantized_guards() {
        "exclusive CumSum",
        "A shield"},
       {"padded_stride_of_4", "v68, v69, v73", "2.51",
-       "A 16-bit Conv of 3 × 3 with strides of 4 and two columns of padding on the left aborts the run",
+       "A 16-bit or float Conv of 3 × 3 with strides of 4 and two columns of padding on the left aborts the run",
        "Pads the image first"},
       {"saturated_result", "v73", "2.51",
        "An 8-bit LayerNormalization whose result spans 0.00001 gives the wrong end of that range, as do Add, Sub, "

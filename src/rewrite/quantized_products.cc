@@ -196,7 +196,7 @@ class QuantizedProduct {
   // Channels get the scales that suit HTP, which often changes no weight. A chip without floats has no better way if
   // it does, so there a second product makes up for a loss that 16 bits would show.
   Value with_rounded_weights(const std::string& objection) const {
-    constexpr double kNoLoss = 1e-6, kSlightLoss = 2.5e-5;
+    constexpr double kNoLoss = 1e-6;
     // Twice, for a result with twice the range.
     const std::vector<double> least(weights_.dim(axis_), 2 * kSmallestFactor / factor(1));
     std::vector<double> least_with_bias = least;
@@ -208,7 +208,7 @@ class QuantizedProduct {
     const RoundedWeights first = rounded_channel_weights(weights_, axis_, least_with_bias);
     require(first.loss <= kNoLoss || !chip_.has_float, "{}", objection);
     require_right(first.weights);
-    if (!has_16_bits() || first.loss <= kSlightLoss) return product(first.weights, bias_, result_);
+    if (!has_16_bits() || first.loss <= kNoLoss) return product(first.weights, bias_, result_);
     return sum_of_products(first.weights, rounded_channel_weights(first.rest, axis_, least).weights);
   }
 
