@@ -16,7 +16,7 @@ from bench.sweep.rounding import with_fp16_tensors
 from bench.sweep.rows import Row, rows_named
 from bench.sweep.tables import list_of_rows, report
 from hexglass.model.loading import load_model
-from hexglass.running.agreement import FLOAT_MIN_SQNR, compare_outputs
+from hexglass.running.agreement import compare_outputs, min_sqnr_for
 from hexglass.running.cpu import CpuSession
 
 
@@ -41,7 +41,9 @@ def _measure(row: Row, providers: list[str], earlier: Result | None, seconds: fl
         result = earlier
     else:
         rounded = CpuSession(with_fp16_tensors(model)).run(sample)
-        result = Result(digest, rounded_sqnr_db=worst_sqnr(compare_outputs([rounded], [expected], FLOAT_MIN_SQNR)))
+        result = Result(
+            digest, rounded_sqnr_db=worst_sqnr(compare_outputs([rounded], [expected], min_sqnr_for(quantised=False)))
+        )
     for provider in providers:
         outcome = result.outcomes[provider] = run_provider(provider, row.folder, expected, seconds)
         print(f"{row.name}, {provider}: {outcome.verdict} {outcome.detail}".rstrip(), file=sys.stderr)

@@ -12,12 +12,12 @@ from bench.sweep.recipes import ocr, sound, text, vision
 from bench.sweep.rows import Row, rows_named
 from hexglass.model.loading import Model
 from hexglass.model.signature import with_input_shapes
-from hexglass.running.agreement import FLOAT_MIN_SQNR, compare_outputs
+from hexglass.running.agreement import compare_outputs, min_sqnr_for
 from hexglass.running.cpu import CpuSession
 
 _RECIPES = vision.RECIPES | ocr.RECIPES | sound.RECIPES | text.RECIPES
 # A provider that ignored the inputs must fail by a wide margin.
-_MAX_SQNR_OF_OTHER_INPUTS = FLOAT_MIN_SQNR - 10
+_MAX_SQNR_OF_OTHER_INPUTS = min_sqnr_for(quantised=False) - 10
 
 
 def export(row: Row) -> None:

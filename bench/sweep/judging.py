@@ -13,7 +13,7 @@ import numpy as np
 from bench.measure import HEXGLASS, WorkerError, run_worker
 from bench.sweep.results import Outcome, Verdict
 from hexglass.model.signature import Sample
-from hexglass.running.agreement import FLOAT_MIN_SQNR, Comparison, compare_outputs
+from hexglass.running.agreement import Comparison, compare_outputs, min_sqnr_for
 from hexglass.running.report import nodes_on, read_report, settled
 
 FILES = ("model.onnx", "inputs.npz")
@@ -44,7 +44,7 @@ def failure(error: WorkerError) -> Outcome:
 
 
 def judge(actual: Sample, expected: Sample, figures: dict[str, Any]) -> Outcome:
-    outputs = compare_outputs([actual], [expected], FLOAT_MIN_SQNR)
+    outputs = compare_outputs([actual], [expected], min_sqnr_for(quantised=False))
     faults = [f"{output.name}: {output.fault}" for output in outputs if not output.agrees]
     verdict: Verdict = "wrong" if faults else "right" if figures["npu_nodes"] else "all on the CPU"
     return Outcome(verdict, "; ".join(faults), sqnr_db=worst_sqnr(outputs), **figures)

@@ -4,10 +4,11 @@ Besides `session`, this module has the functions and constants of `onnxruntime_q
 """
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
+from hexglass import paths
 from hexglass.paths import (
     EP_NAME,
-    LIB_DIR_FULL_PATH,
     get_ep_name,
     get_ep_names,
     get_library_path,
@@ -18,6 +19,20 @@ from hexglass.paths import (
 from hexglass.sessions import session
 
 __version__ = version("hexglass")
+
+if TYPE_CHECKING:
+    LIB_DIR_FULL_PATH: str
+    """The folder of Qualcomm's libraries."""
+else:
+    # The plugin does the search, and importing this package must not load it.
+    def __getattr__(name: str) -> str:
+        if name != "LIB_DIR_FULL_PATH":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return paths.backend_folder()
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "EP_NAME",

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from hexglass.base.forking import keep_inherited_sessions
+from hexglass.base.native import PLUGIN, check_plugin_exists
 from hexglass.errors import HexglassError
-from hexglass.paths import EP_NAME, LIB_DIR_FULL_PATH, get_library_path, get_qnn_htp_path
+from hexglass.paths import EP_NAME, backend_folder, get_qnn_htp_path
 
 # ONNX Runtime, onnx and the hub client are imported on first use, to keep `import hexglass` quick.
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) 
 def _with_backend(options: dict[str, str]) -> dict[str, str]:
     """The plugin finds Qualcomm's wheel only beside itself or ONNX Runtime; Python finds it anywhere on its path."""
     is_chosen = "backend_path" in options or "backend_type" in options or os.environ.get("QNN_SDK_ROOT")
-    return options if is_chosen or not LIB_DIR_FULL_PATH else {"backend_path": get_qnn_htp_path(), **options}
+    return options if is_chosen or not backend_folder() else {"backend_path": get_qnn_htp_path(), **options}
 
 
 def _attach_cpu(sess_options: ort.SessionOptions) -> None:
@@ -111,15 +112,13 @@ def _register_plugin() -> list[ort.OrtEpDevice]:
     def registered_devices() -> list[ort.OrtEpDevice]:
         return [device for device in ort.get_ep_devices() if device.ep_name == EP_NAME]
 
-    plugin = Path(get_library_path())
     if not registered_devices():
-        if not plugin.is_file():
-            raise HexglassError(f"the plugin {plugin} is missing; install Hexglass again, or run `make build`")
-        ort.register_execution_provider_library(EP_NAME, str(plugin))
+        check_plugin_exists()
+        ort.register_execution_provider_library(EP_NAME, str(PLUGIN))
         _attached.update(dict.fromkeys(_attached))
     devices = registered_devices()
     owner = devices[0].ep_metadata.get("library_path", "this build of ONNX Runtime")
-    if Path(owner).resolve() != plugin.resolve():
+    if Path(owner).resolve() != PLUGIN.resolve():
         raise HexglassError(
             f"{EP_NAME} is already provided by {owner}; release its sessions and call "
             f"onnxruntime.unregister_execution_provider_library({EP_NAME!r}), or do not register it"

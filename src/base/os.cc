@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -44,21 +45,39 @@ std::map<std::string, std::string> environment_with_prefix(std::string_view pref
   return variables;
 }
 
+std::string environment_or(const char* name, const std::string& value) {
+  const char* present = std::getenv(name);
+  return present != nullptr ? present : value;
+}
+
 void set_environment_unless_set(const char* name, const std::string& value) { setenv(name, value.c_str(), 0); }
 
 int process_id() { return getpid(); }
 
 int thread_id() { return gettid(); }
 
-std::optional<std::string> dsp_problem() {
-  std::optional<std::string> problem =
-      "This machine has no Hexagon DSP (there is no /dev/fastrpc-cdsp), and Qualcomm's library for ARM64 needs a real "
-      "one. Only its library for x86-64 has a simulator.";
-  for (const char* device : {"/dev/fastrpc-cdsp-secure", "/dev/fastrpc-cdsp", "/dev/adsprpc-smd"}) {
-    if (access(device, R_OK) == 0) return std::nullopt;
-    if (errno == EACCES) problem = fmt::format("This user may not open the DSP's {}. Join that file's group.", device);
+DspDevice dsp_device(const std::filesystem::path& devices) {
+  DspDevice found{DspDevice::Access::missing, devices / "fastrpc-cdsp"};
+  for (const std::filesystem::path& path : {found.path, devices / "fastrpc-cdsp-secure", devices / "adsprpc-smd"}) {
+    if (access(path.c_str(), R_OK) == 0) return {DspDevice::Access::usable, path};
+    struct stat status {};
+    if (found.access == DspDevice::Access::missing && stat(path.c_str(), &status) == 0) {
+      found = {DspDevice::Access::forbidden, path, status.st_gid};
+    }
   }
-  return problem;
+  return found;
+}
+
+std::optional<std::string> dsp_problem() {
+  const DspDevice device = dsp_device();
+  if (device.access == DspDevice::Access::usable) return std::nullopt;
+  if (device.access == DspDevice::Access::forbidden) {
+    return fmt::format("This user may not open the DSP's {}. Join that file's group.", device.path.string());
+  }
+  return fmt::format(
+      "This machine has no Hexagon DSP (there is no {}), and Qualcomm's library for ARM64 needs a real one. Only its "
+      "library for x86-64 has a simulator.",
+      device.path.string());
 }
 
 void print(std::string_view text) {

@@ -33,10 +33,22 @@ std::optional<std::string> environment(const char* name);
 // The variables that start with `prefix` and are not empty, by the rest of their names.
 std::map<std::string, std::string> environment_with_prefix(std::string_view prefix);
 
+// The value that set_environment_unless_set would leave, even an empty one.
+std::string environment_or(const char* name, const std::string& value);
 void set_environment_unless_set(const char* name, const std::string& value);
 
 int process_id();
 int thread_id();
+
+// The file through which a process reaches a Hexagon DSP.
+struct DspDevice {
+  enum class Access { usable, forbidden, missing } access;
+  // The usual one, if there is none.
+  std::filesystem::path path;
+  // Whose members may open a forbidden one.
+  unsigned group = 0;
+};
+DspDevice dsp_device(const std::filesystem::path& devices = "/dev");
 
 // Why this process cannot reach a Hexagon DSP, as a sentence; nothing if it seems able to.
 std::optional<std::string> dsp_problem();

@@ -46,7 +46,7 @@ class FileStore : public Store {
         folder_(std::filesystem::absolute(settings.folder)),
         provider_(short_name(provider)),
         prefix_(settings.prepends_provider ? provider_ + "_" : ""),
-        suffix_((settings.appends_rank ? rank_suffix() : "") + ".tensorproto") {}
+        suffix_(settings.appends_rank ? rank_suffix() : "") {}
 
   void check(const std::vector<std::string>& names) override {
     if (!std::filesystem::exists(folder_)) return os::check_writable(index_path(), /*is_in_place=*/false);
@@ -114,11 +114,10 @@ class FileStore : public Store {
     return index["tensors"];
   }
 
-  // ONNX Runtime's name for the file, with a number if another value has that already. No cleaned name holds a '-'.
+  // ONNX Runtime's name for the file, with a number if another value has that already.
   std::string file_for(const std::string& name) {
-    const std::string stem = cleaned(prefix_ + name).substr(0, kLongestStem);
     for (int count = 1; !files_.contains(name); ++count) {
-      const std::string file = (count == 1 ? stem : fmt::format("{}-{}", stem, count)) + suffix_;
+      const std::string file = value_file_name(prefix_ + name, count, suffix_);
       const auto taken = positions_.find(lower_case(file));
       if (taken == positions_.end() ||
           (entries_[taken->second]["name"] == name && entries_[taken->second]["provider"] == provider_)) {
@@ -151,6 +150,12 @@ class FileStore : public Store {
 };
 
 }  // namespace
+
+std::string value_file_name(const std::string& name, int count, const std::string& suffix) {
+  // No cleaned name holds a '-'.
+  const std::string number = count == 1 ? "" : fmt::format("-{}", count);
+  return cleaned(name).substr(0, kLongestStem) + number + suffix + ".tensorproto";
+}
 
 std::unique_ptr<Store> file_store(const Settings& settings, const std::string& provider, const Outputs& outputs) {
   return std::make_unique<FileStore>(settings, provider, outputs);

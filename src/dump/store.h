@@ -39,6 +39,9 @@ class Store {
 std::unique_ptr<Store> file_store(const Settings& settings, const std::string& provider, const Outputs& outputs);
 std::unique_ptr<Store> sqlite_store(const Settings& settings, const std::string& provider, const Outputs& outputs);
 
+// The file for a value. `name` has the provider's prefix, if any. `count` is above 1 if other values took that name.
+std::string value_file_name(const std::string& name, int count, const std::string& suffix = "");
+
 // A serialised ONNX TensorProto.
 std::string tensor_proto(const std::string& name, const Constant& value);
 // Whether the file is what tensor_proto makes of a value of that name.

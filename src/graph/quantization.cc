@@ -11,14 +11,6 @@
 #include "graph/unit.h"
 
 namespace hexglass {
-namespace {
-
-// Where a node has its quantised values. Each scale is followed by its zero point.
-struct QuantizedOperands {
-  // Each is followed by its scale.
-  std::vector<size_t> inputs;
-  std::optional<size_t> output_scale;
-};
 
 QuantizedOperands quantized_operands(const Node& node) {
   static const QuantizedOperands kUnary = {{0}, 3}, kBinary = {{0, 3}, 6};
@@ -45,6 +37,8 @@ QuantizedOperands quantized_operands(const Node& node) {
   const auto found = kOperands.find(node.op_type);
   return found != kOperands.end() ? found->second : QuantizedOperands();
 }
+
+namespace {
 
 std::optional<Constant> constant_at(const Graph& graph, const Node& node, size_t index) {
   return node.input(index) == kAbsent ? std::nullopt : graph.values[node.input(index)].constant;

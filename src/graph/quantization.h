@@ -5,6 +5,16 @@
 
 namespace hexglass {
 
+// Where a node has its quantised values. Each scale is followed by its zero point.
+struct QuantizedOperands {
+  // Each is followed by its scale.
+  std::vector<size_t> inputs;
+  std::optional<size_t> output_scale;
+};
+
+// Empty for a node that has none.
+QuantizedOperands quantized_operands(const Node& node);
+
 bool is_quantize(const Node& node);
 bool is_dequantize(const Node& node);
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import onnxruntime as ort
 from command_line import hexglass, strict_json
 
-from hexglass.cli.dsp import dsp_checks
+from hexglass.cli.doctor import dsp_checks
 
 
 def test_a_healthy_machine():

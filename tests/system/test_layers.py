@@ -47,10 +47,11 @@ def test_the_rule_catches_each_kind_of_violation():
     assert violations("lower", source) == ["qnn/api.h", "../qnn/api.h", "onnxruntime_c_api.h"]
 
 
-def test_the_plugin_exports_two_symbols_and_links_only_the_system():
+def test_the_plugin_exports_only_its_entry_points_and_links_only_the_system():
     def read(*command):
         return subprocess.check_output([*command, hexglass.get_library_path()], text=True)
 
-    assert set(read("nm", "-D", "--defined-only", "-j").split()) == {"CreateEpFactories", "ReleaseEpFactory"}
+    exported = set(read("nm", "-D", "--defined-only", "-j").split())
+    assert exported == {"CreateEpFactories", "ReleaseEpFactory", "HexglassAsk", "HexglassRelease"}
     needed = re.findall(r"NEEDED\s+([\w+-]+)", read("objdump", "-p"))
     assert {name for name in needed if not name.startswith("ld-")} <= {"libstdc++", "libm", "libgcc_s", "libc"}

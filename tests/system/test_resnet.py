@@ -5,7 +5,7 @@ from bench.resnet import resnet18
 from hexglass.model.loading import Model
 from hexglass.model.signature import with_input_shapes
 from hexglass.model.workload import prepare_workload
-from hexglass.running.agreement import FLOAT_MIN_SQNR
+from hexglass.running.agreement import min_sqnr_for
 from hexglass.running.cpu_check import check_against_cpu
 
 
@@ -14,7 +14,7 @@ def small_resnet():
 
 
 def test_runs_whole_on_the_npu_with_no_transpose_between_convolutions():
-    trial = check_against_cpu(small_resnet(), {}, FLOAT_MIN_SQNR)
+    trial = check_against_cpu(small_resnet(), {}, min_sqnr_for(quantised=False))
     assert trial.passed
     assert trial.outputs[0].cosine >= 0.999
     assert {node["placement"] for node in trial.report["nodes"]} == {"npu"}

@@ -18,39 +18,27 @@ def test_sqnr_cosine_and_largest_error():
     assert result.fault == "SQNR is below 25 dB"
 
 
-@pytest.mark.parametrize(("min_sqnr", "agrees"), [(19.9, True), (20.1, False)])
-def test_the_threshold_decides(min_sqnr, agrees):
-    assert compare("y", SIGNAL * np.float32(1.1), SIGNAL, min_sqnr).agrees is agrees
+@pytest.mark.parametrize(
+    "dtype", ["bool", "f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", ">f4", "O"]
+)
+def test_every_type_and_layout_reaches_the_plugin(dtype):
+    expected = np.array([[1, 0, 1], [0, 0, 1]]).astype(dtype)
+    assert compare("y", np.asfortranarray(expected), expected, 25).exact
+    assert compare("y", expected[0, 0, ...], expected[1, 2, ...], 25).exact
+    assert compare("y", expected[:0], expected[:0], 25).exact
+    assert not compare("y", expected[::-1], expected, 25).agrees
 
 
-def test_float16_does_not_overflow_in_the_sums():
-    expected = np.full(1000, 60000, np.float16)
-    assert compare("y", expected - np.float16(64), expected, 25).sqnr_db == pytest.approx(59.4, abs=0.1)
+def test_infinite_figures_and_thresholds_survive_the_call():
+    assert compare("y", SIGNAL, SIGNAL, math.inf).sqnr_db == math.inf
+    lenient = compare("y", SIGNAL, SIGNAL * 0, -math.inf)
+    assert (lenient.agrees, lenient.sqnr_db, lenient.cosine) == (True, -math.inf, None)
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_only_a_new_nan_or_infinity_disagrees(value):
-    spoilt = np.array([3, value], np.float32)
-    assert compare("y", spoilt, SIGNAL, 25).fault == "1 of 2 values are newly NaN or infinite"
-    shared = compare("y", spoilt, spoilt, 25)
-    assert (shared.agrees, shared.exact, shared.not_compared) == (True, True, 1)
-
-
-def test_zeros_agree_only_with_zeros():
-    zeros = np.zeros(2, np.float32)
-    assert compare("y", zeros, zeros, 25).exact
-    assert compare("y", SIGNAL, zeros, 25).sqnr_db == -math.inf
-    assert not compare("y", zeros, SIGNAL, 25).agrees
-
-
-def test_empty_outputs_agree():
-    assert compare("y", SIGNAL[:0], SIGNAL[:0], 25).agrees
-
-
-def test_integers_must_be_exact():
-    expected = np.array([2**60, 5])
-    assert compare("y", expected.copy(), expected, 25).exact
-    assert compare("y", expected + np.array([1, 0]), expected, 25).fault == "1 of 2 values differ"
+def test_text_must_be_equal():
+    words = np.array(["a", "b"], object)
+    assert compare("y", words, np.array(["a", "c"], object), 25).fault == "1 of 2 values differ"
+    assert compare("y", words[:1], words, 25).fault == "came back as object[1]"
 
 
 def test_another_shape_or_type_disagrees():

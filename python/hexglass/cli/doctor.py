@@ -1,7 +1,7 @@
 """`hexglass doctor`: is this machine set up?"""
 
 import platform
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -10,14 +10,14 @@ import onnxruntime as ort
 import typer
 
 import hexglass
+from hexglass.base.native import ask
 from hexglass.cli import destinations, flags
-from hexglass.cli.dsp import Check, dsp_checks
 from hexglass.cli.output import COULD_NOT_WORK, FINE, command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
 from hexglass.model.loading import Model
 from hexglass.model.workload import prepare_workload
-from hexglass.running.agreement import FLOAT_MIN_SQNR
+from hexglass.running.agreement import min_sqnr_for
 from hexglass.running.cpu_check import CpuCheck, check_against_cpu
 from hexglass.running.report import nodes_on
 from hexglass.running.wording import describe_executor, describe_placement, describe_target
@@ -29,14 +29,22 @@ _TEST_MODEL = """<ir_version: 9, opset_import: ["": 18]>
     }"""
 
 
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    finding: str
+
+
 def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.Json = False) -> None:
     """Show versions and libraries, then compile and run a tiny model."""
     checked, problem = None, None
+    checks: list[Check] = []
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
-        checks = _device_checks(provider_options.get("backend_path", hexglass.get_qnn_htp_path()))
         workload = prepare_workload(Model(onnx.parser.parse_model(_TEST_MODEL)), {})
         try:
-            checked = check_against_cpu(workload, provider_options, FLOAT_MIN_SQNR, progress)
+            checks = _device_checks(provider_options.get("backend_path", hexglass.get_qnn_htp_path()))
+            checked = check_against_cpu(workload, provider_options, min_sqnr_for(quantised=False), progress)
             problem = _problem(checked)
         except HexglassError as error:
             # The versions are wanted most when nothing works.
@@ -54,6 +62,10 @@ def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.
 def _device_checks(backend_path: str) -> list[Check]:
     """On x86-64 the library is a simulator, which needs no DSP."""
     return [] if platform.machine() == "x86_64" else dsp_checks(Path(backend_path).parent)
+
+
+def dsp_checks(backend_folder: Path, devices: Path = Path("/dev")) -> list[Check]:
+    return [Check(**check) for check in ask("dsp_checks", backend_folder=backend_folder, devices=devices)]
 
 
 def _problem(checked: CpuCheck) -> str | None:

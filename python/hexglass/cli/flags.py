@@ -14,7 +14,7 @@ from hexglass.model.hub import local_path
 from hexglass.model.loading import Model, load_model
 from hexglass.model.signature import with_dims
 from hexglass.model.workload import Workload, prepare_workload
-from hexglass.running.agreement import FLOAT_MIN_SQNR, QUANTISED_MIN_SQNR, default_min_sqnr
+from hexglass.running.agreement import default_min_sqnr
 
 ModelLocation = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/path.onnx.")]
 Soc = Annotated[str | None, typer.Option("--soc", metavar="NAME", help="The chip to compile for, by name or number.")]
@@ -39,8 +39,7 @@ MinSqnr = Annotated[
     typer.Option(
         "--min-sqnr",
         metavar="DB",
-        help=f"The least SQNR that agrees. Default: {FLOAT_MIN_SQNR:g}, or {QUANTISED_MIN_SQNR:g} if activations "
-        "are quantised.",
+        help="The least SQNR that agrees. Default: 25, or 10 if activations are quantised.",
     ),
 ]
 Html = Annotated[

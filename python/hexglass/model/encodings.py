@@ -1,5 +1,6 @@
 """Which values of a model are quantised, and what their integers stand for."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from hexglass.base.native import ask
 from hexglass.model.loading import Model
 from hexglass.model.signature import Array
 from hexglass.model.values import constant_values, value_infos
@@ -65,21 +67,15 @@ class Operands:
     output_scale: int | None
 
 
-_UNARY, _BINARY = Operands((0,), 3), Operands((0, 3), 6)
-_OPERANDS = {
-    QUANTISE: Operands((), 1),
-    DEQUANTISE: Operands((0,), None),
-    "QGemm": Operands((0, 3), 7),
-    "QLinearWhere": Operands((1, 4), 7),
-    **{f"QLinear{op}": _BINARY for op in ("Add", "Conv", "MatMul", "Mul")},
-    **{f"QLinear{op}": _UNARY for op in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")},
-}
-
-
 def quantised_operands(node: onnx.NodeProto) -> Operands | None:
-    if node.op_type == "QLinearConcat":
-        return Operands(tuple(range(2, len(node.input), 3)), 0)
-    return _OPERANDS.get(node.op_type)
+    return _operands_of("" if node.domain == "ai.onnx" else node.domain, node.op_type, len(node.input))
+
+
+@functools.cache
+def _operands_of(domain: str, op_type: str, inputs: int) -> Operands | None:
+    found = ask("quantised_operands", domain=domain, op_type=op_type, inputs=inputs)
+    operands = Operands(tuple(found["inputs"]), found["output_scale"])
+    return operands if operands.quantised or operands.output_scale is not None else None
 
 
 def input_at(node: onnx.NodeProto, position: int | None) -> str:

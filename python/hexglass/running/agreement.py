@@ -1,17 +1,21 @@
-"""The one rule by which every command judges a result against the CPU's."""
+"""Judges ONNX Runtime's results against the CPU's, by the plugin's rule: src/runtime/agreement.h."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 
+from hexglass.base.native import ask
 from hexglass.model.loading import Model
 from hexglass.model.rounding import quantises_activations
 from hexglass.model.signature import Array, Sample, describe_tensor
 
-FLOAT_MIN_SQNR = 25.0
-QUANTISED_MIN_SQNR = 10.0
+_PLUGIN_TYPES = {
+    np.dtype(name): onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name))
+    for name in ("bool", "f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+}
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,12 @@ class Comparison:
         return self.fault is None
 
 
+def min_sqnr_for(*, quantised: bool) -> float:
+    return float(ask("min_sqnr", quantised=quantised))
+
+
 def default_min_sqnr(model: Model) -> float:
-    return QUANTISED_MIN_SQNR if quantises_activations(model) else FLOAT_MIN_SQNR
+    return min_sqnr_for(quantised=quantises_activations(model))
 
 
 def compare_outputs(actual: Sequence[Sample], expected: Sequence[Sample], min_sqnr: float) -> list[Comparison]:
@@ -52,38 +60,28 @@ def compare(name: str, actual: object, expected: object, min_sqnr: float) -> Com
     """Floats agree with an SQNR of at least `min_sqnr` dB and no new NaN or infinity; all else must be equal."""
     ours, cpu = _as_array(actual), _as_array(expected)
     tensor = describe_tensor(cpu.dtype, cpu.shape)
-    if (ours.dtype, ours.shape) != (cpu.dtype, cpu.shape):
-        return Comparison(name, tensor, f"came back as {describe_tensor(ours.dtype, ours.shape)}")
-    if cpu.dtype.kind != "f":
-        wrong = np.count_nonzero(ours != cpu)
-        return Comparison(name, tensor, f"{wrong} of {cpu.size} values differ" if wrong else None, exact=not wrong)
-
-    comparable = np.isfinite(cpu)
-    not_compared = cpu.size - int(np.count_nonzero(comparable))
-    if new := np.count_nonzero(comparable & ~np.isfinite(ours)):
-        return Comparison(name, tensor, f"{new} of {cpu.size} values are newly NaN or infinite")
-    exact = np.array_equal(ours, cpu, equal_nan=True)
-    if not_compared == cpu.size:
-        return Comparison(name, tensor, None, exact, not_compared=not_compared)
-    ours, cpu = ours[comparable].astype(np.float64), cpu[comparable].astype(np.float64)
-    sqnr = sqnr_db(ours, cpu)
-    fault = None if sqnr >= min_sqnr else f"SQNR is below {min_sqnr:g} dB"
-    return Comparison(
-        name, tensor, fault, exact, sqnr, cosine(ours, cpu), float(np.abs(ours - cpu).max()), not_compared
+    if not (ours.dtype in _PLUGIN_TYPES and cpu.dtype in _PLUGIN_TYPES):
+        if (ours.dtype, ours.shape) != (cpu.dtype, cpu.shape):
+            return Comparison(name, tensor, f"came back as {describe_tensor(ours.dtype, ours.shape)}")
+        ours, cpu = _stand_ins(ours, cpu)
+    ours, cpu = (np.require(side, requirements=["C_CONTIGUOUS", "ALIGNED"]) for side in (ours, cpu))
+    found = ask(
+        "agreement",
+        ours.ctypes.data,
+        cpu.ctypes.data,
+        actual={"type": _PLUGIN_TYPES[ours.dtype], "shape": ours.shape},
+        expected={"type": _PLUGIN_TYPES[cpu.dtype], "shape": cpu.shape},
+        min_sqnr=repr(float(min_sqnr)),
     )
+    figures = {key: float(found[key]) for key in ("sqnr_db", "cosine", "max_abs_error") if found[key]}
+    return Comparison(name, tensor, **(found | figures))
 
 
-def sqnr_db(actual: Array, expected: Array) -> float:
-    signal, noise = np.linalg.norm(expected), np.linalg.norm(actual - expected)
-    if noise == 0:
-        return math.inf
-    return 20 * math.log10(signal / noise) if signal else -math.inf
-
-
-def cosine(actual: Array, expected: Array) -> float | None:
-    """None if either side is all zeros, and so has no direction."""
-    lengths = np.linalg.norm(actual) * np.linalg.norm(expected)
-    return float(np.clip(np.vdot(actual, expected) / lengths, -1, 1)) if lengths else None
+def _stand_ins(ours: Array, cpu: Array) -> tuple[Array, Array]:
+    """For a type that the plugin cannot read, such as text: arrays that differ just as these do."""
+    if cpu.dtype.kind == "f":
+        return ours.astype(np.float64), cpu.astype(np.float64)
+    return np.asarray(ours != cpu), np.zeros(cpu.shape, bool)
 
 
 def _as_array(value: object) -> Array:

@@ -5,22 +5,20 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
 import onnx
 
 from hexglass.base.files import move_into_place
+from hexglass.base.native import ask
 from hexglass.base.outputs import Purpose, check_output, has_content, holds
 from hexglass.errors import HexglassError
 from hexglass.model.signature import Array
 
 INDEX = "index.json"
 _HEADER = {"format": "hexglass-dump", "version": 1}
-_SUFFIX = ".tensorproto"
-_PREFIX = "CPU_"
-_LONGEST_STEM = 200
 _TENSOR_FILE = re.compile(r"[\w-]+\.tensorproto", re.ASCII)
 _SAMPLE_FOLDER = re.compile(r"sample_\d+")
 
@@ -57,11 +55,12 @@ class CpuFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.entries = read_index(folder)
-        self._paired = {entry["name"]: _PREFIX + entry["file"].partition("_")[2] for entry in self.entries}
+        self._paired = {entry["name"]: "CPU" + entry["file"].removeprefix(entry["provider"]) for entry in self.entries}
         self._taken = {file.lower() for file in self._paired.values()}
 
     def add(self, name: str, value: Array, node: str) -> None:
-        file = self._paired.get(name) or next(file for file in _file_names(name) if file.lower() not in self._taken)
+        candidates = (_file_name("CPU", name, count) for count in itertools.count(1))
+        file = self._paired.get(name) or next(file for file in candidates if file.lower() not in self._taken)
         self._taken.add(file.lower())
         (self._folder / file).write_bytes(onnx.numpy_helper.from_array(value, name).SerializeToString())
         type_name = "string" if value.dtype.kind == "O" else str(value.dtype)
@@ -73,10 +72,8 @@ class CpuFiles:
         (self._folder / INDEX).write_text(json.dumps({**_HEADER, "tensors": self.entries}, indent=1) + "\n")
 
 
-def _file_names(name: str) -> Iterator[str]:
-    stem = re.sub(rb"[^A-Za-z0-9]", b"_", (_PREFIX + name).encode())[:_LONGEST_STEM].decode()
-    yield stem + _SUFFIX
-    yield from (f"{stem}-{count}{_SUFFIX}" for count in itertools.count(2))
+def _file_name(provider: str, name: str, count: int = 1) -> str:
+    return str(ask("dump_file_name", name=f"{provider}_{name}", count=count))
 
 
 def earlier_files(root: Path) -> dict[Path, str | None]:
@@ -92,8 +89,7 @@ def earlier_files(root: Path) -> dict[Path, str | None]:
 
 def check_folder(root: Path, samples: int, value_names: Iterable[str], inputs: Sequence[Path]) -> None:
     """Before the work: refuses what is in the way of a dump of these values."""
-    stems = {next(_file_names(name)).removeprefix(_PREFIX) for name in value_names}
-    names = {INDEX, *(prefix + stem for prefix in (_PREFIX, "QNN_") for stem in stems)}
+    names = {INDEX, *(_file_name(provider, name) for name in value_names for provider in ("CPU", "QNN"))}
     folders = sample_folders(root, samples)
     present = [file for folder in folders if folder.is_dir() for file in folder.iterdir() if file.name in names]
     _check(root, folders, present, inputs)

@@ -23,6 +23,8 @@ from hexglass.model.encodings import (
 )
 from hexglass.model.loading import Model
 
+# From opset 18, ReduceMean has no attribute for the quantised form's axes.
+_LEFT_AS_THEY_ARE = (QUANTISE, DEQUANTISE, "QLinearReduceMean")
 _BIAS_POSITIONS = {"QLinearConv": 8, "QGemm": 6}
 _QUANTISED_FORMS_ATTRIBUTES = ("channels_last", "opset")
 
@@ -36,7 +38,7 @@ def as_qdq(model: Model) -> Model:
     weights = {tensor.name for tensor in model.proto.graph.initializer}
     nodes: list[onnx.NodeProto] = []
     for node in model.proto.graph.node:
-        operands = None if node.op_type in (QUANTISE, DEQUANTISE) else quantised_operands(node)
+        operands = None if node.op_type in _LEFT_AS_THEY_ARE else quantised_operands(node)
         if operands and not integer_attribute(node, "channels_last", 0):
             nodes += _float_op(node, operands)
         elif node.op_type in MOVERS and _moves_activations(node, encodings, producers):

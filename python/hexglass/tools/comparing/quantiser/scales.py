@@ -6,7 +6,7 @@ import numpy as np
 
 from hexglass.model.encodings import Encoding
 from hexglass.model.signature import Array
-from hexglass.running.agreement import sqnr_db
+from hexglass.running.agreement import compare
 from hexglass.tools.comparing.faults import Fault
 from hexglass.tools.comparing.result import Kind
 
@@ -47,8 +47,7 @@ def scale_fault(subject: str, exact: Array, rounded: Array, step: float) -> Faul
 def is_plain_to_see(fault: Fault, exact: Array, rounded: Array) -> bool:
     """Whether it is worth naming even if its harm is unknown."""
     if fault.kind is Kind.SATURATED_SCALE:
-        finite = np.isfinite(exact)
-        return sqnr_db(rounded[finite].astype(np.float64), exact[finite].astype(np.float64)) < _SATURATED_SQNR
+        return not compare("", rounded.astype(np.float64), exact.astype(np.float64), _SATURATED_SQNR).agrees
     return fault.kind is Kind.ABSURD_SCALE
 
 
