@@ -76,8 +76,12 @@ bool would_lose_clipping(const Op& source, Value x, const Op& op) {
     return op.type == "ElementWiseMultiply" && may_clip(builder, source) && builder.guard("unclipped_gate");
   if (source.type == "Convert") {
     const bool has_channel_weights = weight_axis(op, 2) && builder.value(op.inputs[1]).encoding().value().axis >= 0;
-    return x.type() == ElementType::uint16 && has_channel_weights && may_clip(builder, source) &&
-           builder.guard("unclipped_input");
+    // Even where nothing is clipped, a change of scale has given other values.
+    const bool has_16_bits =
+        x.type() == ElementType::uint16 && element_size(builder.value(source.inputs[0]).type()) == 2;
+    const bool changes =
+        step_of(builder.value(source.inputs[0]).tensor()) != step_of(x.tensor()) || may_clip(builder, source);
+    return has_16_bits && has_channel_weights && changes && builder.guard("unclipped_input");
   }
   const bool is_gain = source.type == "ElementWiseMultiply" && reads_constant(builder, source);
   const bool merges = (op.type == "Softmax" && scales_by_number(builder, source)) ||
@@ -94,6 +98,17 @@ std::vector<Value> part_from_clipped_operands(Builder& builder, const Op& op) {
   }
   if (std::ranges::equal(inputs, op.inputs, {}, &Value::id)) return {};
   return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), op.params)};
+}
+
+// A constant on the left of an Add can become the bias of the product on its right.
+std::vector<Value> add_bias_from_right(Builder& builder, const Op& op) {
+  if (op.type != "ElementWiseAdd") return {};
+  const Value bias = builder.value(op.inputs[0]), x = builder.value(op.inputs[1]);
+  const Op* source = source_before(x, {"Reshape"});
+  if (!bias.constant() || x.type() != ElementType::uint16 || x.rank() != kMaxRank || source == nullptr ||
+      source->type != "FullyConnected" || !builder.guard("unclipped_before_bias"))
+    return {};
+  return {builder.emit(op.type, {x, bias}, builder.value(op.outputs[0]).tensor())};
 }
 
 // The compiler would give the sum the wider range at once.
@@ -147,7 +162,8 @@ std::vector<Value> clip_in_floats(Builder& builder, const Op& op, const Accepts&
 }  // namespace
 
 void keep_clipping(Program& program, const Accepts& accepts) {
-  for (const auto rule : {widen_sum_by_product, part_root_from_quotient, part_from_clipped_operands})
+  for (const auto rule :
+       {add_bias_from_right, widen_sum_by_product, part_root_from_quotient, part_from_clipped_operands})
     apply_guard(program, accepts, rule);
   apply_guard(program, accepts, [&](Builder& builder, const Op& op) { return clip_in_floats(builder, op, accepts); });
 }

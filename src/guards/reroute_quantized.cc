@@ -72,6 +72,18 @@ std::vector<Value> give_depthwise_two_taps(Builder& builder, const Op& op) {
   return {builder.emit(op.type, inputs, y.tensor(), params)};
 }
 
+// The compiler never ends for one number times weights with a scale for each channel. It does for two rows.
+std::vector<Value> repeat_single_number(Builder& builder, const Op& op) {
+  if (op.type != "FullyConnected") return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Value x = inputs[0], y = builder.value(op.outputs[0]);
+  if (x.type() != ElementType::uint16 || x.size() > 1 || inputs[1].encoding().value().axis < 0 ||
+      !builder.guard("product_of_one_number"))
+    return {};
+  inputs[0] = builder.emit("Concat", {x, x}, x.tensor().with_shape({2, 1}), {{"axis", 0U}});
+  return {slice(builder.emit(op.type, inputs, y.tensor().with_shape({2, y.size()}), op.params), 0, 0, 1)};
+}
+
 // With many indices, rows of an odd number of bytes or pairs of bytes are misplaced. A row gets one more.
 std::vector<Value> gather_from_even_rows(Builder& builder, const Op& op) {
   constexpr int64_t kMostIndices = 256;
@@ -115,7 +127,8 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
 }  // namespace
 
 void reroute_quantized(Program& program, const Accepts& accepts) {
-  for (const auto rule : {part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps, gather_from_even_rows})
+  for (const auto rule : {part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps, repeat_single_number,
+                          gather_from_even_rows})
     apply_guard(program, accepts, rule);
   if (std::ranges::any_of(program.ops, [&](const Op& op) { return bordered_axis(program, op) < -1; }))
     apply_guard(program, accepts, add_columns_to_lines);

@@ -26,8 +26,9 @@ std::optional<Value> single_column(Value x) {
 void tile_afterwards(Program& program, const Accepts& accepts) {
   apply_guard(program, accepts, [](Builder& builder, const Op& op) -> std::vector<Value> {
     const Value y = builder.value(op.outputs[0]);
-    if ((op.type != "ElementWiseSubtract" && op.type != "ElementWiseMultiply") || y.rank() == 0 || y.dim(-1) == 1)
-      return {};
+    const bool is_affected = op.type == "ElementWiseSubtract" || op.type == "ElementWiseMultiply" ||
+                             (y.encoding() && is_elementwise(op) && op.inputs.size() == 2);
+    if (!is_affected || y.rank() == 0 || y.dim(-1) == 1) return {};
     const std::optional<Value> a = single_column(builder.value(op.inputs[0])),
                                b = single_column(builder.value(op.inputs[1]));
     if (!a || !b || !builder.guard("tiled_column")) return {};

@@ -85,6 +85,12 @@ std::vector<Guard> quantized_guards() {
        "A Conv or MatMul is no longer clipped to its range before a LeakyRelu, PRelu or HardSwish, nor a Conv before a "
        "Mul by a number, nor a ConvTranspose before the Add of a constant",
        "A maximum between them, unless the second op's range clips as much"},
+      {"unclipped_before_bias", "v73", "2.51",
+       "In constant + MatMul of 16-bit [1, 300, 1, 4], the product is no longer clipped to its range",
+       "Swaps the operands"},
+      {"product_of_one_number", "v69", "2.51",
+       "A 16-bit MatMul of [1, 1] by weights with a scale for each channel never ends compiling",
+       "Computes the row twice"},
       {"unclipped_gain", "v73", "2.51",
        "A Mul by a constant is no longer clipped to its range before a Softmax, or in 8 bits before the Add of a "
        "constant",

@@ -108,7 +108,9 @@ class QuantizedProduct {
   double tolerance() const {
     if (wanted_.type == ElementType::uint8) return 256;
     if (weight_size_ == 2 && (chip_.has_float || !weights_.constant())) return 16;
-    return chip_.has_float ? 128 : 256;
+    // Over few terms, that rounding is far more than what the input's own amounts to.
+    const bool is_shallow = weights_.size() / weights_.dim(axis_) < 128;
+    return !chip_.has_float ? 256 : is_shallow ? 16 : 128;
   }
 
   // Why the product with these weights would be wrong; empty if it would not.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "rewrite/requantize.h"
 #include "speed/rewriter.h"
 
 namespace hexglass {
@@ -58,11 +59,22 @@ std::optional<Value> fuse_quantized_norms(Rewriter& rewriter, const Op& op) {
   constexpr double kCoarsestSquares = 0.125;
   if (rewriter.output(steps[square]).encoding().value().scale() > kCoarsestSquares) return {};
 
+  // One op cannot clip between its steps. Ranges that were calibrated together follow from each other and clip only
+  // what calibration never saw, but others may be meant to.
+  const auto range = [&](Step step) { return real_range(rewriter.output(steps[step]).tensor()); };
+  const auto agrees = [](double a, double b) { return std::abs(a - b) <= 0.02 * std::max(a, b); };
+  const double offset = real_numbers(rewriter.input(steps[epsilon], 1))[0];
+  if (!agrees(range(square).high, std::pow(range(centre).largest_size(), 2)) ||
+      !agrees(range(epsilon).high, range(variance).high + offset) ||
+      !agrees(range(root).high, std::sqrt(range(epsilon).high))) {
+    return {};
+  }
+
   const std::vector<double> gains = real_numbers(rewriter.input(steps[gain], 1));
   const std::vector<double> shifts = real_numbers(rewriter.input(op, 1));
   const double gain_step = largest_size(gains) / INT16_MAX, shift_step = gain_step * x.encoding().value().scale();
   // A quantiser rounds a small epsilon to zero.
-  const double least = std::max(real_numbers(rewriter.input(steps[epsilon], 1))[0], 1e-12);
+  const double least = std::max(offset, 1e-12);
   if (!(gain_step > 0 && largest_size(shifts) / shift_step < INT32_MAX)) return {};
   for (const Op& step : steps) rewriter.absorb(step);
   Builder& builder = rewriter.builder();

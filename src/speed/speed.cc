@@ -28,8 +28,9 @@ const std::vector<Entry>& for_cycles() {
        fold_scales},
       {{"merge_affine", "Makes one scale and shift of two", "Constants of one shape, whose products FP16 holds"},
        merge_affine},
-      {{"fuse_quantized_norms", "Runs a spelled-out layer norm as one op, without its inner roundings",
-        "16-bit activations, over the last axis, whose squares have a step of at most 1/8"},
+      {{"fuse_quantized_norms", "Runs a spelled-out layer norm as one op, without its inner roundings and clipping",
+        "16-bit activations, over the last axis, whose squares have a step of at most 1/8 and whose ranges follow from "
+        "each other"},
        fuse_quantized_norms},
       {{"dense_groups", "Joins a convolution's groups, with zeros between them",
         "Groups that do not fill vectors of 32 channels, and at most 2^20 weights afterwards"},

@@ -12,8 +12,6 @@ from builds import ROOT
 from hexglass.testing.harness import Npu
 
 CASES = {}
-# Some faults make the compiler or the simulator spin.
-_PATIENCE_SECONDS = 120
 
 
 @dataclass
@@ -25,6 +23,8 @@ class Case:
     options: dict = field(default_factory=dict)
     # Guards that hide this one's fault, but are not applied everywhere.
     also_disabled: list = field(default_factory=list)
+    # How long to wait, since some faults make the compiler or the simulator spin.
+    seconds: float = 120
 
 
 def case(make):
@@ -63,7 +63,7 @@ def outcome(case, without=(), **options):
     child.start()
     writer.close()
     try:
-        return reader.recv() if reader.poll(_PATIENCE_SECONDS) else ("crashed", "no answer")
+        return reader.recv() if reader.poll(case.seconds) else ("crashed", "no answer")
     except EOFError:
         return "crashed", "the process died"
     finally:

@@ -217,6 +217,19 @@ def unclipped_product():
 
 
 @case
+def unclipped_before_bias():
+    operands = {"x": words_around(30000, 1, 300, 1, 4), "w": symmetric(4, 4), "wb": words_around(3000, 4)}
+    steps = "s = MatMul(x, w)", "r = Add(wb, d)"
+    return clipped_case(*steps, (1.5e-5, u16(32768)), (1e-4, u16(32768)), steps=8, **operands)
+
+
+@case
+def product_of_one_number():
+    operands = {"x": words_around(30000, 1, 1), "w": symmetric(7, 1, scale=np.linspace(0.005, 0.01, 7))}
+    return replace(stored_case("r = Gemm<transB=1>(x, w)", (2e-4, u16(32768)), steps=8, **operands), seconds=15)
+
+
+@case
 def unclipped_gain():
     operands = {"x": words_around(30000, 1, 16, 8, 16), "w": (np.array(65535, u16), 0.7 / 65535, 0)}
     return clipped_case("s = Mul(x, w)", "r = Softmax(d)", (2e-5, u16(32768)), (2**-16, u16(0)), steps=40, **operands)

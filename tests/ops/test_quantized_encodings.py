@@ -105,3 +105,26 @@ def test_every_product_of_a_16_bit_model_runs_on_a_chip_without_floats(npu, chip
 def test_numbers_too_small_for_floats_are_not_computed_in_them(npu):
     graph, _ = on_stored("r = Softsign(x)", (1e-9, u8(128)), x=(around(128, 100, 4, 8), 1e-9, 128))
     assert "too little for FP16" in npu.refusal(graph)
+
+
+def test_an_average_of_a_coarse_input_is_not_rounded_before_its_edges_are_corrected(npu):
+    x = around(32000, 100, 2, 4, 40, dtype=np.uint16), 0.03, 32000
+    graph, feed = on_stored("r = AveragePool<kernel_shape=[10], pads=[4,5]>(x)", (1e-4, np.uint16(32000)), x=x)
+    npu.assert_matches_cpu(graph, feed, atol=4e-4, rtol=0.002)
+
+
+def test_a_shield_changes_no_16_bit_number(npu):
+    x = around(32000, 100, 2, 4, 40, dtype=np.uint16), 0.03, 32000
+    graph, feed = on_stored("r = MaxPool<kernel_shape=[7], pads=[3,3]>(x)", (0.03, np.uint16(32000)), x=x)
+    [partition] = npu.assert_matches_cpu(graph, feed, atol=0.01, rtol=0).report["partitions"]
+    assert "absorbed_border" in partition["guards"]
+
+
+def test_a_tiled_number_keeps_its_length_through_a_quantised_sum(npu):
+    body = """t = Tile(x, times)  p = QuantizeLinear(t, x_scale, x_zero)  d = DequantizeLinear(p, x_scale, x_zero)
+        s = Add(d, wa)  u = QuantizeLinear(s, x_scale, x_zero)  e = DequantizeLinear(u, x_scale, x_zero)
+        r = Mul(e, wb)"""
+    operands = {"x": (np.uint8([[150]]), 0.02, 121), "wa": (np.uint8([[30]]), 0.01, 0)}
+    factors = around(128, 100, 1, 40), 0.01, 128
+    graph, feed = on_stored(body, (0.01, np.uint8(128)), times=[1, 40], wb=factors, **operands)
+    npu.assert_matches_cpu(graph, feed, atol=0.021)

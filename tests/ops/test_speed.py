@@ -5,6 +5,7 @@ import pytest
 from graphs import integers, model, normal, one_node
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import numpy_helper
 from qdq import S8, U8, U16, output_step, quantized
 
 few = settings(max_examples=8)
@@ -93,14 +94,19 @@ def test_merge_affine(npu, factor, applies):
     check(npu, "merge_affine", model(graph, **constants, d=normal(4, 1, 1, seed=1)), applies=applies, atol=0.02)
 
 
-@pytest.mark.parametrize(("axis", "size", "applies"), [(-1, 1, True), (1, 1, False), (-1, 50, False)])
-def test_fuse_quantized_norms(npu, axis, size, applies):
+@pytest.mark.parametrize(
+    ("axis", "size", "root_share", "applies"),
+    [(-1, 1, 1, True), (1, 1, 1, False), (-1, 50, 1, False), (-1, 1, 0.7, False)],
+)
+def test_fuse_quantized_norms(npu, axis, size, root_share, applies):
     graph = """g (float[1,24,32] x) => (float[1,24,32] y) {
         m = ReduceMean(x, axes)  c = Sub(x, m)  s = Mul(c, c)  v = ReduceMean(s, axes)  e = Add(v, epsilon)
         r = Sqrt(e)  n = Div(c, r)  g = Mul(n, gain)  y = Add(g, shift) }"""
     constants = {"axes": [axis], "epsilon": np.float32(1e-5), "gain": normal(32), "shift": normal(32, seed=1)}
     feed = {"x": normal(1, 24, 32, scale=size)}
     graph = quantized(model(graph, **constants), feed, U16)
+    [scale] = [tensor for tensor in graph.graph.initializer if tensor.name == "r_scale"]
+    scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * np.float32(root_share), scale.name))
     check(npu, "fuse_quantized_norms", graph, feed, applies=applies, atol=max(0.01, output_step(graph)))
 
 
