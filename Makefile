@@ -85,8 +85,8 @@ bench: plugin
 	$(BIN)/python -m bench $(MODELS)
 
 # Only the parsers are built with Clang. Its release 14 has no _Float16, with which they do not compute.
-PARSERS := $(addprefix src/,base/parse base/text compiler/cache dump/settings plugin/option_table plugin/options \
-             plugin/tuning precompiled/compatibility precompiled/context_node runtime/power)
+PARSERS := $(addprefix src/,base/parse base/text compiler/cache dump/settings options/option_table options/options \
+             options/tuning precompiled/compatibility precompiled/context_node runtime/power)
 fuzz: plugin
 	$(call need,ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-*,clang libclang-rt-dev)
 	clang++ -std=c++20 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_Float16=__fp16 \

@@ -22,15 +22,14 @@ target_link_libraries(example PRIVATE headers::onnxruntime-cpp)
 
 hexglass_headers(doctest 2.4.12 doctest/doctest.h "" "")
 file(GLOB sources CONFIGURE_DEPENDS unit/test_*.cc)
-add_executable(unit_tests ${optional} ${sources})
+add_executable(unit_tests ${optional} unit/main.cc ${sources})
 target_link_libraries(unit_tests PRIVATE hexglass_core headers::doctest)
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE HEXGLASS_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME unit_tests COMMAND unit_tests)
 
-add_executable(write_docs ${optional} ../tools/write_docs.cc ../src/plugin/option_table.cc
-                          ../src/plugin/tuning.cc)
+add_executable(write_docs ${optional} ../tools/write_docs.cc)
 target_link_libraries(write_docs PRIVATE hexglass_core)
 target_compile_options(write_docs PRIVATE -O0)
 add_test(NAME generated_docs_are_current COMMAND write_docs "${PROJECT_SOURCE_DIR}/docs" --check)

@@ -4,7 +4,7 @@
 
 #include "base/os.h"
 #include "lower/registry.h"
-#include "plugin/option_table.h"
+#include "options/option_table.h"
 #include "speed/speed.h"
 
 namespace hexglass {

@@ -124,4 +124,10 @@ Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed, int
                        fmt::format("unpack {} of {} bits {}", count, bits, is_signed), fill);
 }
 
+Constant view_of_onnx(const TensorType& tensor, const void* data) {
+  if (!is_4_bit(tensor.type)) return Constant::view(tensor, data);
+  const Constant packed = Constant::view({ElementType::uint8, {(element_count(tensor.shape) + 1) / 2}}, data);
+  return unpacked(packed, tensor.shape, tensor.type == ElementType::int4);
+}
+
 }  // namespace hexglass

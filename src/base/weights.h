@@ -32,4 +32,7 @@ Constant dequantized(const QuantizedWeights& weights, ElementType type);
 // Values of 4 or 2 bits, packed from the low end of each byte, as one to a byte.
 Constant unpacked(const Constant& bytes, const Shape& shape, bool is_signed, int bits = 4);
 
+// The elements of a tensor in ONNX's layout, in which two of four bits share a byte. `data` must outlive the result.
+Constant view_of_onnx(const TensorType& tensor, const void* data);
+
 }  // namespace hexglass

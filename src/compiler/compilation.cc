@@ -35,7 +35,7 @@ void check_schematic(const std::filesystem::path& path) try {
   };
   if (std::filesystem::exists(path)) Outputs().check(path, {"a schematic", is_schematic, /*is_written_in_place=*/true});
 } catch (const Error& error) {
-  fail("The option 'profiling_level' cannot be honoured: {}.", error.what());
+  fail(ErrorCause::file, "The option 'profiling_level' cannot be honoured: {}.", error.what());
 }
 
 class ProgramCompiler {
@@ -53,7 +53,7 @@ class ProgramCompiler {
                            digest_of(hexadecimal(digest_of(program_)) + circumstances(*backend_, settings_)));
     try {
       if (std::optional<Compilation> kept = entry.read()) {
-        if (!kept->failure && !is_trial_) kept->graph = load(kept->binary, /*is_from_file=*/true);
+        if (!kept->failure && !is_trial_) kept->graphs = {load(kept->binary, /*is_from_file=*/true)};
         return *kept;
       }
     } catch (const std::exception& damage) {
@@ -81,7 +81,6 @@ class ProgramCompiler {
   }
 
   Compilation compile(const CacheEntry* entry) const {
-    Compilation result;
     qnn::GraphOptions options = settings_.graph;
     // A later session may ask for the estimate.
     if (entry != nullptr) options.profile_level = std::max(options.profile_level, qnn::ProfileLevel::basic);
@@ -89,21 +88,14 @@ class ProgramCompiler {
     const bool is_traced = options.profile_level == qnn::ProfileLevel::optrace;
     const std::string name = "partition" + (is_traced ? "_" + hexadecimal(digest_of(program_)).substr(0, 8) : "");
     if (is_traced) check_schematic(name + "_schematic.bin");
-    const std::shared_ptr<qnn::Context> context = new_context();
+    const bool makes_binary = !is_trial_ && (entry != nullptr || settings_.reloads || settings_.exports);
+    Compilation result =
+        compile_into(log_, new_context(), options, {{name, &program_, options.optimization_mode}}, makes_binary);
+    const bool is_wanted = !result.failure && !is_trial_;
     try {
-      result.graph = std::make_shared<qnn::CompiledGraph>(log_, context, name, program_, options);
-      result.weights_seconds = result.graph->weights_seconds();
-      result.estimate = qnn::estimate_in(result.graph->preparation().back().events);
+      if (is_wanted && settings_.reloads) result.graphs = {load(result.binary, /*is_from_file=*/false)};
     } catch (const qnn::CallFailed& failure) {
-      result.failure = failure;
-    }
-    const bool is_wanted = result.graph && !is_trial_;
-    try {
-      if (is_wanted && (entry != nullptr || settings_.reloads || settings_.exports))
-        result.binary = context->binary(log_);
-      if (is_wanted && settings_.reloads) result.graph = load(result.binary, /*is_from_file=*/false);
-    } catch (const qnn::CallFailed& failure) {
-      throw failure.explained("The backend cannot save the compiled graph, or load it again.");
+      throw failure.explained("The backend cannot load the graph that it has saved.");
     }
     // Without a reason in its lines, a failure may be a lack of memory that will pass.
     if (entry != nullptr && (is_wanted || (result.failure && !qnn::telling_lines(result.failure->lines()).empty()))) {
@@ -127,8 +119,31 @@ class ProgramCompiler {
 
 }  // namespace
 
-Compilation compile_program(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                            const CompilerSettings& settings, const Program& program, bool is_trial) {
+Compilation compile_into(const Log& log, const std::shared_ptr<qnn::Context>& context, qnn::GraphOptions options,
+                         const std::vector<NamedProgram>& programs, bool makes_binary) {
+  Compilation result;
+  try {
+    for (const NamedProgram& each : programs) {
+      options.optimization_mode = each.optimization_mode;
+      const auto graph = std::make_shared<qnn::CompiledGraph>(log, context, each.name, *each.program, options);
+      result.graphs.push_back(graph);
+      result.weights_seconds += graph->weights_seconds();
+      result.estimate = qnn::estimate_in(graph->preparation().back().events);
+    }
+  } catch (const qnn::CallFailed& failure) {
+    result.failure = failure;
+    return result;
+  }
+  try {
+    if (makes_binary) result.binary = context->binary(log);
+  } catch (const qnn::CallFailed& failure) {
+    throw failure.explained("The backend cannot save the compiled graph.");
+  }
+  return result;
+}
+
+Compilation compile_alone(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                          const CompilerSettings& settings, const Program& program, bool is_trial) {
   if (program.outputs.empty()) return {};
   const Stopwatch stopwatch;
   Compilation result = ProgramCompiler(log, backend, settings, program, is_trial).run();

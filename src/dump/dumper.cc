@@ -41,7 +41,7 @@ void Dumper::check(const std::vector<DumpedNode>& nodes) try {
   const std::lock_guard lock(mutex_);
   if (store_ && !names.empty()) store_->check(names);
 } catch (const std::runtime_error& error) {
-  fail("The dump that the {}* variables ask for cannot start: {}.", kVariablePrefix, error.what());
+  fail(ErrorCause::file, "The dump that the {} ask for cannot start: {}.", settings_.source_text(), error.what());
 }
 
 Dumper::Run::Run(Dumper& dumper, int64_t step) : dumper_(dumper), settings_(dumper.settings_), lock_(dumper.mutex_) {

@@ -49,6 +49,11 @@ std::map<std::string, Setter> setters_for(Settings& settings) {
 
 }  // namespace
 
+std::string Settings::source_text() const {
+  return source == Source::variables ? fmt::format("{}* variables", kVariablePrefix)
+                                     : fmt::format("{}* options", kOptionPrefix);
+}
+
 bool Settings::selects(const Node& node) const {
   const auto passes = [](const std::vector<std::string>& filter, std::string_view text) {
     return filter.empty() || std::ranges::count(filter, trimmed(text)) > 0;
@@ -65,29 +70,33 @@ std::vector<ValueId> Settings::values_to_read(const Node& node) const {
   return values;
 }
 
-std::optional<Settings> parse_settings(const std::map<std::string, std::string>& variables) {
-  if (variables.empty()) return std::nullopt;
-  Settings settings;
-  const std::map<std::string, Setter> setters = setters_for(settings);
-  for (const auto& [name, value] : variables) {
+std::optional<Settings> parse_settings(const std::map<std::string, std::string>& entries, Source source) {
+  if (entries.empty()) return std::nullopt;
+  Settings settings{.source = source};
+  const bool are_options = source == Source::options;
+  const auto spelled = [&](const std::string& name) { return are_options ? lower_case(name) : name; };
+  const char* prefix = are_options ? kOptionPrefix : kVariablePrefix;
+  std::map<std::string, Setter> setters;
+  for (const auto& [name, setter] : setters_for(settings)) setters.emplace(spelled(name), setter);
+  for (const auto& [name, value] : entries) {
+    const std::string subject =
+        are_options ? fmt::format("The option '{}{}'", prefix, name) : fmt::format("The variable {}{}", prefix, name);
     if (!setters.contains(name)) {
       std::vector<std::string> known;
       for (const auto& entry : setters) known.push_back(entry.first);
-      fail("The variable {}{} is unknown.{}", kVariablePrefix, name, did_you_mean(name, known));
+      fail("{} is unknown.{}", subject, did_you_mean(name, known));
     }
     try {
       setters.at(name)(value);
     } catch (const Error& error) {
-      fail("The variable {}{} cannot be '{}': {}", kVariablePrefix, name, value, error.what());
+      fail("{} cannot be '{}': {}", subject, value, error.what());
     }
   }
   settings.statistics = settings.statistics || settings.half_overflow;
   const bool writes_files = settings.destination == Destination::files && (settings.input_data || settings.output_data);
   if (writes_files && settings.names.empty() && settings.op_types.empty() && !settings.all_nodes_to_files) {
-    fail(
-        "Dumping every node to files can fill a disk. Set {0}NAME_FILTER or {0}OP_TYPE_FILTER, or confirm with "
-        "{0}DUMPING_DATA_TO_FILES_FOR_ALL_NODES_IS_OK=1.",
-        kVariablePrefix);
+    fail("Dumping every node to files can fill a disk. Set {0}{1} or {0}{2}, or confirm with {0}{3}=1.", prefix,
+         spelled("NAME_FILTER"), spelled("OP_TYPE_FILTER"), spelled("DUMPING_DATA_TO_FILES_FOR_ALL_NODES_IS_OK"));
   }
   return settings;
 }

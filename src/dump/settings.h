@@ -10,11 +10,16 @@
 
 namespace hexglass::dump {
 
+// ORT_DEBUG_NODE_IO_NAME_FILTER is node_io_name_filter as a provider option.
 constexpr const char* kVariablePrefix = "ORT_DEBUG_NODE_IO_";
+constexpr const char* kOptionPrefix = "node_io_";
+
+enum class Source { variables, options };
 
 enum class Destination { standard_output, files, sqlite };
 
 struct Settings {
+  Source source = Source::variables;
   bool shapes = true;
   bool placement = true;
   bool input_data = false;
@@ -33,6 +38,8 @@ struct Settings {
   int snippet_threshold = 200;
   int snippet_edge_items = 3;
 
+  // "ORT_DEBUG_NODE_IO_* variables"
+  std::string source_text() const;
   bool selects(const Node& node) const;
   // Statistics cover the sides whose data is dumped, or both if neither is.
   bool reads_inputs() const { return input_data || (statistics && !output_data); }
@@ -41,7 +48,8 @@ struct Settings {
   std::vector<ValueId> values_to_read(const Node& node) const;
 };
 
-// From the variables that start with kVariablePrefix, by the rest of their names. Nothing if there are none.
-std::optional<Settings> parse_settings(const std::map<std::string, std::string>& variables);
+// From the variables or options that start with their prefix, by the rest of their names. Nothing if there are none.
+std::optional<Settings> parse_settings(const std::map<std::string, std::string>& entries,
+                                       Source source = Source::variables);
 
 }  // namespace hexglass::dump

@@ -16,9 +16,14 @@ using ValueId = int;
 // An optional input or output that is left out, or the producer of a value that has none.
 constexpr int kAbsent = -1;
 
-// monostate stands for the kinds that no lowering reads, such as a subgraph.
+// A serialised GraphProto, with its own weights.
+struct Subgraph {
+  Bytes proto;
+};
+
+// monostate stands for what was not imported.
 using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>,
-                               std::vector<std::string>, Constant>;
+                               std::vector<std::string>, Constant, Subgraph>;
 
 struct GraphValue {
   std::string name;
@@ -81,6 +86,8 @@ struct Graph {
   std::string parent;
   std::vector<Node> nodes;
   std::vector<GraphValue> values;
+  // The version of each domain.
+  std::map<std::string, int> opsets;
 
   // Appends a node, and records it as the producer and consumer of its values.
   void add(Node node);

@@ -53,7 +53,6 @@ Value Lowering::stored_input(size_t index) {
   const std::optional<Constant> constant = is_empty ? Constant::filled({info.type, storage.shape}, 0) : info.constant;
   const Value value = constant ? builder_.constant(*constant, storage.encoding)
                                : builder_.tensor(storage.with_shape(port_shape(storage.shape)));
-  builder_.program().tensors[value.id()].origin.value = info.name;
   if (!constant) builder_.program().inputs.push_back({info.name, value.id(), storage.shape});
   return stored_inputs_.emplace(node_.input(index), is_wide_integer(info.type) ? value : reshape(value, storage.shape))
       .first->second;
@@ -152,7 +151,6 @@ void Lowering::output(size_t index, Value value) {
   if (value.size() == 0) return;
   const Value merged = reshape(value, port_shape(value.shape()));
   const TensorId id = (is_stored ? merged : narrowed(merged, info.type)).id();
-  if (std::string& holds = builder_.program().tensors[id].origin.value; holds.empty()) holds = info.name;
   builder_.program().outputs.push_back({info.name, id, value.shape()});
 }
 

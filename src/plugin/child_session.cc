@@ -5,15 +5,6 @@
 namespace hexglass {
 namespace {
 
-thread_local const std::shared_ptr<ChildOrder>* placed_order = nullptr;
-
-struct PlacedOrder {
-  explicit PlacedOrder(const std::shared_ptr<ChildOrder>& order) { placed_order = &order; }
-  PlacedOrder(const PlacedOrder&) = delete;
-  PlacedOrder& operator=(const PlacedOrder&) = delete;
-  ~PlacedOrder() { placed_order = nullptr; }
-};
-
 // The process has one, and this only holds it.
 Ort::Env host_environment() {
   OrtEnv* environment = nullptr;
@@ -21,7 +12,8 @@ Ort::Env host_environment() {
   return Ort::Env(environment);
 }
 
-void choose_npu(Ort::SessionOptions& options, Ort::Env& environment, const std::string& provider) {
+void choose_npu(Ort::SessionOptions& options, Ort::Env& environment, const std::string& provider,
+                const std::string& token) {
   // Only constant folding is wanted. These would rename or merge nodes, which dumps and reports must not see.
   constexpr const char* kRenamingOptimizers =
       "MatMulAddFusion;ReshapeFusion;TransposeOptimizer;CommonSubexpressionElimination;ConstantSharing;"
@@ -34,7 +26,8 @@ void choose_npu(Ort::SessionOptions& options, Ort::Env& environment, const std::
     return device.EpName() != provider || std::string_view(device.EpVendor()) != "Hexglass";
   });
   if (devices.empty()) fail("Hexglass is no longer registered as {}", provider);
-  options.AppendExecutionProvider_V2(environment, devices, Ort::KeyValuePairs());
+  options.AppendExecutionProvider_V2(environment, devices,
+                                     std::unordered_map<std::string, std::string>{{kChildTokenKey, token}});
 }
 
 std::optional<Shape> fixed_shape(const Ort::TypeInfo& type) {
@@ -43,57 +36,112 @@ std::optional<Shape> fixed_shape(const Ort::TypeInfo& type) {
   return value.is_static() ? value.shape : std::nullopt;
 }
 
+template <typename Data>
+Ort::Value host_view(const OrtMemoryInfo* memory, const Buffer<Data>& buffer) {
+  const Shape& shape = buffer.tensor.shape;
+  return Ort::Value::CreateTensor(memory, const_cast<void*>(buffer.data), buffer.bytes, shape.data(), shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(buffer.tensor.type));
+}
+
+Ort::ValueInfo declaration(const std::string& name, const TensorType& declared) {
+  const Ort::TensorTypeAndShapeInfo tensor(static_cast<ONNXTensorElementDataType>(declared.type), declared.shape);
+  return Ort::ValueInfo(name, Ort::TypeInfo::CreateTensorInfo(tensor.GetConst()).GetConst());
+}
+
+// Only the model editor takes weights without a copy, and only a serialised model can hold every attribute. So the
+// editor turns the weights of a loaded model from inputs into initialisers.
+Ort::Model lending(const ChildModel& model, const OrtMemoryInfo* memory) {
+  Ort::Graph graph;
+  std::vector<Ort::ValueInfo> inputs;
+  for (const ChildModel::Input& input : model.inputs) inputs.push_back(declaration(input.name, input.declared));
+  // An empty list would leave the inputs as they are.
+  if (inputs.empty()) inputs.push_back(declaration("hexglass:unused", {ElementType::float32, {}}));
+  graph.SetInputs(inputs);
+  for (const auto& [name, weight] : model.borrowed) {
+    Ort::Value value = host_view(memory, weight);
+    graph.AddInitializer(name, value, /*data_is_external=*/true);
+  }
+  Ort::Model change(std::vector<Ort::Model::DomainOpsetPair>{});
+  change.AddGraph(graph);
+  return change;
+}
+
 }  // namespace
 
-std::shared_ptr<ChildOrder> ChildOrder::current() { return placed_order != nullptr ? *placed_order : nullptr; }
+std::string ChildTokens::issue(std::shared_ptr<ChildLink> link) {
+  const std::lock_guard lock(mutex_);
+  return links_.emplace(std::to_string(++issued_), std::move(link)).first->first;
+}
 
-ChildSession::ChildSession(const Region& region, const Opsets& opsets, const std::vector<Ort::ConstValue>& inputs,
-                           const std::shared_ptr<ChildOrder>& order) {
-  const bool is_fixed = order != nullptr;
+std::shared_ptr<ChildLink> ChildTokens::redeem(const std::string& token) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = links_.extract(token);
+  return entry ? entry.mapped() : nullptr;
+}
+
+ChildSession::ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> link, ChildTokens& tokens,
+                           std::shared_ptr<const ActiveRuns> parent_runs)
+    : link_(std::move(link)),
+      parent_runs_(std::move(parent_runs)),
+      inputs_(model.inputs),
+      outputs_(model.output_names),
+      output_positions_(model.output_positions) {
   Ort::Env environment = host_environment();
   Ort::SessionOptions options;
   // Its errors come back as a status, and its provider writes to the parent's log.
   options.SetIntraOpNumThreads(1).SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
-  if (order) choose_npu(options, environment, order->session->registration->name);
-  const PlacedOrder placed(order);
-  session_ = Ort::Session(environment, child_model(region, opsets, inputs, is_fixed), options);
-
-  for (const auto [value, role] : region.inputs) {
-    if (is_fed(role, is_fixed)) input_names_.push_back(region.graph.values[value].name.c_str());
+  const std::string token = link_ ? tokens.issue(link_) : "";
+  try {
+    if (link_) choose_npu(options, environment, link_->session->registration->name, token);
+    session_ = Ort::Session::CreateModelEditorSession(environment, model.onnx.data(), model.onnx.size(), options);
+    session_.FinalizeModelEditorSession(lending(model, host_memory_), options);
+  } catch (...) {
+    tokens.redeem(token);
+    throw;
   }
-  for (const ValueId value : region.outputs) {
-    output_shapes_.push_back(is_fixed && !region.has_doubtful_shapes
-                                 ? fixed_shape(session_.GetOutputTypeInfo(output_names_.size()))
-                                 : std::nullopt);
-    output_names_.push_back(region.graph.values[value].name.c_str());
+  for (const ChildModel::Input& input : inputs_) input_names_.push_back(input.name.c_str());
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    output_names_.push_back(outputs_[i].c_str());
+    output_shapes_.push_back(model.has_sure_shapes ? fixed_shape(session_.GetOutputTypeInfo(i)) : std::nullopt);
   }
 }
 
-void ChildSession::run(const OrtRunOptions* parent_options, const std::vector<const OrtValue*>& fed,
-                       const Ort::KernelContext& context, const std::vector<size_t>& positions) {
-  std::vector<OrtValue*> outputs(positions.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (const std::optional<Shape>& shape = output_shapes_[i]) outputs[i] = context.GetOutput(positions[i], *shape);
+void ChildSession::run(const Log& /*log*/, Call& call) {
+  std::vector<Ort::Value> inputs, outputs;
+  for (const ChildModel::Input& input : inputs_) inputs.push_back(host_view(host_memory_, call.input(input.position)));
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const std::optional<Shape>& shape = output_shapes_[i];
+    outputs.push_back(shape ? host_view(host_memory_, call.output(output_positions_[i], *shape)) : Ort::Value(nullptr));
   }
+  try {
+    run_session(inputs, outputs);
+  } catch (const Ort::Exception& error) {
+    if (const std::exception_ptr failure = link_ ? link_->take_failure() : nullptr) std::rethrow_exception(failure);
+    fail("{}", error.what());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (output_shapes_[i]) continue;
+    const Buffer<void> place = call.output(output_positions_[i], outputs[i].GetTensorTypeAndShapeInfo().GetShape());
+    std::copy_n(static_cast<const std::byte*>(outputs[i].GetTensorRawData()), place.bytes,
+                static_cast<std::byte*>(place.data));
+  }
+}
+
+void ChildSession::run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs) {
   const auto run_with = [&](const OrtRunOptions* options) {
-    return Ort::Status(Ort::GetApi().Run(session_, options, input_names_.data(), fed.data(), fed.size(),
-                                         output_names_.data(), outputs.size(), outputs.data()));
+    // An Ort::Value is laid out as the pointer that it holds, as in ONNX Runtime's own wrappers.
+    return Ort::Status(Ort::GetApi().Run(
+        session_, options, input_names_.data(), reinterpret_cast<const OrtValue* const*>(inputs.data()), inputs.size(),
+        output_names_.data(), outputs.size(), reinterpret_cast<OrtValue**>(outputs.data())));
   };
+  // With the parent's options, RunOptions.terminate stops the child.
+  const OrtRunOptions* parent_options = parent_runs_->current();
   Ort::Status status = run_with(parent_options);
   // The options may name an arena or an adapter's inputs that only the parent has, and ONNX Runtime can neither copy
   // them in part nor tell whether `terminate` is set. It refuses such a run before any node has run.
   if (!status.IsOK() && status.GetErrorCode() == ORT_INVALID_ARGUMENT && parent_options != nullptr)
     status = run_with(nullptr);
   Ort::ThrowOnError(status);
-  std::map<size_t, Ort::Value> allocated;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!output_shapes_[i]) allocated.emplace(positions[i], outputs[i]);
-  }
-  for (const auto& [position, result] : allocated) {
-    Ort::UnownedValue output = context.GetOutput(position, result.GetTensorTypeAndShapeInfo().GetShape());
-    std::copy_n(static_cast<const std::byte*>(result.GetTensorRawData()), result.GetTensorSizeInBytes(),
-                static_cast<std::byte*>(output.GetTensorMutableRawData()));
-  }
 }
 
 }  // namespace hexglass

@@ -1,46 +1,50 @@
 #pragma once
 
-#include <atomic>
-
-#include "plugin/child_model.h"
-#include "plugin/session.h"
+#include "plugin/active_runs.h"
+#include "session/child_link.h"
+#include "session/child_model.h"
 
 namespace hexglass {
 
-// What passes between a region and the provider of a child session that it makes.
-struct ChildOrder {
-  std::shared_ptr<Session> session;
-  // Goes before the names of its partitions.
-  std::string name;
-  // Counts the region's runs, whatever their shapes.
-  std::shared_ptr<const std::atomic<int64_t>> dump_step;
+// The one option of a child's provider.
+constexpr const char* kChildTokenKey = "child_token";
 
-  // The provider leaves these.
-  Plan plan;
-  std::exception_ptr failure;
-
-  // The order that this thread is placing, if any. ONNX Runtime hands a provider nothing but text.
-  static std::shared_ptr<ChildOrder> current();
-};
-
-// A session of ONNX Runtime that runs a region.
-class ChildSession {
+// The links of the child sessions that are being created, by their tokens.
+class ChildTokens {
  public:
-  // With an order it is for these inputs' shapes, on the NPU. Without, it is for any of their ranks, on the CPU.
-  ChildSession(const Region& region, const Opsets& opsets, const std::vector<Ort::ConstValue>& inputs,
-               const std::shared_ptr<ChildOrder>& order);
-
-  // `fed` are the inputs for which is_fed holds, and `positions` say where each output goes in `context`. The
-  // parent's run options, which may be null, let RunOptions.terminate stop the child.
-  void run(const OrtRunOptions* parent_options, const std::vector<const OrtValue*>& fed,
-           const Ort::KernelContext& context, const std::vector<size_t>& positions);
+  std::string issue(std::shared_ptr<ChildLink> link);
+  // A token serves once. Null for any other text.
+  std::shared_ptr<ChildLink> redeem(const std::string& token);
 
  private:
-  Ort::Session session_{nullptr};
-  // They point into the region.
+  std::mutex mutex_;
+  uint64_t issued_ = 0;
+  std::map<std::string, std::shared_ptr<ChildLink>> links_;
+};
+
+// Runs a Piece in a session of ONNX Runtime.
+class ChildSession final : public Executor {
+ public:
+  // With a link, the session has Hexglass as its provider. Without, it is the CPU executor.
+  ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> link, ChildTokens& tokens,
+               std::shared_ptr<const ActiveRuns> parent_runs);
+
+  void run(const Log& log, Call& call) override;
+
+ private:
+  void run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs);
+
+  const std::shared_ptr<ChildLink> link_;
+  const std::shared_ptr<const ActiveRuns> parent_runs_;
+  const std::vector<ChildModel::Input> inputs_;
+  const std::vector<std::string> outputs_;
+  const std::vector<size_t> output_positions_;
+  // They point into the members above.
   std::vector<const char*> input_names_, output_names_;
   // Where it is known, the result is written straight to its place.
   std::vector<std::optional<Shape>> output_shapes_;
+  const Ort::MemoryInfo host_memory_ = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  Ort::Session session_{nullptr};
 };
 
 }  // namespace hexglass

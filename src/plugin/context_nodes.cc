@@ -3,17 +3,8 @@
 #include "base/error.h"
 
 namespace hexglass {
-namespace {
 
-std::vector<std::string> names_of_values(const std::vector<Ort::ConstValueInfo>& values) {
-  std::vector<std::string> names;
-  for (const Ort::ConstValueInfo& value : values) names.push_back(value != nullptr ? value.GetName() : "");
-  return names;
-}
-
-}  // namespace
-
-Ort::Node host_node_for(const ContextNode& node, const Ort::ConstNode& fused) {
+Ort::Node host_node_for(const ContextNode& node, const Ports& ports) {
   std::vector<Ort::OpAttr> attributes;
   for (const auto& [name, value] : node.attributes()) {
     if (const auto* number = std::get_if<int64_t>(&value)) {
@@ -25,9 +16,7 @@ Ort::Node host_node_for(const ContextNode& node, const Ort::ConstNode& fused) {
       fail("The binary has {} bytes, and an ONNX file holds 2 GiB. Set ep.context_embed_mode to 0.", text.size());
     attributes.emplace_back(name.c_str(), text.data(), static_cast<int>(text.size()), ORT_OP_ATTR_STRING);
   }
-  return {
-      "EPContext", "com.microsoft", node.name, names_of_values(fused.GetInputs()), names_of_values(fused.GetOutputs()),
-      attributes};
+  return {"EPContext", "com.microsoft", node.name, ports.inputs, ports.outputs, attributes};
 }
 
 }  // namespace hexglass

@@ -4,11 +4,21 @@
 #include "base/text.h"
 #include "plugin/allocator.h"
 #include "plugin/provider.h"
-#include "plugin/startup.h"
 #include "precompiled/compatibility.h"
 
 namespace hexglass {
 namespace {
+
+// The site-packages folders that would hold this plugin and ONNX Runtime, were they installed from wheels.
+std::vector<std::filesystem::path> package_folders() {
+  const auto folder_of = [](auto* function) {
+    return std::filesystem::absolute(os::module_of(reinterpret_cast<const void*>(function))).parent_path();
+  };
+  std::vector folders = {folder_of(package_folders).parent_path(),
+                         folder_of(Ort::GetApi().CreateStatus).parent_path().parent_path()};
+  if (folders[0] == folders[1]) folders.pop_back();
+  return folders;
+}
 
 class Factory : public OrtEpFactory {
  public:
@@ -26,9 +36,9 @@ class Factory : public OrtEpFactory {
 
   Factory(const char* name, uint32_t host_api_version)
       : OrtEpFactory{.ort_version_supported = ORT_API_VERSION},
-        registration_{name, host_api_version, qnn::SharedMemory::find()} {
+        plugin_{{name, package_folders(), qnn::SharedMemory::find()}, host_api_version} {
     GetName = [](const OrtEpFactory* self) noexcept {
-      return static_cast<const Factory*>(self)->registration_.name.c_str();
+      return static_cast<const Factory*>(self)->plugin_.registration.name.c_str();
     };
     GetVendor = [](const OrtEpFactory*) noexcept { return "Hexglass"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return kQualcommVendorId; };
@@ -43,7 +53,7 @@ class Factory : public OrtEpFactory {
                   const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
       auto& factory = *static_cast<Factory*>(self);
       return guarded(Log::silent(), [&] {
-        *provider = new Provider({factory.self_, &factory.registration_}, *options, *logger);
+        *provider = new Provider({factory.self_, &factory.plugin_}, *options, *logger);
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -62,7 +72,7 @@ class Factory : public OrtEpFactory {
     // The NPU works on memory that the CPU can reach, with no copies or streams of its own.
     CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* wanted, const OrtKeyValuePairs*,
                          OrtAllocator** allocator) noexcept {
-      const auto& memory = static_cast<Factory*>(self)->registration_.shared_memory;
+      const auto& memory = static_cast<Factory*>(self)->plugin_.registration.shared_memory;
       return guarded(Log::silent(),
                      [&] { *allocator = wanted != nullptr && memory ? new SharedAllocator(memory) : nullptr; });
     };
@@ -90,7 +100,7 @@ class Factory : public OrtEpFactory {
     const size_t count = std::min(chosen.size(), offered.size());
     for (size_t i = 0; i < count; ++i) {
       Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(this, chosen[i], nullptr, nullptr, &offered[i]));
-      if (registration_.shared_memory)
+      if (plugin_.registration.shared_memory)
         Ort::ThrowOnError(Ort::GetEpApi().EpDevice_AddAllocatorInfo(offered[i], shared_memory_));
     }
     return count;
@@ -98,8 +108,7 @@ class Factory : public OrtEpFactory {
 
   // The simulator stands for whichever chip a model is for.
   Compatibility judge(const char* text) try {
-    Options defaults;
-    const std::shared_ptr<const qnn::Backend> backend = start_backend(Log::silent(), defaults, registration_.sharing);
+    const std::shared_ptr<const qnn::Backend> backend = start_up(Log::silent(), {}, plugin_.registration).backend;
     return judge_compatibility(text, backend->build_id(),
                                qnn::kIsSimulator ? std::nullopt : std::optional(backend->chip()));
   } catch (const Error&) {
@@ -107,7 +116,7 @@ class Factory : public OrtEpFactory {
     return Compatibility::unknown;
   }
 
-  Registration registration_;
+  Plugin plugin_;
   Ort::MemoryInfo shared_memory_ = SharedAllocator::describe();
   std::shared_ptr<Factory> self_;
 };

@@ -5,14 +5,14 @@
 
 namespace hexglass {
 
-Log host_log(const OrtLogger& logger, bool raw_backend) {
+Log host_log(const OrtLogger& logger) {
   const Ort::Logger host(&logger);
   const auto write = [host](Severity severity, const std::string& text) {
     // There is nowhere to report that logging failed.
     (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), "hexglass", 0, "Hexglass",
                           printable_lines(text).c_str());
   };
-  return {write, static_cast<Severity>(host.GetLoggingSeverityLevel()), raw_backend};
+  return {write, static_cast<Severity>(host.GetLoggingSeverityLevel())};
 }
 
 OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept {

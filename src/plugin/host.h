@@ -9,8 +9,8 @@
 
 namespace hexglass {
 
-// Use the result only within the callback that made it: only then is the logger known to be alive.
-Log host_log(const OrtLogger& logger, bool raw_backend);
+// Use the result only during creation and runs: only then is the logger known to be alive.
+Log host_log(const OrtLogger& logger);
 
 // The status that tells the user of a failure. The backend's lines behind it are logged at their own severity. Only a
 // BackendError and an InvalidModel may have several lines: in any other, a line break is the users' and is escaped.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/weights.h"
+#include "graph/onnx_writer.h"
 #include "graph/quantization.h"
 #include "graph/shape_corrections.h"
 
@@ -52,7 +53,7 @@ GraphValue import_value(const Ort::ConstValueInfo& source) {
   Ort::ConstValue data{nullptr};
   if (source.IsConstantInitializer()) Ort::ThrowOnError(source.GetInitializer(data));
   if (data != nullptr && data.IsTensor()) {
-    value.constant = view_of(data);
+    value.constant = view_of_onnx(tensor_type_of(data), data.GetTensorRawData());
     value.type = tensor_type_of(data).type;
     value.shape = value.constant->shape();
     return value;
@@ -80,12 +81,14 @@ std::string name_of(const Ort::ConstNode& node) {
 
 class Importer {
  public:
-  explicit Importer(bool with_branches) : with_branches_(with_branches) {}
+  explicit Importer(Branches branches) : branches_(branches) {}
 
   Graph import(const Ort::ConstGraph& source) && {
     if (const Ort::ConstNode parent = source.GetParentNode(); parent != nullptr) graph_.parent = name_of(parent);
     Scope scope;
     for (const Ort::ConstNode& node : source.GetNodes()) graph_.add(import_node(node, scope));
+    for (const Ort::OperatorSet& set : source.GetOperatorSets())
+      graph_.opsets[set.domain] = static_cast<int>(set.version);
     correct_shapes(graph_);
     annotate_quantization(graph_);
     return std::move(graph_);
@@ -129,9 +132,37 @@ class Importer {
     for (const Ort::ConstOpAttr& attribute : from.GetAttributes()) {
       node.attributes[attribute.GetName()] = import_attribute(attribute);
     }
-    if (with_branches_ && node.op_type == "If" && node.domain.empty() && node.provider.empty())
+    if (branches_ != Branches::ignored && node.op_type == "If" && node.domain.empty() && node.provider.empty())
       node.steps = import_branches(from, node, scope);
+    if (branches_ == Branches::lowered_and_kept && scope.prefix.empty() && !node.steps.empty())
+      add_subgraphs(from, node);
     return node;
+  }
+
+  static void add_subgraphs(const Ort::ConstNode& from, Node& node) {
+    for (const auto& [attribute, subgraph] : from.GetSubgraphs())
+      node.attributes[attribute] = Importer(Branches::ignored).serialised(subgraph);
+  }
+
+  Subgraph serialised(const Ort::ConstGraph& source) && {
+    OnnxWriter writer;
+    Scope scope;
+    for (const Ort::ConstNode& from : source.GetNodes()) {
+      Node node = import_node(from, scope);
+      add_subgraphs(from, node);
+      writer.add_node(node, graph_.values);
+    }
+    for (const Ort::ConstValueInfo& initializer : source.GetInitializers()) {
+      Ort::ConstValue data{nullptr};
+      Ort::ThrowOnError(initializer.GetInitializer(data));
+      writer.add_initializer(initializer.GetName(), tensor_type_of(data),
+                             {static_cast<const std::byte*>(data.GetTensorRawData()), data.GetTensorSizeInBytes()});
+    }
+    for (const ValueId id : import_values(source.GetInputs(), scope))
+      writer.add_input(graph_.values[id], graph_.values[id].shape);
+    for (const ValueId id : import_values(source.GetOutputs(), scope))
+      writer.add_output(graph_.values[id], graph_.values[id].shape);
+    return std::move(writer).subgraph();
   }
 
   std::vector<Node> import_branches(const Ort::ConstNode& from, const Node& node, const Scope& outer) {
@@ -155,25 +186,11 @@ class Importer {
     return steps;
   }
 
-  bool with_branches_;
+  Branches branches_;
   Graph graph_;
 };
 
-}  // namespace
-
-TensorType tensor_type_of(const Ort::ConstValue& value) {
-  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
-  return {static_cast<ElementType>(info.GetElementType()), info.GetShape()};
-}
-
-Constant view_of(const Ort::ConstValue& value) {
-  const TensorType tensor = tensor_type_of(value);
-  if (!is_4_bit(tensor.type)) return Constant::view(tensor, value.GetTensorRawData());
-  const Constant packed =
-      Constant::view({ElementType::uint8, {(element_count(tensor.shape) + 1) / 2}}, value.GetTensorRawData());
-  return unpacked(packed, tensor.shape, tensor.type == ElementType::int4);
-}
-
+// The model's file and its external data, as far as ONNX Runtime knows them.
 std::vector<std::filesystem::path> files_of(const Ort::ConstGraph& source) {
   const std::filesystem::path model = source.GetModelPath();
   std::vector files = {model};
@@ -185,6 +202,15 @@ std::vector<std::filesystem::path> files_of(const Ort::ConstGraph& source) {
   return files;
 }
 
-Graph import_graph(const Ort::ConstGraph& source, bool with_branches) { return Importer(with_branches).import(source); }
+}  // namespace
+
+TensorType tensor_type_of(const Ort::ConstValue& value) {
+  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
+  return {static_cast<ElementType>(info.GetElementType()), info.GetShape()};
+}
+
+HostGraph import_graph(const Ort::ConstGraph& source, Branches branches) {
+  return {Importer(branches).import(source), source.GetName(), files_of(source)};
+}
 
 }  // namespace hexglass

@@ -27,9 +27,9 @@ std::vector<int> release_of(std::string_view version) {
 
 }  // namespace
 
-std::string compatibility_text(const qnn::Backend& backend, const std::vector<ExportTarget>& targets) {
+std::string compatibility_text(const qnn::Backend& backend, const std::vector<Target>& targets) {
   std::vector<int> generations, chips, memories;
-  for (const ExportTarget& target : targets) {
+  for (const Target& target : targets) {
     generations.push_back(target.chip.arch);
     chips.push_back(target.chip.soc_model);
     memories.push_back(target.vtcm_mb);

@@ -5,7 +5,7 @@
 
 namespace hexglass {
 
-std::string compatibility_text(const qnn::Backend& backend, const std::vector<ExportTarget>& targets);
+std::string compatibility_text(const qnn::Backend& backend, const std::vector<Target>& targets);
 
 // Numbered as in ONNX Runtime.
 enum class Compatibility { unknown, best, runs, unsupported };

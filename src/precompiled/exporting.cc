@@ -9,7 +9,7 @@ namespace hexglass {
 namespace {
 
 void while_saving(const std::function<void()>& step) try { step(); } catch (const std::runtime_error& error) {
-  fail("Hexglass cannot save the precompiled model: {}.", error.what());
+  fail(ErrorCause::file, "Hexglass cannot save the precompiled model: {}.", error.what());
 }
 
 std::filesystem::path binary_path(const ExportPaths& paths, const Sharing::Group* group) {
@@ -17,12 +17,16 @@ std::filesystem::path binary_path(const ExportPaths& paths, const Sharing::Group
 }
 
 // Placement has asked only about the session's own chip.
-void check_ops_for(const Log& log, const qnn::Backend& backend, const Partition& partition) {
-  const qnn::Validator validator(log, backend);
-  for (size_t index = 0; index < partition.ops.size(); ++index) {
-    if (!validator.objection(*partition.program, partition.program->ops[index])) continue;
-    fail("HTP refuses {} of {} for {}. Keep that on the CPU with cpu_nodes, or compile for this chip apart.",
-         partition.ops[index].type, quoted_list(partition.ops[index].origin, 3), backend.chip().label());
+void check_ops_for(const Log& log, const qnn::Backend& backend, const BuiltPartition& partition) {
+  const qnn::BackendValidator validator(log, backend);
+  const Program& program = *partition.compiled.program;
+  for (size_t index = 0; index < program.ops.size(); ++index) {
+    if (!validator.objection(program, program.ops[index])) continue;
+    const OpRecord& op = partition.plan.ops[index];
+    throw Error(
+        fmt::format("HTP refuses {} of {} for {}. Keep that on the CPU with cpu_nodes, or compile for this chip apart.",
+                    op.type, quoted_list(op.origin, 3), backend.chip().label()),
+        {.cause = ErrorCause::refused, .nodes = op.origin});
   }
 }
 
@@ -60,56 +64,56 @@ void Exporter::write_binary(const ExportPaths& paths, const Sharing::Group* grou
   });
 }
 
-void Exporter::compile_into(const Log& log, const std::shared_ptr<qnn::Context>& context,
-                            const std::vector<Partition>& partitions, int vtcm_mb) const {
+Bytes Exporter::add_graphs(const Log& log, const std::shared_ptr<qnn::Context>& context,
+                           const std::vector<BuiltPartition>& partitions, const Target& target,
+                           bool makes_binary) const {
   qnn::GraphOptions options = compiler_.graph;
-  options.vtcm_mb = vtcm_mb;
-  for (const Partition& each : partitions) {
-    options.optimization_mode = each.optimization_mode;
-    try {
-      const qnn::CompiledGraph graph(log, context, each.name, *each.program, options);
-    } catch (const qnn::CallFailed& failure) {
-      throw failure.explained(
-          fmt::format("HTP cannot compile the partition of {} for {}. Compile for that chip alone to find the node.",
-                      quoted_list(each.node_names, 3), context->backend().chip().label()));
-    }
-  }
+  options.vtcm_mb = target.vtcm_mb;
+  std::vector<NamedProgram> programs;
+  for (const auto& [plan, compiled] : partitions)
+    programs.push_back({plan.name, compiled.program.get(), plan.optimization_mode});
+  const Compilation result = compile_into(log, context, options, programs, makes_binary);
+  if (!result.failure) return result.binary;
+  const std::vector<std::string>& nodes = partitions[result.graphs.size()].plan.node_names;
+  throw result.failure->explained(
+      fmt::format("HTP cannot compile the partition of {} for {}. Compile for that chip alone to find the node.",
+                  quoted_list(nodes, 3), target.chip.label()),
+      {.nodes = nodes});
 }
 
 Bytes Exporter::own_binary(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                           const std::vector<Partition>& partitions) const {
+                           const std::vector<BuiltPartition>& partitions) const {
   if (settings_.targets.size() == 1) {
-    if (partitions.size() == 1) return partitions[0].binary;
+    if (partitions.size() == 1) return partitions[0].compiled.binary;
     const auto context = std::make_shared<qnn::Context>(log, backend, compiler_.context);
-    compile_into(log, context, partitions, compiler_.graph.vtcm_mb);
-    return context->binary(log);
+    return add_graphs(log, context, partitions, settings_.targets[0], /*makes_binary=*/true);
   }
   const qnn::Owned archive = backend->system().new_archive(log);
-  for (const ExportTarget& target : settings_.targets) {
+  for (const Target& target : settings_.targets) {
     const std::shared_ptr<const qnn::Backend> other = backend->for_chip(log, target.chip);
-    for (const Partition& each : partitions) check_ops_for(log, *other, each);
+    for (const BuiltPartition& each : partitions) check_ops_for(log, *other, each);
     const auto context = std::make_shared<qnn::Context>(log, other, compiler_.context);
-    compile_into(log, context, partitions, target.vtcm_mb);
+    add_graphs(log, context, partitions, target, /*makes_binary=*/false);
     context->add_to_archive(log, archive);
   }
   return backend->system().archive_bytes(log, archive);
 }
 
 std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                                   const std::vector<Partition>& partitions, const ExportPaths& paths) {
+                                   const std::vector<BuiltPartition>& partitions, const ExportPaths& paths) {
   const std::lock_guard lock(sharing_.mutex);
   std::optional<Sharing::Group>& open = sharing_.open_group;
   if (open && open->context->backend().chip().soc_model != backend->chip().soc_model) {
     fail("The open group of ep.share_ep_contexts is for {}, and this session is for {}.",
          open->context->backend().chip().label(), backend->chip().label());
   }
-  for (const Partition& each : partitions) {
-    if (!open || !open->graph_names.contains(each.name)) continue;
+  for (const BuiltPartition& each : partitions) {
+    if (!open || !open->graph_names.contains(each.plan.name)) continue;
     fail(
         "The open group of ep.share_ep_contexts has a graph '{}' already. ONNX Runtime derives that name from the "
         "model's "
         "file name, or else from the names inside it, so give each model a file of its own.",
-        each.name);
+        each.plan.name);
   }
   qnn::ContextOptions options = compiler_.context;
   options.shares_weights = true;
@@ -119,8 +123,8 @@ std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const q
            : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), paths.binary.filename()};
   open.reset();
   group.models.push_back(std::filesystem::absolute(paths.model));
-  for (const Partition& each : partitions) group.graph_names.insert(each.name);
-  compile_into(log, group.context, partitions, compiler_.graph.vtcm_mb);
+  for (const BuiltPartition& each : partitions) group.graph_names.insert(each.plan.name);
+  add_graphs(log, group.context, partitions, settings_.targets[0], /*makes_binary=*/false);
   return open.emplace(std::move(group)).file_name;
 }
 
@@ -132,7 +136,7 @@ void Exporter::close_group(const Log& log, const ExportPaths& paths) {
 }
 
 std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                                         const std::vector<Partition>& partitions, const ExportPaths& paths) {
+                                         const std::vector<BuiltPartition>& partitions, const ExportPaths& paths) {
   has_written_ = true;
   std::string file_name = paths.binary.filename();
 
@@ -154,12 +158,12 @@ std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<c
   if (!settings_.embeds) main.content = Bytes::of(file_name);
 
   std::vector<ContextNode> nodes;
-  for (const Partition& each : partitions) {
+  for (const BuiltPartition& each : partitions) {
     ContextNode& node = nodes.emplace_back(main);
-    node.name = each.name;
-    node.partition_name = settings_.node_name_prefix + each.name;
+    node.name = each.plan.name;
+    node.partition_name = settings_.node_name_prefix + each.plan.name;
     node.is_main = nodes.size() == 1;
-    for (const qnn::Endpoint& output : each.outputs()) {
+    for (const qnn::Endpoint& output : each.plan.outputs()) {
       if (output.tensor.type == ElementType::float32 && !output.is_widened_half)
         node.notes.exact_outputs.push_back(output.name);
     }

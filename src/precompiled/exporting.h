@@ -1,17 +1,12 @@
 #pragma once
 
 #include "base/outputs.h"
-#include "compiler/plan.h"
-#include "compiler/settings.h"
+#include "compiler/compilation.h"
+#include "planner/build.h"
 #include "precompiled/context_node.h"
 #include "precompiled/sharing.h"
 
 namespace hexglass {
-
-struct ExportTarget {
-  qnn::Chip chip;
-  int vtcm_mb;
-};
 
 struct ExportSettings {
   bool embeds = false;
@@ -20,7 +15,7 @@ struct ExportSettings {
   bool joins_group = false;
   bool closes_group = false;
   // The first is the session's own. Several make an archive with a binary for each.
-  std::vector<ExportTarget> targets;
+  std::vector<Target> targets;
 };
 
 struct ExportPaths {
@@ -43,20 +38,21 @@ class Exporter {
   void check(const ExportPaths& paths) const;
   // One node for each partition. An external binary is written too.
   std::vector<ContextNode> write(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                                 const std::vector<Partition>& partitions, const ExportPaths& paths);
+                                 const std::vector<BuiltPartition>& partitions, const ExportPaths& paths);
   // ONNX Runtime keeps only the nodes that it was given last, so there can be no second call.
   bool has_written() const { return has_written_; }
   // Writes the open group's binary, if this session is its last.
   void close_group(const Log& log, const ExportPaths& paths);
 
  private:
-  void compile_into(const Log& log, const std::shared_ptr<qnn::Context>& context,
-                    const std::vector<Partition>& partitions, int vtcm_mb) const;
+  // Gives the binary, if it `makes_binary`.
+  Bytes add_graphs(const Log& log, const std::shared_ptr<qnn::Context>& context,
+                   const std::vector<BuiltPartition>& partitions, const Target& target, bool makes_binary) const;
   Bytes own_binary(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                   const std::vector<Partition>& partitions) const;
+                   const std::vector<BuiltPartition>& partitions) const;
   // Gives the name of the group's file.
   std::string add_to_group(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                           const std::vector<Partition>& partitions, const ExportPaths& paths);
+                           const std::vector<BuiltPartition>& partitions, const ExportPaths& paths);
   // `group` is null unless this session joins one that is open.
   void check_binary(const ExportPaths& paths, const Sharing::Group* group) const;
   void write_binary(const ExportPaths& paths, const Sharing::Group* group, const Bytes& binary) const;

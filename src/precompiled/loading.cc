@@ -189,8 +189,8 @@ std::vector<std::shared_ptr<qnn::Context>> PrecompiledModel::load_contexts(
   return contexts;
 }
 
-Plan PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
-                            const CompilerSettings& settings, Sharing* sharing) const {
+Build PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                             const CompilerSettings& settings, Sharing* sharing) const {
   std::vector<const qnn::Binary*> chosen;
   for (const Payload& payload : payloads_) chosen.push_back(&binary_for(log, payload, backend->chip()));
   std::map<NodeId, std::tuple<size_t, const qnn::StoredGraph*, qnn::Endpoints>> bindings;
@@ -207,7 +207,8 @@ Plan PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Bac
   }
   const std::vector<std::shared_ptr<qnn::Context>> contexts = load_contexts(log, backend, settings, sharing, chosen);
 
-  Plan plan{.binaries = binaries()};
+  Build build{.plan = {.binaries = binaries()}};
+  Plan& plan = build.plan;
   for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
     const Node& node = graph_.nodes[id];
     if (!node.provider.empty()) continue;
@@ -218,12 +219,10 @@ Plan PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Bac
     }
     const auto& [index, stored, endpoints] = bindings.at(id);
     verdict.partition = plan.partitions.size();
-    plan.partitions.push_back(
-        {.nodes = {id},
-         .node_names = {node.name},
-         .graph = std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints)});
+    plan.partitions.push_back({.nodes = {id}, .node_names = {node.name}, .endpoints = endpoints});
+    build.compiled.push_back({std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints)});
   }
-  return plan;
+  return build;
 }
 
 }  // namespace hexglass

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/plan.h"
 #include "compiler/settings.h"
+#include "planner/build.h"
 #include "precompiled/context_node.h"
 #include "precompiled/sharing.h"
 
@@ -18,8 +18,8 @@ class PrecompiledModel {
   std::optional<qnn::Chip> chip() const;
 
   // Each node becomes a partition. With `sharing`, a file that another session has loaded is not loaded again.
-  Plan load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
-            Sharing* sharing) const;
+  Build load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
+             Sharing* sharing) const;
 
  private:
   struct Payload {

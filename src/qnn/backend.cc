@@ -98,8 +98,8 @@ Chip Backend::own_chip(const Log& log) const {
   return *chip;
 }
 
-Owned Backend::create_device(const Log& log) const {
-  if (!library_.takes_htp_settings()) return {};
+std::shared_ptr<const Owned> Backend::create_device(const Log& log) const {
+  if (!library_.takes_htp_settings()) return std::make_shared<Owned>();
   api::HtpDeviceConfig soc, arch{.option = 1};
   // The payload moved by four bytes in 2.47, and was back in its old place for 2.49 alone.
   const size_t first = library_.is_at_least(50) || (library_.is_at_least(47) && !library_.is_at_least(49)) ? 1 : 0;
@@ -109,13 +109,22 @@ Owned Backend::create_device(const Log& log) const {
   const Configs<api::HtpDeviceConfig> configs(options_.device_id == 0 ? std::vector{soc} : std::vector{soc, arch});
   api::Handle handle = nullptr;
   library_.call(log, api::kDeviceCreate, handles_->log.get(), configs.list(), &handle);
-  return {library_, api::kDeviceFree, handle};
+  auto device = std::make_shared<const Owned>(library_, api::kDeviceFree, handle);
+  newest_device() = {device, library_.path(), chip_.soc_model};
+  return device;
 }
 
-Validator::Validator(const Log& log, const Backend& backend)
-    : log_(log), backend_(backend), lock_(device_mutex()), newest_device_(backend.create_device(log)) {}
+Library::Reply BackendValidator::ask(const api::OpConfig& op) const {
+  const std::lock_guard lock(device_mutex());
+  // Another session may have created a device since the last question. One for the same chip serves as well.
+  const NewestDevice& newest = newest_device();
+  const std::shared_ptr<const void> alive = newest.handle.lock();
+  if (!device_ || !alive || newest.soc_model != chip().soc_model || newest.library != backend_.library().path())
+    device_ = backend_.create_device(log_);
+  return backend_.library().ask(log_, api::kBackendValidateOpConfig, backend_.handle(), op);
+}
 
-std::optional<std::vector<std::string>> Validator::objection(const Program& program, const Op& op) const {
+std::optional<std::vector<std::string>> BackendValidator::objection(const Program& program, const Op& op) const {
   OpDescription description(op, op.type);
   std::deque<TensorDescription> tensors;
   const auto describe_tensor = [&](TensorId id) {
@@ -124,8 +133,7 @@ std::optional<std::vector<std::string>> Validator::objection(const Program& prog
     if (tensor.constant) described.attach_for_validation(*tensor.constant);
     return described.get();
   };
-  const Library::Reply reply = backend_.library().ask(log_, api::kBackendValidateOpConfig, backend_.handle(),
-                                                      description.config(describe_tensor));
+  const Library::Reply reply = ask(description.config(describe_tensor));
   // These say nothing about the op.
   static const std::set<api::Status> kSystemFaults = {1003, 1007, 1011};
   if (kSystemFaults.contains(reply.status & 0xFFFF)) {

@@ -40,12 +40,13 @@ class Backend {
   const Chip& chip() const { return chip_; }
   const std::string& build_id() const { return build_id_; }
   api::Handle handle() const { return handles_->backend.get(); }
-  api::Handle device() const { return device_.get(); }
+  api::Handle device() const { return device_->get(); }
 
  private:
-  friend class Validator;
+  friend class BackendValidator;
   Chip own_chip(const Log& log) const;
-  Owned create_device(const Log& log) const;
+  // Hold the device mutex.
+  std::shared_ptr<const Owned> create_device(const Log& log) const;
   void register_packages(const Log& log);
 
   // In the order of creation; QNN needs them freed in reverse.
@@ -62,23 +63,34 @@ class Backend {
   Chip chip_{};
   std::string build_id_;
   const std::shared_ptr<Handles> handles_ = std::make_shared<Handles>();
-  Owned device_;
+  std::shared_ptr<const Owned> device_;
 };
 
-// Asks the backend whether it takes an op. Other sessions cannot start or validate while one of these lives.
+// Says whether a chip takes an op.
 class Validator {
  public:
-  Validator(const Log& log, const Backend& backend);
+  virtual ~Validator() = default;
 
-  const Chip& chip() const { return backend_.chip(); }
+  virtual const Chip& chip() const = 0;
   // Nothing if the op is accepted; else the backend's reasons, of which there may be none.
-  std::optional<std::vector<std::string>> objection(const Program& program, const Op& op) const;
+  virtual std::optional<std::vector<std::string>> objection(const Program& program, const Op& op) const = 0;
+};
+
+// Asks the backend. The process-wide lock is held only for each single question.
+class BackendValidator final : public Validator {
+ public:
+  BackendValidator(const Log& log, const Backend& backend) : log_(log), backend_(backend) {}
+
+  const Chip& chip() const override { return backend_.chip(); }
+  std::optional<std::vector<std::string>> objection(const Program& program, const Op& op) const override;
 
  private:
+  Library::Reply ask(const api::OpConfig& op) const;
+
   const Log& log_;
   const Backend& backend_;
-  std::lock_guard<std::mutex> lock_;
-  Owned newest_device_;
+  // Null until the first question.
+  mutable std::shared_ptr<const Owned> device_;
 };
 
 }  // namespace hexglass::qnn

@@ -35,7 +35,8 @@ std::vector<std::string> telling_lines(const BackendLines& lines);
 // A failure with backend lines behind it. Whoever catches it for good passes them to log_outcome.
 class BackendError : public Error {
  public:
-  BackendError(const std::string& message, BackendLines lines) : Error(message), lines_(std::move(lines)) {}
+  BackendError(const std::string& message, BackendLines lines, ErrorFields fields = {})
+      : Error(message, std::move(fields)), lines_(std::move(lines)) {}
   const BackendLines& lines() const { return lines_; }
 
  private:
@@ -54,7 +55,9 @@ class CallFailed : public BackendError {
   // The telling lines and the result, each on an indented line of its own.
   std::string evidence() const;
   // The same failure, told as `sentence` followed by the evidence.
-  BackendError explained(const std::string& sentence) const { return {sentence + evidence(), lines()}; }
+  BackendError explained(const std::string& sentence, ErrorFields fields = {}) const {
+    return {sentence + evidence(), lines(), std::move(fields)};
+  }
 
  private:
   std::string result_;

@@ -21,6 +21,7 @@ struct Shared {
   std::mutex stray_mutex;
   std::deque<BackendLine> strays;
   std::mutex device_mutex, loading_mutex, turn_mutex;
+  NewestDevice newest_device;
   std::condition_variable turn_ended;
   int chip_in_turn = 0, calls_in_turn = 0;
   std::map<std::string, int> starts;
@@ -90,6 +91,8 @@ BackendLines take_stray_lines() {
 }
 
 std::mutex& device_mutex() { return shared().device_mutex; }
+
+NewestDevice& newest_device() { return shared().newest_device; }
 
 int count_start(const std::string& library) { return ++shared().starts[library]; }
 

@@ -2,6 +2,7 @@
 // backend may call back while the process exits.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -35,6 +36,14 @@ BackendLines take_stray_lines();
 
 // The validator answers for the device that was created last in the process. Hold this to create one or to validate.
 std::mutex& device_mutex();
+
+struct NewestDevice {
+  std::weak_ptr<const void> handle;
+  std::filesystem::path library;
+  int soc_model = 0;
+};
+// Hold the device mutex.
+NewestDevice& newest_device();
 
 // How often this has been called for the library, this call included. Hold the device mutex.
 int count_start(const std::string& library);

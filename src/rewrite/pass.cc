@@ -44,11 +44,10 @@ bool apply_rule(Program& program, const Accepts& accepts, const Rule& rule, cons
     const std::vector<Value> replacement = try_rule(builder, op, accepts, rule, on_refusal);
     for (size_t i = 0; i < replacement.size(); ++i) {
       const Tensor& old = program.tensors[op.outputs.at(i)];
-      Tensor& fresh = program.tensors[replacement[i].id()];
+      const Tensor& fresh = program.tensors[replacement[i].id()];
       if (static_cast<const TensorType&>(old) != fresh) {
         fail("a rewrite turned {} into {}", describe(program, op), format_as(fresh));
       }
-      if (fresh.origin.value.empty()) fresh.origin.value = old.origin.value;
       successor[op.outputs[i]] = replacement[i].id();
     }
     if (replacement.empty()) builder.append(std::move(op));

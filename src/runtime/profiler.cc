@@ -60,7 +60,7 @@ Purpose profile_log_purpose() {
 }
 
 void honour_file_option(const std::function<void()>& step) try { step(); } catch (const Error& error) {
-  fail("The option 'profiling_file_path' cannot be honoured: {}.", error.what());
+  fail(ErrorCause::file, "The option 'profiling_file_path' cannot be honoured: {}.", error.what());
 }
 
 }  // namespace

@@ -39,8 +39,8 @@ bool converts_integers(const std::vector<qnn::Endpoint>& endpoints) {
 
 }  // namespace
 
-qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
-                  const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level) {
+qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+                        const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level) {
   std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
   std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
   std::vector<std::vector<int32_t>> narrow_inputs(inputs.size()), narrow_outputs(outputs.size());

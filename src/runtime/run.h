@@ -9,10 +9,12 @@ template <typename Data>
 struct Buffer {
   TensorType tensor;
   Data* data;
+  // As the host counts them, where it has given the buffer.
+  size_t bytes = 0;
 };
 
 // Runs `graph` straight on the caller's buffers, which are in the order of its endpoints. Checks what QNN does not.
-qnn::Profiled run(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
-                  const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level = qnn::ProfileLevel::off);
+qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
+                        const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level = qnn::ProfileLevel::off);
 
 }  // namespace hexglass

@@ -91,7 +91,7 @@ def test_a_long_model_is_tapped_in_stages(npu, dump, shim, tmp_path, capfd):
     assert capfd.readouterr().err.count(NEW_GRAPH) == 3
 
 
-def test_with_no_variable_there_is_no_twin_and_no_output(npu, shim, capfd):
+def test_with_no_variable_there_is_no_tapped_copy_and_no_output(npu, shim, capfd):
     npu.session(MIXED, log_level=1, **shim()).run(None, FEED)
     printed = capfd.readouterr()
     assert printed.err.count(NEW_GRAPH) == 1
@@ -203,11 +203,11 @@ def test_sqlite_keeps_each_session_and_run(dump, tmp_path):
     ]
 
 
-def test_a_twin_that_differs_is_reported_and_does_not_change_the_result(npu, shim, monkeypatch, capfd):
+def test_a_tapped_copy_that_differs_is_reported_and_does_not_change_the_result(npu, shim, monkeypatch, capfd):
     monkeypatch.setenv("ORT_DEBUG_NODE_IO_DUMP_STATISTICS_DATA", "1")
     npu.assert_matches_cpu(PAIR, COUNTING, options=shim(spoil=1))
     [(_, warning)] = loud(capfd.readouterr().err)
-    assert "the twin's 'y' differs" in warning
+    assert "the copy's 'y' differs" in warning
 
 
 def test_a_full_disk_is_a_clear_error_and_the_next_run_works(dump, tmp_path):
@@ -244,3 +244,13 @@ def test_another_index_is_not_overwritten(dump, tmp_path):
 def test_a_bad_variable_fails_session_creation(dump, variables, expected):
     with pytest.raises(Exception, match=expected):
         dump(PAIR, COUNTING, **variables)
+
+
+def test_provider_options_ask_for_a_dump_and_set_the_variables_aside(npu, monkeypatch, capfd):
+    monkeypatch.setenv("ORT_DEBUG_NODE_IO_NAME_FILTER", "first")
+    monkeypatch.setenv("ORT_DEBUG_NODE_IO_MISSPELT", "1")
+    graph = model("g (float[4] x) => (float[4] y) { [first] a = Neg(x)  [second] y = Abs(a) }")
+    npu.assert_matches_cpu(graph, options={"node_io_name_filter": "second", "node_io_dump_output_data": 1})
+    printed = capfd.readouterr().out
+    assert "second" in printed
+    assert "first" not in printed

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "compiler/cache.h"
 #include "dump/settings.h"
-#include "plugin/options.h"
+#include "options/options.h"
 #include "precompiled/compatibility.h"
 #include "precompiled/context_node.h"
 

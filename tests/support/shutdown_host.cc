@@ -172,6 +172,24 @@ std::map<std::string, std::function<void()>> scenarios() {
          std::vector<std::jthread> threads;
          for (int thread = 0; thread < 8; ++thread) threads.emplace_back([&] { run(session); });
        }},
+      {"threads_run_during_rebuilds",
+       [] {
+         Ort::Env env = make_env();
+         Ort::Session session = open(env, {.options = {{"rebuildable", "1"}}});
+         std::vector<std::jthread> threads;
+         for (int thread = 0; thread < 8; ++thread) {
+           threads.emplace_back([&](const std::stop_token& stop) {
+             while (!stop.stop_requested()) run(session);
+           });
+         }
+         for (auto [key, value] : {std::pair("ep.dynamic.disable_rewrites", "all"),
+                                   {"ep.dynamic.variants", "cpu"},
+                                   {"ep.dynamic.disable_rewrites", ""},
+                                   {"ep.dynamic.variants", "drop"}}) {
+           session.SetEpDynamicOptions(&key, &value, 1);
+           run(session);
+         }
+       }},
       {"threads_open_sessions",
        [] {
          Ort::Env env = make_env();

@@ -16,11 +16,15 @@ ARROWS = {
     "qnn": ["program"],
     "speed": ["rewrite"],
     "guards": ["rewrite"],
-    "compiler": ["lower", "speed", "guards", "qnn"],
-    "runtime": ["qnn"],
+    "compiler": ["qnn"],
+    "planner": ["lower", "speed", "guards", "compiler"],
+    "report": ["planner"],
+    "precompiled": ["planner"],
     "dump": ["graph"],
-    "precompiled": ["compiler"],
-    "plugin": ["precompiled", "runtime", "dump"],
+    "runtime": ["planner", "dump"],
+    "options": ["runtime", "precompiled", "report"],
+    "session": ["options"],
+    "plugin": ["session"],
 }
 
 

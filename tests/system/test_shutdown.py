@@ -53,6 +53,7 @@ ENDINGS = {
     "register_again": False,
     "unregister_with_session_alive": False,
     "threads_share_a_session": False,
+    "threads_run_during_rebuilds": False,
     "threads_open_sessions": False,
     "failed_creation": True,
     "backend_thread_logs": True,

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "compiler/blame.h"
+#include "planner/blame.h"
 
 namespace hexglass {
 namespace {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "program/guards.h"
+#include "qnn/chips.h"
+#include "speed/settings.h"
+
+namespace hexglass {
+
+struct Target {
+  qnn::Chip chip{};
+  int vtcm_mb = 0;
+};
+
+// The choices that may differ between two builds of the same nodes. Plain data, so that it can be varied and kept.
+struct Recipe {
+  Target target;
+  // The compiler's effort; 0 is its own default.
+  int optimization_mode = 0;
+  SpeedSettings speed;
+  GuardIds disabled_guards;
+  std::vector<std::string> cpu_nodes;
+};
+
+}  // namespace hexglass

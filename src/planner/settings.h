@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "compiler/settings.h"
+#include "graph/graph.h"
+#include "rewrite/rewrite.h"
+
+namespace hexglass {
+
+// What holds for every build in a session, whatever its Recipe.
+struct PlannerSettings {
+  CompilerSettings compiler;
+  RewriteSettings rewrites;
+  std::set<std::string> cpu_op_types;
+  bool allows_cpu_fallback = true;
+  // Nodes without fixed shapes go into regions.
+  bool makes_regions = false;
+  bool offloads_io_quantization = true;
+  // Other programs may run what is compiled, and expect ONNX's types at its edges.
+  bool keeps_port_types = false;
+  bool is_export_closed = false;
+  // CompiledPartition::program is wanted, however many partitions there are.
+  bool keeps_programs = false;
+  // For compiling partitions side by side; 0 chooses.
+  int threads = 0;
+  // How long the search for the nodes behind failed compiles may take, for one graph.
+  double blame_seconds = 120;
+  // The values of a node that are to be visible from outside; unset if there are never any.
+  std::function<std::vector<ValueId>(const Node&)> values_to_tap;
+};
+
+}  // namespace hexglass

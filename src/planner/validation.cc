@@ -1,0 +1,119 @@
+#include "planner/validation.h"
+
+#include <algorithm>
+
+#include "graph/quantization.h"
+#include "lower/registry.h"
+#include "rewrite/quantize.h"
+
+namespace hexglass {
+namespace {
+
+std::string remedy_for_dynamic(const GraphValue& value) {
+  std::vector<std::string> flags;
+  for (const std::string& symbol : value.symbols) {
+    // Shape inference invents such names for sizes that it cannot work out.
+    if (!symbol.empty() && !symbol.starts_with("unk__")) flags.push_back(fmt::format("--dim {}=N", symbol));
+  }
+  if (flags.empty()) return "Give the model's inputs fixed sizes, unless this size depends on their values.";
+  return fmt::format(
+      "Fix the size with SessionOptions.add_free_dimension_override_by_name, or on the command line with {}.",
+      fmt::join(flags, " "));
+}
+
+std::optional<Refusal> check_static(const Graph& graph, const Node& node) {
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    const bool is_input = values == &node.inputs;
+    for (const ValueId id : *values) {
+      if (id == kAbsent) continue;
+      const GraphValue& value = graph.values[id];
+      if (!is_input && id != node.output(0) && !value.is_used()) continue;
+      if (value.type == ElementType::undefined) {
+        return Refusal{Cause::unsupported, fmt::format("'{}' is not a tensor of a known type", value.name)};
+      }
+      if (value.is_static()) continue;
+      return Refusal{
+          Cause::dynamic_shape,
+          fmt::format("its {} is {}, and HTP needs fixed shapes", is_input ? "input" : "output", value.describe()),
+          remedy_for_dynamic(value)};
+    }
+  }
+  return std::nullopt;
+}
+
+Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& chip, std::vector<std::string> lines) {
+  std::vector<std::string> operands;
+  bool has_float = false;
+  for (const TensorId input : op.inputs) {
+    operands.push_back(format_as(program.tensors[input]));
+    has_float = has_float || is_float(program.tensors[input].type);
+  }
+  if (has_float && !chip.has_float) {
+    return {Cause::backend_refused, fmt::format("the NPU of {} has no floating-point support", chip.label()),
+            "Quantise the model, or choose another soc_model.", std::move(lines)};
+  }
+  return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type, fmt::join(operands, ", ")), "",
+          std::move(lines)};
+}
+
+// A Quantize or Dequantize alone has a float side, and so no quantised form.
+bool works_on_quantized(const Graph& graph, const Unit& unit) {
+  if (unit.steps.size() == 1 && (is_quantize(unit.steps[0]) || is_dequantize(unit.steps[0]))) return false;
+  const auto is_encoded = [&](ValueId id) { return id != kAbsent && graph.values[id].encoding; };
+  return std::ranges::any_of(unit.steps, [&](const Node& step) {
+    return std::ranges::any_of(step.inputs, is_encoded) || std::ranges::any_of(step.outputs, is_encoded);
+  });
+}
+
+// A lowering has met what it neither handles nor refuses. The node may be malformed, since shape inference lets some
+// through, but only the CPU's kernel can say so.
+Refusal own_failure(const std::exception& error) {
+  return {Cause::unsupported, fmt::format("Hexglass failed while lowering it ({})", error.what()),
+          "If the CPU provider runs the node, this is a bug in Hexglass. Please report it."};
+}
+
+// `make` gives the program, or throws Unsupported.
+std::variant<Program, Refusal> validated(const std::function<Program()>& make, const qnn::Validator& validator) {
+  try {
+    Program program = make();
+    for (const Op& op : program.ops) {
+      if (auto lines = validator.objection(program, op)) return backend_refusal(program, op, validator.chip(), *lines);
+    }
+    return program;
+  } catch (const Unsupported& unsupported) {
+    return Refusal{Cause::unsupported, unsupported.what()};
+  } catch (const std::logic_error& error) {
+    return own_failure(error);
+  } catch (const std::bad_optional_access& error) {
+    return own_failure(error);
+  }
+}
+
+}  // namespace
+
+std::variant<Program, Refusal> lower_and_validate(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards,
+                                                  const qnn::Validator& validator) {
+  for (const Node& step : unit.steps) {
+    const std::string name = operator_name(step);
+    if (!all_operators().contains(name))
+      return Refusal{Cause::no_lowering, fmt::format("Hexglass has no lowering for {}", name)};
+    if (std::optional<Refusal> refusal = check_static(graph, step)) return *refusal;
+  }
+  std::vector<std::string_view> objecting_guards;
+  if (works_on_quantized(graph, unit)) {
+    const Arithmetic chip{validator.chip().has_float, /*is_before_v73=*/validator.chip().arch < 73};
+    auto outcome = validated(
+        [&] { return quantized(lower(graph, unit, disabled_guards, /*is_quantized=*/true), chip, objecting_guards); },
+        validator);
+    // Float arithmetic between Dequantize and Quantize is slower, but right.
+    if (std::holds_alternative<Program>(outcome) || !validator.chip().has_float) return outcome;
+  }
+  const auto in_floats = [&] {
+    Program program = lower(graph, unit, disabled_guards);
+    std::ranges::copy(objecting_guards, std::back_inserter(program.guards.fired));
+    return program;
+  };
+  return validated(in_floats, validator);
+}
+
+}  // namespace hexglass

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/run.h"
+
+namespace hexglass {
+
+// The names of a Piece's inputs and outputs, in the host's order.
+struct Ports {
+  std::vector<std::string> inputs, outputs;
+};
+
+// Where each of `names` is among `ports`.
+std::vector<size_t> positions_among(const std::vector<std::string>& ports, const std::vector<std::string>& names);
+
+// The tensors of one run of a Piece, by their positions among its Ports.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  virtual Buffer<const void> input(size_t position) const = 0;
+  virtual Buffer<void> output(size_t position, const Shape& shape) = 0;
+};
+
+// One way to answer a Piece's runs: the NPU, the CPU, or a sequence of both. Threads may run it at the same time.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  virtual void run(const Log& log, Call& call) = 0;
+};
+
+// For a session that only writes files.
+class RefusingExecutor final : public Executor {
+ public:
+  explicit RefusingExecutor(std::string sentence) : sentence_(std::move(sentence)) {}
+
+  void run(const Log& /*log*/, Call& /*call*/) override { fail(ErrorCause::option, "{}", sentence_); }
+
+ private:
+  std::string sentence_;
+};
+
+}  // namespace hexglass

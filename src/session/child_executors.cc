@@ -1,0 +1,176 @@
+#include "session/child_executors.h"
+
+#include <algorithm>
+
+#include "base/os.h"
+#include "base/text.h"
+#include "report/summary.h"
+#include "session/child_link.h"
+#include "session/child_model.h"
+
+namespace hexglass {
+namespace {
+
+// "'x' float32[2,3], 'count' = [4]"
+std::string describe_signature(const Signature& inputs) {
+  constexpr size_t kMostShown = 4;
+  if (inputs.empty()) return "the model's shapes";
+  std::vector<std::string> parts;
+  for (const RegionInput& input : inputs) {
+    const std::optional<std::vector<double>> elements = input.elements();
+    parts.push_back(elements && elements->size() <= kLongestShape
+                        ? fmt::format("'{}' = [{}]", input.name, fmt::join(*elements, ","))
+                        : fmt::format("'{}' {}", input.name, input.tensor));
+  }
+  if (parts.size() > kMostShown) {
+    parts[kMostShown] = fmt::format("and {} more", parts.size() - kMostShown);
+    parts.resize(kMostShown + 1);
+  }
+  return printable(fmt::to_string(fmt::join(parts, ", ")));
+}
+
+std::string describe_region(const Region& region) {
+  std::vector<std::string> names;
+  for (const Node& node : region.graph.nodes) names.push_back(node.name);
+  return quoted_list(names, 2);
+}
+
+[[noreturn]] void fail_for(const Signature& signature, const std::exception_ptr& failure) {
+  const auto told = [&](const std::exception& error) {
+    return fmt::format("For {}: {}", describe_signature(signature), error.what());
+  };
+  try {
+    std::rethrow_exception(failure);
+  } catch (const qnn::BackendError& error) {
+    throw qnn::BackendError(told(error), error.lines(), error.fields());
+  } catch (const Error& error) {
+    throw Error(told(error), error.fields());
+  } catch (const std::exception& error) {
+    throw Error(told(error));
+  }
+}
+
+}  // namespace
+
+struct ChildExecutors::DumpTurns {
+  std::mutex mutex;
+  std::atomic<int64_t> step = -1;
+};
+
+// A dump numbers the runs of a Piece, so they take turns.
+class ChildExecutors::InDumpTurns final : public Executor {
+ public:
+  InDumpTurns(std::shared_ptr<Executor> inner, std::shared_ptr<DumpTurns> turns)
+      : inner_(std::move(inner)), turns_(std::move(turns)) {}
+
+  void run(const Log& log, Call& call) override {
+    const std::lock_guard turn(turns_->mutex);
+    ++turns_->step;
+    inner_->run(log, call);
+  }
+
+ private:
+  std::shared_ptr<Executor> inner_;
+  std::shared_ptr<DumpTurns> turns_;
+};
+
+ChildExecutors::ChildExecutors(std::shared_ptr<SharedSession> session, std::string name,
+                               std::shared_ptr<const Region> region, Ports ports)
+    : session_(std::move(session)),
+      name_(std::move(name)),
+      region_(std::move(region)),
+      ports_(std::move(ports)),
+      description_(describe_region(*region_)),
+      dump_turns_(std::make_shared<DumpTurns>()) {}
+
+std::shared_ptr<Executor> ChildExecutors::in_dump_turns(std::shared_ptr<Executor> executor) const {
+  return session_->dumper ? std::make_shared<InDumpTurns>(std::move(executor), dump_turns_) : executor;
+}
+
+std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
+                                                  const Weights& weights) {
+  const auto link = std::make_shared<ChildLink>();
+  link->session = session_;
+  link->log = log;
+  link->name = fmt::format("{}_shape{}", name_, builds_++);
+  link->recipe = recipe;
+  link->dump_step = {dump_turns_, &dump_turns_->step};
+  std::shared_ptr<Executor> executor;
+  std::string obstacle;
+  try {
+    executor = session_->open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/true), link);
+  } catch (const std::exception& error) {
+    obstacle = error.what();
+  }
+  os::return_free_memory();
+  const Plan plan = std::move(link->plan);
+  const std::exception_ptr failure = link->take_failure();
+  if (executor || failure) report(signature, plan, !executor);
+  if (executor) {
+    warn_of_fallback(log, signature, plan);
+    return in_dump_turns(executor);
+  }
+  if (failure) fail_for(signature, failure);
+  const std::string message = fmt::format("Hexglass cannot compile {} for {}: {}", description_,
+                                          describe_signature(signature), printable(obstacle));
+  if (session_->options.fails_on_compile_error) fail(ErrorCause::refused, "{}", message);
+  // If the shapes are simply wrong, the CPU's kernel will say so.
+  if (is_new_warning("")) log.write(Severity::warning, message + "\nSuch shapes run on the CPU.");
+  return nullptr;
+}
+
+std::shared_ptr<Executor> ChildExecutors::for_cpu(const Signature& signature, const Weights& weights) {
+  return in_dump_turns(
+      session_->open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/false), nullptr));
+}
+
+void ChildExecutors::report(const Signature& signature, const Plan& plan, bool has_failed) const {
+  session_->reporter.update([&](Plan& whole) {
+    for (Partition& partition : whole.partitions) {
+      if (partition.name == name_ && !has_failed) partition.rebuilt = {plan};
+    }
+    for (RegionPlan& region : whole.regions) {
+      if (region.name != name_) continue;
+      std::erase_if(region.shapes, [&](const ShapePlan& shape) {
+        return shape.has_failed || (!has_failed && std::is_eq(shape.inputs <=> signature));
+      });
+      region.shapes.push_back({signature, plan, has_failed});
+    }
+  });
+}
+
+bool ChildExecutors::is_new_warning(const std::string& subject) {
+  const std::lock_guard lock(mutex_);
+  return warnings_.insert(subject).second;
+}
+
+void ChildExecutors::warn_of_fallback(const Log& log, const Signature& signature, const Plan& plan) {
+  for (const CompileFailure& failure : plan.failures) qnn::log_outcome(log, failure.lines, qnn::Outcome::recovered);
+  const std::string warning = fallback_warning(plan);
+  if (warning.empty()) return;
+  // The same nodes need no second warning for other shapes.
+  std::string refused = "\n";
+  for (const Verdict& verdict : plan.verdicts) refused += verdict.refusal ? verdict.name + "\n" : "";
+  if (is_new_warning(refused))
+    log.write(Severity::warning, fmt::format("For {}: {}", describe_signature(signature), warning));
+}
+
+void ChildExecutors::note_no_room(const Log& log, const Signature& signature) {
+  const Options& options = session_->options;
+  const auto message = [&](std::string_view consequence) {
+    return fmt::format(
+        "The nodes {} now meet {}, and are already compiled for {} (option 'max_shapes'){}. Pad the inputs to a few "
+        "fixed sizes, such as a cache of full length with a mask, or raise max_shapes if the shapes recur.",
+        description_, describe_signature(signature), counted(options.max_shapes, "other shape"), consequence);
+  };
+  std::call_once(has_exceeded_limit_, [&] {
+    session_->reporter.update([&](Plan& whole) {
+      for (RegionPlan& region : whole.regions) region.exceeded_max_shapes |= region.name == name_;
+    });
+  });
+  if (!options.planner.allows_cpu_fallback) fail(ErrorCause::shapes, "{}", message(", while CPU fallback is disabled"));
+  std::call_once(session_->has_warned_of_many_shapes,
+                 [&] { log.write(Severity::warning, message(", so this and all further new shapes run on the CPU")); });
+}
+
+}  // namespace hexglass

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "session/session.h"
+
+namespace hexglass {
+
+// Makes a Piece's executors as child sessions of the host, whose shape inference and constant folding remove the
+// arithmetic on sizes. Tells the user and the report what came of each.
+class ChildExecutors final : public ExecutorMaker {
+ public:
+  // `name` is the Piece's in the plan.
+  ChildExecutors(std::shared_ptr<SharedSession> session, std::string name, std::shared_ptr<const Region> region,
+                 Ports ports);
+
+  std::shared_ptr<Executor> for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
+                                    const Weights& weights) override;
+  std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights) override;
+  void note_no_room(const Log& log, const Signature& signature) override;
+
+ private:
+  struct DumpTurns;
+  class InDumpTurns;
+
+  std::shared_ptr<Executor> in_dump_turns(std::shared_ptr<Executor> executor) const;
+  void report(const Signature& signature, const Plan& plan, bool has_failed) const;
+  void warn_of_fallback(const Log& log, const Signature& signature, const Plan& plan);
+  // Whether this is the first warning about `subject`.
+  bool is_new_warning(const std::string& subject);
+
+  const std::shared_ptr<SharedSession> session_;
+  const std::string name_;
+  const std::shared_ptr<const Region> region_;
+  const Ports ports_;
+  const std::string description_;
+  const std::shared_ptr<DumpTurns> dump_turns_;
+  std::atomic<int> builds_ = 0;
+  std::once_flag has_exceeded_limit_;
+  std::mutex mutex_;
+  std::set<std::string> warnings_;
+};
+
+}  // namespace hexglass
