@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import resource
 from contextlib import nullcontext
 
@@ -116,8 +117,29 @@ def test_no_room_is_one_line_and_status_2_and_keeps_the_earlier_dump(tmp_path, o
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
     assert result.returncode == 2
-    assert result.stderr.splitlines()[-1] == f"error: cannot write the dump to {out}: File too large"
+    assert re.fullmatch(
+        rf"error: .*cannot write .*{re.escape(str(out))}.*: File too large\.?", result.stderr.splitlines()[-1]
+    )
     assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_the_environment_is_left_alone_while_the_dump_is_made(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORT_DEBUG_NODE_IO_NAME_FILTER", "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "putenv", lambda *_: pytest.fail("the environment was edited"))
+        dump(PAIR, tmp_path)
+    assert (tmp_path / "QNN_y.tensorproto").exists()
+
+
+def test_the_plugins_own_dump_options_are_refused(tmp_path):
+    with pytest.raises(HexglassError, match="cannot take node_io_name_filter"):
+        dump(PAIR, tmp_path, node_io_name_filter="a")
+
+
+def test_the_folder_need_not_be_named_in_utf8(tmp_path):
+    out = tmp_path / os.fsdecode(b"caf\xe9")
+    dump(PAIR, out)
+    assert (out / "QNN_y.tensorproto").exists()
 
 
 def test_values_that_the_cpu_cannot_give_are_named(tmp_path):

@@ -1,6 +1,5 @@
 """Runs a Model on the NPU, and tells whose fault a failure is."""
 
-import re
 import tempfile
 import weakref
 from collections.abc import Mapping
@@ -15,14 +14,13 @@ from hexglass.model.signature import Sample
 from hexglass.running.cpu import run_by_name
 from hexglass.running.report import Report, read_report, settled
 from hexglass.running.settings import session_options
-from hexglass.sessions import OptionValue, option_text, session
+from hexglass.sessions import OptionValue, session
 
 _ALL_SHAPES = 2**31 - 1
-_UNWRITTEN_FILE = re.compile(r"The option '\w+' cannot be honoured|variables ask for cannot start")
 
 
 class ReportFile:
-    """Where a session that is about to be created will write its report, and write it again for each new shape."""
+    """Where a session that is about to be created will write its report, and again for each new shape or error."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -48,9 +46,7 @@ class NpuSession:
         try:
             return run_by_name(self.session, sample)
         except Exception as error:
-            # What comes before is the generated name of the partition.
-            kind = HexglassError if _UNWRITTEN_FILE.search(str(error)) else NpuError
-            raise kind(ort_message(error).rpartition("Status Message: ")[2]) from error
+            raise _blamed(error, self._report_file.read()) from error
         finally:
             if self.report and self.report["regions"] and (latest := self._report_file.read()):
                 self.report = settled(latest)
@@ -68,17 +64,19 @@ def compile_for_npu(
         created = session(model.proto, options or session_options(model), **provider_options)
     except Exception as error:
         with scratch:
-            kind = NpuError if _accepted_options(report_file.read(), provider_options) else HexglassError
-        # A file that is in the way of a graph's dump is met only after the report is written.
-        raise (HexglassError if _UNWRITTEN_FILE.search(str(error)) else kind)(ort_message(error)) from error
+            raise _blamed(error, report_file.read()) from error
     npu = NpuSession(created, report_file)
     weakref.finalize(npu, scratch.cleanup)
     return npu
 
 
-def _accepted_options(report: Report | None, provider_options: Mapping[str, OptionValue]) -> bool:
-    """The plugin reports only once it has a backend and good options, or else to list the names for cpu_nodes."""
+def _blamed(error: Exception, report: Report | None) -> HexglassError:
+    """An NpuError if the model is at fault, rather than the options, the installation or the disk."""
     if report is None:
-        return False
-    requested = {name.strip() for name in option_text("cpu_nodes", provider_options.get("cpu_nodes") or "").split(";")}
-    return requested <= {"", *(node["name"].strip() for node in report["nodes"])}
+        # The plugin was never reached, or report_path is the trouble.
+        return HexglassError(ort_message(error))
+    if not (known := report["error"]):
+        # ONNX Runtime failed on its own, with what the plugin gave it.
+        return NpuError(ort_message(error))
+    is_setup = known["stage"] in ("options", "start") or known["cause"] in ("option", "library", "file")
+    return (HexglassError if is_setup else NpuError)(known["message"])

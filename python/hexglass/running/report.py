@@ -120,7 +120,16 @@ class Binary(TypedDict):
     loads_on: list[Chip]
 
 
+class Error(TypedDict):
+    stage: Literal["options", "start", "plan", "load", "export", "run"]
+    cause: Literal["option", "library", "file", "refused", "invalid_model", "backend", "shapes", "other"]
+    nodes: list[str]
+    message: str
+
+
 class Report(TypedDict):
+    """After an error in the stage "options" or "start", `backend` and `target` are null."""
+
     hexglass_version: str
     backend: Backend
     target: Target
@@ -129,6 +138,7 @@ class Report(TypedDict):
     partitions: list[Partition]
     regions: list[Region]
     binaries: list[Binary]
+    error: Error | None
 
 
 def read_report(path: Path) -> Report:

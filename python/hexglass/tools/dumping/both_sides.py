@@ -2,7 +2,6 @@
 
 import copy
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,15 +26,16 @@ from hexglass.running.taps import cpu_values
 from hexglass.sessions import OptionValue
 from hexglass.tools.dumping.folder import CpuFiles, Entry, check_folder, publish, sample_folders
 
-_VARIABLE_PREFIX = "ORT_DEBUG_NODE_IO_"
-_DUMP_ALL_QUIETLY = {
-    "DUMP_DATA_DESTINATION": "files",
-    "DUMP_INPUT_DATA": "1",
-    "DUMP_OUTPUT_DATA": "1",
-    "PREPEND_EP_TO_FILE_NAME": "1",
-    "DUMPING_DATA_TO_FILES_FOR_ALL_NODES_IS_OK": "1",
-    "DUMP_SHAPE_DATA": "0",
-    "DUMP_NODE_PLACEMENT": "0",
+_OPTION_PREFIX = "node_io_"
+# With any of these given, the plugin ignores the variables ORT_DEBUG_NODE_IO_*, such as the user's own filter.
+_DUMP_ALL_QUIETLY: dict[str, OptionValue] = {
+    "node_io_dump_data_destination": "files",
+    "node_io_dump_input_data": True,
+    "node_io_dump_output_data": True,
+    "node_io_prepend_ep_to_file_name": True,
+    "node_io_dumping_data_to_files_for_all_nodes_is_ok": True,
+    "node_io_dump_shape_data": False,
+    "node_io_dump_node_placement": False,
 }
 
 
@@ -56,6 +56,8 @@ class Dump:
 
 def dump_workload(workload: Workload, options: Mapping[str, OptionValue], root: Path, step: Step) -> Dump:
     """Nothing in `root` changes until the whole dump is ready."""
+    if clash := [key for key in options if key.startswith(_OPTION_PREFIX)]:
+        raise HexglassError(f"this command sets the options {_OPTION_PREFIX}* itself, so it cannot take {min(clash)}")
     try:
         root.mkdir(parents=True, exist_ok=True)
         check_folder(root, len(workload.samples), _value_names(workload.model), workload.files)
@@ -67,7 +69,8 @@ def dump_workload(workload: Workload, options: Mapping[str, OptionValue], root: 
             # The CPU goes first, so that a broken model or sample is not blamed on the NPU.
             with step("Running on the CPU"):
                 _check_on_cpu(model, workload.samples)
-            report = _dump_npu(model, options, staged, Path(scratch, "running"), step)
+            with _named_in_utf8(Path(scratch).absolute()) as named:
+                report = _dump_npu(model, options, staged, named / "running", step)
             with step("Dumping the CPU's values"):
                 entries, *_ = [_dump_cpu(model, sample, folder) for folder, sample in staged.items()]
             size = sum(file.stat().st_size for folder in staged for file in folder.iterdir())
@@ -97,20 +100,15 @@ def _dump_npu(
     model: Model, options: Mapping[str, OptionValue], staged: Mapping[Path, Sample], running: Path, step: Step
 ) -> Report:
     """A session dumps to one folder, so `running` is renamed after each sample."""
-    with step("Compiling for the NPU"), _only_dump_variables({**_DUMP_ALL_QUIETLY, "OUTPUT_DIR": str(running)}):
+    options = {**options, **_DUMP_ALL_QUIETLY, "node_io_output_dir": running}
+    with step("Compiling for the NPU"):
         npu = compile_for_npu(model, options, unoptimised_options(model))
     if npu.report is None or not may_use_npu(npu.report):
         raise NpuError("nothing ran on the NPU, so no dump was written; `hexglass explain` says why")
     for number, (folder, sample) in enumerate(staged.items(), start=1):
         running.mkdir(exist_ok=True)
-        try:
-            with step(f"Dumping the NPU's values for sample {number} of {len(staged)}"):
-                npu.run(sample)
-        except NpuError as error:
-            # A full disk is not the model's fault.
-            if unwritten := re.search(r"cannot write '.*': ([^.]+)", str(error), re.DOTALL):
-                raise OSError(None, unwritten[1]) from error
-            raise
+        with step(f"Dumping the NPU's values for sample {number} of {len(staged)}"):
+            npu.run(sample)
         if not any(running.iterdir()):
             raise NpuError(f"nothing ran on the NPU for sample {number}: it takes no branch that has a node there")
         running.rename(folder)
@@ -118,17 +116,15 @@ def _dump_npu(
 
 
 @contextmanager
-def _only_dump_variables(settings: Mapping[str, str]) -> Iterator[None]:
-    """The user's own, such as a filter, are set aside meanwhile."""
-    users = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_VARIABLE_PREFIX)}
-    ours = {_VARIABLE_PREFIX + name: value for name, value in settings.items()}
-    os.environ.update(ours)
-    try:
-        yield
-    finally:
-        for name in ours:
-            del os.environ[name]
-        os.environ.update(users)
+def _named_in_utf8(folder: Path) -> Iterator[Path]:
+    """ONNX Runtime's binding takes no other text for an option, so a folder with another name is reached by a link."""
+    if os.fsencode(folder).decode(errors="replace") == str(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        link = Path(scratch, "dump")
+        link.symlink_to(folder)
+        yield link
 
 
 def _dump_cpu(model: Model, sample: Sample, folder: Path) -> list[Entry]:
