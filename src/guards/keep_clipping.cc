@@ -111,12 +111,14 @@ std::vector<Value> add_bias_from_right(Builder& builder, const Op& op) {
   return {builder.emit(op.type, {x, bias}, builder.value(op.outputs[0]).tensor())};
 }
 
-// The compiler would give the sum the wider range at once.
+// The compiler would give a sum or a linear Resize the wider range at once.
 std::vector<Value> widen_sum_by_product(Builder& builder, const Op& op) {
   if (op.type != "Convert") return {};
   const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
   const Op* source = source_before(x, {"Reshape", "Transpose"});
-  if (source == nullptr || source->type != "ElementWiseAdd" || !x.encoding() || x.type() != y.type()) return {};
+  if (source == nullptr || (source->type != "ElementWiseAdd" && source->type != "ResizeBilinear") || !x.encoding() ||
+      x.type() != y.type())
+    return {};
   const RealRange from = real_range(x.tensor()), to = real_range(y.tensor());
   const double slack = step_of(y.tensor()) / 2;
   if ((to.low > from.low - slack && to.high < from.high + slack) || !builder.guard("unclipped_sum")) return {};

@@ -20,12 +20,14 @@ bool has_constant_border(Value x) {
 }
 
 // The border would become padding of the next op. Window ops are wrong with some, and so are int32 slices and Concats.
+// So are quantised reductions.
 // An int32 Mod or Cast may not compile, and a broadcast would take the integers through float32.
 bool would_absorb_border(const Op& op, Value x) {
   static const std::set<std::string> kIntegerOps = {"Cast", "Concat", "ElementWiseMod", "StridedSlice"};
   const bool broadcasts = is_elementwise(op) && x.size() < x.builder().value(op.outputs[0]).size();
   const bool is_integer_op = x.type() == ElementType::int32 && (broadcasts || kIntegerOps.contains(op.type));
-  return (is_integer_op || op.params.contains("stride")) && has_constant_border(x);
+  const bool is_quantized_op = x.encoding() && op.type.starts_with("Reduce");
+  return (is_integer_op || is_quantized_op || op.params.contains("stride")) && has_constant_border(x);
 }
 
 // A slice of a quantised tensor would take its border from the wrong place.
@@ -186,6 +188,14 @@ bool would_tabulate(Value x) {
   return is_float(x.type()) && source != nullptr && kConvolving.contains(source->type);
 }
 
+// After a product, a PRelu is wrong from the fifth row on if its slopes lie along the rows.
+bool would_misread_slopes(const Op& op, Value x) {
+  if (op.type != "Prelu" || !is_float(x.type()) || source_of(before_rearranging(x), "FullyConnected") == nullptr)
+    return false;
+  const Value slopes = x.builder().value(op.inputs[1]);
+  return slopes.size() > 1 && slopes.dim(-1) != slopes.size();
+}
+
 // In (x + constant) * number, the first element of the constant would stand for all of it, unless it is on the left.
 std::vector<Value> add_constant_from_left(Builder& builder, const Op& op) {
   if (op.type != "ElementWiseMultiply") return {};
@@ -253,6 +263,8 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   if (op.type == "Sigmoid" && would_tabulate(inputs[0]) && builder.guard("sigmoid_as_activation"))
     inputs[0] = clip(inputs[0], kFlatSigmoid, kLargestHalf);
   if (op.type == "ElementWiseMultiply") share_clamp_with_gate(inputs);
+  if (would_misread_slopes(op, inputs[0]) && builder.guard("slopes_along_rows"))
+    return {clip(inputs[0], 0, kLargestHalf) + clip(inputs[0], -kLargestHalf, 0) * inputs[1]};
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (needs_shield(builder, op, inputs, i)) inputs[i] = shielded(inputs[i]);
   }

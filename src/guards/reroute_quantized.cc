@@ -84,6 +84,38 @@ std::vector<Value> repeat_single_number(Builder& builder, const Op& op) {
   return {slice(builder.emit(op.type, inputs, y.tensor().with_shape({2, y.size()}), op.params), 0, 0, 1)};
 }
 
+// The compiler would drop a sum with zero, and its change of encoding too. A quantiser rounds a norm's epsilon to zero.
+std::vector<Value> convert_for_sum_with_zero(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  if ((op.type != "ElementWiseAdd" && op.type != "ElementWiseSubtract") || !y.encoding()) return {};
+  for (size_t i = op.type == "ElementWiseAdd" ? 0 : 1; i < 2; ++i) {
+    const Value term = builder.value(op.inputs[i]), x = builder.value(op.inputs[1 - i]);
+    if (uniform_value(term) == static_cast<double>(term.encoding().value().zero_point()) && x.shape() == y.shape() &&
+        x.encoding() != y.encoding() && builder.guard("sum_with_zero"))
+      return {requantized(x, y.tensor())};
+  }
+  return {};
+}
+
+// The 8-bit kernel for 2 × 2 in strides of 2 is wrong for up to four channels. This one has a third column, of zeros.
+std::vector<Value> widen_depthwise_2_by_2(Builder& builder, const Op& op) {
+  if (op.type != "DepthWiseConv2d") return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Value weights = inputs[1];
+  const int64_t channels = weights.dim(3);
+  if (inputs[0].type() != ElementType::uint8 || !weights.constant() || weights.shape() != Shape{2, 2, 1, channels} ||
+      channels > 4 || op.integers("stride") != Shape{2, 2} || !builder.guard("depthwise_2_by_2"))
+    return {};
+  std::vector<double> taps = weights.constant()->numbers();
+  const auto zero = static_cast<double>(weights.encoding().value().zero_point());
+  for (const int64_t row : {2, 1}) taps.insert(taps.begin() + row * 2 * channels, channels, zero);
+  inputs[1] = builder.constant(Constant::of({weights.type(), {2, 3, 1, channels}}, taps), weights.encoding());
+  const Shape pads = op.integers("pad_amount");
+  Params params = op.params;
+  params["pad_amount"] = unsigned_pairs({pads[0], pads[2]}, {pads[1], pads[3] + 1});
+  return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
+}
+
 // With many indices, rows of an odd number of bytes or pairs of bytes are misplaced. A row gets one more.
 std::vector<Value> gather_from_even_rows(Builder& builder, const Op& op) {
   constexpr int64_t kMostIndices = 256;
@@ -112,7 +144,7 @@ int64_t bordered_axis(const Program& program, const Op& op) {
   return std::get<uint32_t>(op.params.at("axis")) - std::ssize(last.shape);
 }
 
-// Columns at the end are left unwritten if another axis gets a border too, even some ops away. Single lines escape
+// Columns at the end are left unwritten if another axis gets a border too, and after some pools. Single lines escape
 // that.
 std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
   const Value y = builder.value(op.outputs[0]);
@@ -127,11 +159,10 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
 }  // namespace
 
 void reroute_quantized(Program& program, const Accepts& accepts) {
-  for (const auto rule : {part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps, repeat_single_number,
-                          gather_from_even_rows})
+  for (const auto rule : {convert_for_sum_with_zero, part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps,
+                          widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows})
     apply_guard(program, accepts, rule);
-  if (std::ranges::any_of(program.ops, [&](const Op& op) { return bordered_axis(program, op) < -1; }))
-    apply_guard(program, accepts, add_columns_to_lines);
+  apply_guard(program, accepts, add_columns_to_lines);
 }
 
 }  // namespace hexglass

@@ -89,6 +89,25 @@ std::vector<Value> cut_depthwise_earlier(Builder& builder, const Op& op) {
   return {concat({part(0, cut), part(cut, channels)}, 3)};
 }
 
+// A large kernel in strides of 2 crashes on an image that is not much larger. Single steps do not.
+std::vector<Value> stride_depthwise_afterwards(Builder& builder, const Op& op) {
+  if (op.type != "DepthWiseConv2d" || op.integers("stride") != Shape{2, 2}) return {};
+  const std::vector<Value> inputs = builder.inputs_of(op);
+  const Value x = inputs[0], y = builder.value(op.outputs[0]);
+  const int64_t side = std::min(inputs[1].dim(0), inputs[1].dim(1));
+  if (side < 9 || std::min(x.dim(1), x.dim(2)) > side + 3 || element_size(x.type()) == 1 ||
+      !builder.guard("depthwise_small_image"))
+    return {};
+  const Shape pads = op.integers("pad_amount");
+  Shape shape = y.shape();
+  for (const int64_t axis : {0, 1})
+    shape[axis + 1] = x.dim(axis + 1) + pads[2 * axis] + pads[2 * axis + 1] - inputs[1].dim(axis) + 1;
+  Params params = op.params;
+  params["stride"] = unsigned_list({1, 1});
+  const Value all = builder.emit(op.type, inputs, y.tensor().with_shape(shape), params);
+  return {slice(slice(all, 1, 0, shape[1], 2), 2, 0, shape[2], 2)};
+}
+
 // The kernel gets a tenth column, of zeros.
 std::vector<Value> widen_depthwise_9_by_9(Builder& builder, const Op& op) {
   if (op.type != "DepthWiseConv2d") return {};
@@ -118,7 +137,8 @@ std::vector<Value> widen_depthwise_9_by_9(Builder& builder, const Op& op) {
 }  // namespace
 
 void reshape_windows(Program& program, const Accepts& accepts) {
-  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, widen_depthwise_9_by_9})
+  for (const auto rule :
+       {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, stride_depthwise_afterwards, widen_depthwise_9_by_9})
     apply_guard(program, accepts, rule);
 }
 

@@ -75,7 +75,8 @@ std::vector<Guard> quantized_guards() {
        "A 16-bit Tanh of [16, 64] that a Mul reads gives other values from its third row on",
        "Takes a maximum with −2 between them"},
       {"unclipped_sum", "v73", "2.51",
-       "An Add whose result is converted to a wider range is no longer clipped to its own, which loses a Relu",
+       "An Add or a linear Resize whose result is converted to a wider range is no longer clipped to its own, which "
+       "loses a Relu",
        "Converts with a product by 1"},
       {"unclipped_root", "v73", "2.51",
        "In 1 / Sqrt(x), the root is no longer clipped to its range, nor are the steps of an RMS or L2 norm, whose "
@@ -91,6 +92,20 @@ std::vector<Guard> quantized_guards() {
       {"product_of_one_number", "v69", "2.51",
        "A 16-bit MatMul of [1, 1] by weights with a scale for each channel never ends compiling",
        "Computes the row twice"},
+      {"sum_with_zero", "v73", "2.51",
+       "At an output, a quantised Add of zero, such as a norm's rounded epsilon, is dropped together with its change "
+       "of encoding",
+       "A Convert"},
+      {"elu_tiny_scale", "v73", "2.51", "A 16-bit Elu of an input with the scale 0.000001 gives other values",
+       "Floats"},
+      {"slopes_along_rows", "v75", "2.51", "A PRelu with a slope for each row after a MatMul gives other values",
+       "Spells it out"},
+      {"depthwise_2_by_2", "v73", "2.51",
+       "An 8-bit depthwise Conv of 2 × 2 with strides of 2 and up to 4 channels gives other values",
+       "Adds a column of zeros to the kernel"},
+      {"depthwise_small_image", "v79", "2.51",
+       "A float or 16-bit depthwise Conv of 13 × 13 with strides of 2 crashes on an image of 7 × 14",
+       "Takes single steps, and slices the result"},
       {"unclipped_gain", "v73", "2.51",
        "A Mul by a constant is no longer clipped to its range before a Softmax, or in 8 bits before the Add of a "
        "constant",

@@ -196,6 +196,8 @@ class QuantizedOp {
         is_one_of(op_, {"ElementWiseAbs", "ElementWiseMaximum", "ElementWiseMinimum", "ElementWiseNeg",
                         "ElementWiseSelect", "PoolAvg2d", "ReduceMean", "ReduceSum"});
     if (is_linear) require_no_overflow(builder_, factor());
+    if (op_.type == "Elu" && input_step() < 0x1p-17 && builder_.guard("elu_tiny_scale"))
+      refuse("HTP's quantised Elu is wrong for the scale {:.3g}", input_step());
     if (op_.type == "Softmax" && input_step() < 0x1p-18 && builder_.guard("softmax_tiny_scale"))
       refuse("HTP's quantised Softmax is wrong for the scale {:.3g}", input_step());
   }

@@ -230,6 +230,41 @@ def product_of_one_number():
 
 
 @case
+def elu_tiny_scale():
+    return stored_case(
+        "r = Elu(x)", (7.7e-7, u16(40000)), steps=1000, x=(around(32768, 32767, 4, 32, dtype=u16), 1e-6, 32768)
+    )
+
+
+@case
+def slopes_along_rows():
+    graph = "g (float[1,429,64] x) => (float[] y) { p = MatMul(x, w)  r = PRelu(p, slopes)  y = MatMul(r, v) }"
+    weights = {"w": normal(64, 256, scale=0.1), "v": normal(256, 64, scale=0.05)}
+    return Case(model(graph, slopes=normal(429, 1, scale=0.3), **weights))
+
+
+@case
+def sum_with_zero():
+    graph = """g (uint8[78,13] x) => (uint8[] y) {
+        real = DequantizeLinear(x, step, middle)  nothing = DequantizeLinear(zero, tiny)
+        s = Add(real, nothing)  y = QuantizeLinear(s, finer) }"""
+    scales = {"step": np.float32(0.02), "tiny": np.float32(4e-12), "finer": np.float32(0.01)}
+    return Case(model(graph, 21, middle=u8(128), zero=u8(0), **scales), {"x": around(190, 60, 78, 13)})
+
+
+@case
+def depthwise_2_by_2():
+    operands = {"x": bytes_around(100, 2, 4, 16, 16), "w": (around(128, 40, 4, 1, 2, 2), 0.025, 128)}
+    return stored_case("r = Conv<group=4, strides=[2,2]>(x, w)", (0.06, u8(85)), **operands)
+
+
+@case
+def depthwise_small_image():
+    graph = "g (float[2,80,7,14] x) => (float[] y) { y = Conv<group=80, strides=[2,2], pads=[6,6,6,6]>(x, w) }"
+    return Case(model(graph, w=normal(80, 1, 13, 13, scale=0.1)))
+
+
+@case
 def unclipped_gain():
     operands = {"x": words_around(30000, 1, 16, 8, 16), "w": (np.array(65535, u16), 0.7 / 65535, 0)}
     return clipped_case("s = Mul(x, w)", "r = Softmax(d)", (2e-5, u16(32768)), (2**-16, u16(0)), steps=40, **operands)
