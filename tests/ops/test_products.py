@@ -111,7 +111,7 @@ def test_conv_integer(npu, rank, groups, constants, data):
 def test_conv_integer_drops_the_taps_that_meet_only_padding(npu, pads):
     inputs = [any_bytes(np.uint8, 1, 2, 7, 4), any_bytes(np.uint8, 3, 2, 5, 5), np.uint8(100), np.uint8(7)]
     report = check_node(npu, "ConvInteger", inputs, constants=(1, 2, 3), dilations=[6, 6], pads=pads).report
-    assert not any(",50," in op["text"] for op in report["partitions"][0]["ops"]), "all 2 × 5 × 5 taps are there"
+    assert not any(",50," in op["text"] for op in report["partitions"][0]["ops"]), "all 50 taps are there"
 
 
 @pytest.mark.parametrize(
