@@ -26,7 +26,7 @@ NamedActivation NamedActivation::called(std::string name) {
       {"relu", {[](Value x, double, double) { return elementwise("Relu", {x}); }}},
       {"scaledtanh", {[](Value x, double a, double b) { return tanh(x * b) * a; }, 0, 0}},
       {"selu", {[](Value x, double a, double b) { return elu(x, a) * b; }, 1.67326324, 1.05070098}},
-      // HTP's Sigmoid is off by up to 0.004, which a gate would pile up from step to step.
+      // HTP's Sigmoid is off by up to 0.001, which a gate would pile up from step to step.
       {"sigmoid", {[](Value x, double, double) { return tanh(x * 0.5) * 0.5 + 0.5; }}},
       {"softplus", {[](Value x, double, double) { return softplus(x); }}},
       {"softsign", {[](Value x, double, double) { return x / (abs(x) + 1); }}},
