@@ -35,6 +35,12 @@ bool would_misplace_border(const Op& op, Value x) {
   return op.type == "StridedSlice" && x.encoding() && has_constant_border(x);
 }
 
+// A quantised LayerNorm would merge with the sum before it, and give other values.
+bool would_spoil_norm(const Op& op, Value x) {
+  const Op* source = source_of(before_rearranging(x));
+  return op.type == "LayerNorm" && x.encoding() && source != nullptr && source->type.starts_with("Reduce");
+}
+
 // In Reshape -> product -> Reshape, both Reshapes would be dropped if the outer shapes agree in height and width,
 // even where the last is not the axis over which the product sums.
 bool would_sum_over_wrong_axis(Value product, Value reshaped) {
@@ -214,6 +220,7 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
   const Value x = inputs[index], y = builder.value(op.outputs[0]);
   return (would_absorb_border(op, x) && builder.guard("absorbed_border")) ||
          (would_misplace_border(op, x) && builder.guard("slice_of_border")) ||
+         (would_spoil_norm(op, x) && builder.guard("norm_of_sum")) ||
          (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||

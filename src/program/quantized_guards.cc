@@ -106,6 +106,8 @@ std::vector<Guard> quantized_guards() {
       {"depthwise_small_image", "v79", "2.51",
        "A float or 16-bit depthwise Conv of 13 × 13 with strides of 2 crashes on an image of 7 × 14",
        "Takes single steps, and slices the result"},
+      {"norm_of_sum", "v68, v73", "2.51",
+       "A quantised LayerNormalization of a ReduceSum over the first axis gives other values", "A shield"},
       {"unclipped_gain", "v73", "2.51",
        "A Mul by a constant is no longer clipped to its range before a Softmax, or in 8 bits before the Add of a "
        "constant",

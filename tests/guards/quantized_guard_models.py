@@ -265,6 +265,13 @@ def depthwise_small_image():
 
 
 @case
+def norm_of_sum():
+    steps = "s = ReduceSum<keepdims=0>(x, axes)", "r = LayerNormalization(d, w)"
+    operands = {"x": bytes_around(100, 5, 16, 224), "w": (around(150, 100, 224), 0.005, 0)}
+    return clipped_case(*steps, (0.08, u8(128)), (0.04, u8(128)), steps=4, axes=[0], **operands)
+
+
+@case
 def unclipped_gain():
     operands = {"x": words_around(30000, 1, 16, 8, 16), "w": (np.array(65535, u16), 0.7 / 65535, 0)}
     return clipped_case("s = Mul(x, w)", "r = Softmax(d)", (2e-5, u16(32768)), (2**-16, u16(0)), steps=40, **operands)
