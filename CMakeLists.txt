@@ -44,9 +44,9 @@ target_link_libraries(hexglass_settings INTERFACE headers::fmt headers::nlohmann
 add_library(hexglass_core STATIC)
 target_link_libraries(hexglass_core PUBLIC hexglass_settings)
 set_target_properties(hexglass_core PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(layer base graph program lower rewrite speed guards qnn compiler planner report precompiled runtime dump options
+foreach(layer base graph program lower passes qnn compiler planner report precompiled runtime dump options
               session)
-  file(GLOB sources CONFIGURE_DEPENDS src/${layer}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cc)
   target_sources(hexglass_core PRIVATE ${sources})
   # Builds that are only for tests start from nothing, and as one unit they take half the work.
   if(HEXGLASS_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "None")

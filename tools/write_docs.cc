@@ -5,7 +5,7 @@
 #include "base/os.h"
 #include "lower/registry.h"
 #include "options/option_table.h"
-#include "speed/speed.h"
+#include "passes/table.h"
 
 namespace hexglass {
 namespace {

@@ -9,7 +9,7 @@
 namespace hexglass {
 namespace {
 
-auto activation(const std::string& op_type) {
+auto activation(OpType op_type) {
   return [=](Lowering& op) { op.output(0, elementwise(op_type, {op.input(0)})); };
 }
 
@@ -17,17 +17,17 @@ Value swish(Value x, double alpha) { return x * sigmoid(x * alpha); }
 
 void lower_relu(Lowering& op) {
   const Value x = op.input(0);
-  op.output(0, is_float(x.type()) ? elementwise("Relu", {x}) : maximum(x, scalar(x, 0)));
+  op.output(0, is_float(x.type()) ? elementwise(OpType::Relu, {x}) : maximum(x, scalar(x, 0)));
 }
 
 void lower_leaky_relu(Lowering& op) {
   const Value x = op.input(0);
-  op.output(0, elementwise("Prelu", {x, scalar(x, op.real("alpha", 0.01))}));
+  op.output(0, elementwise(OpType::Prelu, {x, scalar(x, op.real("alpha", 0.01))}));
 }
 
 void lower_prelu(Lowering& op) {
   const Value x = op.input(0), slope = op.input(1);
-  op.output(0, is_float(x.type()) ? elementwise("Prelu", {x, slope}) : select(x < 0, x * slope, x));
+  op.output(0, is_float(x.type()) ? elementwise(OpType::Prelu, {x, slope}) : select(x < 0, x * slope, x));
 }
 
 void lower_elu(Lowering& op) { op.output(0, elu(op.input(0), op.real("alpha", 1))); }
@@ -63,7 +63,7 @@ void lower_erf(Lowering& op) {
 
 void lower_hard_sigmoid(Lowering& op) {
   const auto alpha = static_cast<float>(op.real("alpha", 0.2)), beta = static_cast<float>(op.real("beta", 0.5));
-  op.output(0, op.is_quantized() ? elementwise("ElementWiseNeuron", {op.input(0)},
+  op.output(0, op.is_quantized() ? elementwise(OpType::ElementWiseNeuron, {op.input(0)},
                                                {{"operation", 2U}, {"alpha", alpha}, {"beta", beta}})
                                  : clip(op.input(0) * alpha + beta, 0, 1));
 }
@@ -74,9 +74,9 @@ void lower_softsign(Lowering& op) { op.output(0, op.input(0) / (abs(op.input(0))
 
 // tanh(softplus(x)) is n / (n + 2) with n = e^x * (e^x + 2), which loses less in FP16. From 4 on it is 1.
 void lower_mish(Lowering& op) {
-  const Value power = elementwise("ElementWiseExp", {clip(op.input(0), -20, 4)});
+  const Value power = elementwise(OpType::ElementWiseExp, {clip(op.input(0), -20, 4)});
   const Value n = power * (power + 2);
-  op.output(0, op.input(0) * elementwise("ElementWiseDivide", {n, n + 2}));
+  op.output(0, op.input(0) * elementwise(OpType::ElementWiseDivide, {n, n + 2}));
 }
 
 void lower_swish(Lowering& op) { op.output(0, swish(op.input(0), op.real("alpha", 1))); }
@@ -113,7 +113,7 @@ void lower_softmax(Lowering& op) {
   op.output(0, along_softmax_axis(op, [&](Value rows) {
               const Value shares = softmax_of_last_axis(rows, op.real("beta", 1));
               if (!op.flag("zeroes_masked_rows")) return shares;
-              return select(reduce("ReduceMax", rows, {rows.rank() - 1}) < -kLargestHalf / 2, scalar(shares, 0),
+              return select(reduce(OpType::ReduceMax, rows, {rows.rank() - 1}) < -kLargestHalf / 2, scalar(shares, 0),
                             shares);
             }));
 }
@@ -122,19 +122,19 @@ void lower_log_softmax(Lowering& op) { op.output(0, along_softmax_axis(op, log_s
 
 }  // namespace
 
-Value gelu(Value x) { return elementwise("Gelu", {x}); }
+Value gelu(Value x) { return elementwise(OpType::Gelu, {x}); }
 
-Value sigmoid(Value x) { return elementwise("Sigmoid", {x}); }
+Value sigmoid(Value x) { return elementwise(OpType::Sigmoid, {x}); }
 
-Value tanh(Value x) { return elementwise("Tanh", {x}); }
+Value tanh(Value x) { return elementwise(OpType::Tanh, {x}); }
 
-Value elu(Value x, double alpha) { return elementwise("Elu", {x}, {{"alpha", static_cast<float>(alpha)}}); }
+Value elu(Value x, double alpha) { return elementwise(OpType::Elu, {x}, {{"alpha", static_cast<float>(alpha)}}); }
 
 // QNN's Softmax works on the last axis only.
 Value softmax_of_last_axis(Value x, double beta) {
   const Value rows = reshape(x, port_shape(x.shape()));
   const Params params = {{"axis", unsigned_param(rows.rank() - 1)}, {"beta", static_cast<float>(beta)}};
-  return reshape(x.builder().emit("Softmax", {rows}, rows.tensor(), params), x.shape());
+  return reshape(x.builder().emit(OpType::Softmax, {rows}, rows.tensor(), params), x.shape());
 }
 
 Operators activation_operators() {
@@ -144,7 +144,7 @@ Operators activation_operators() {
       {"Erf", lower_erf},
       {"Gelu", lower_gelu},
       {"HardSigmoid", lower_hard_sigmoid},
-      {"HardSwish", activation("HardSwish")},
+      {"HardSwish", activation(OpType::HardSwish)},
       {"LeakyRelu", lower_leaky_relu},
       {"LogSoftmax", lower_log_softmax},
       {"Mish", lower_mish},
@@ -152,13 +152,13 @@ Operators activation_operators() {
       {"Relu", lower_relu},
       {"Selu", lower_selu},
       {"Shrink", lower_shrink, "Integers only by a whole bias."},
-      {"Sigmoid", activation("Sigmoid")},
+      {"Sigmoid", activation(OpType::Sigmoid)},
       {"Softmax", lower_softmax},
       {"Softplus", lower_softplus},
       {"Softsign", lower_softsign},
       {"SwiGLU", lower_swiglu},
       {"Swish", lower_swish},
-      {"Tanh", activation("Tanh")},
+      {"Tanh", activation(OpType::Tanh)},
       {"ThresholdedRelu", lower_thresholded_relu},
       {"com.microsoft.BiasGelu", lower_gelu},
       {"com.microsoft.BiasSplitGelu", lower_bias_split_gelu},

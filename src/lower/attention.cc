@@ -22,7 +22,7 @@ Value grouped_product(Value rows, Value shared) {
   return reshape(y, {rows.dim(0), heads, rows.dim(2), shared.dim(3)});
 }
 
-Value row_maximum(Value x) { return reduce("ReduceMax", x, {x.rank() - 1}); }
+Value row_maximum(Value x) { return reduce(OpType::ReduceMax, x, {x.rank() - 1}); }
 
 // Within FP16's range, and at its lowest for the hidden keys.
 Value bounded_bias(const Attention& attention) {
@@ -96,7 +96,7 @@ void lower_attention(Lowering& op) {
   if (op.has_input(6)) {
     require(!op.has_input(4), "it has both past keys and nonpad_kv_seqlen");
     const Value lengths = per_batch(op.input(6));
-    attention.show_only(predicate("ElementWiseLess", {attention.key_positions(), lengths}));
+    attention.show_only(predicate(OpType::ElementWiseLess, {attention.key_positions(), lengths}));
     query_positions = lengths + positions_along(lengths.builder(), 2, queries, -queries);
   }
   const int64_t before = op.integer("left_window_size", -1), after = op.integer("right_window_size", -1);
@@ -135,19 +135,19 @@ void Attention::add_bias(Value more) {
 }
 
 void Attention::show_only(Value condition) {
-  visible = visible ? predicate("ElementWiseAnd", {*visible, condition}) : condition;
+  visible = visible ? predicate(OpType::ElementWiseAnd, {*visible, condition}) : condition;
 }
 
 void Attention::show_window(Value query_positions, int64_t before, int64_t after) {
   require(std::min(before, after) >= -1, "one of its window sizes is {}", std::min(before, after));
   const auto is_bound = [&](int64_t reach) { return reach >= 0 && reach < key.dim(2) + query.dim(2); };
   const auto shifted_keys = [&](int64_t shift) { return positions_along(key.builder(), 3, key.dim(2), shift); };
-  if (is_bound(before)) show_only(predicate("ElementWiseGreaterEqual", {shifted_keys(before), query_positions}));
+  if (is_bound(before)) show_only(predicate(OpType::ElementWiseGreaterEqual, {shifted_keys(before), query_positions}));
   // In a step of decoding, the one query is last.
   const std::optional<Constant>& known = query_positions.constant();
   const bool sees_last_key = known && known->integers().at(0) + after >= key.dim(2) - 1;
   if (is_bound(after) && !sees_last_key)
-    show_only(predicate("ElementWiseLessEqual", {shifted_keys(-after), query_positions}));
+    show_only(predicate(OpType::ElementWiseLessEqual, {shifted_keys(-after), query_positions}));
 }
 
 Value Attention::key_positions() const { return positions_along(key.builder(), 3, key.dim(2)); }

@@ -45,7 +45,7 @@ Value common_bits(Value a, Value b, int width) {
   along_first[0] = count;
   const Value powers = a.builder().constant(powers_of_two(count).reshaped(along_first));
   const auto bits_of = [&](Value x) { return modulo(select(x < 0, x - scalar(x, INT32_MIN), x) / powers, 2); };
-  const Value low = reshape(reduce("ReduceSum", bits_of(a) * bits_of(b) * powers, {0}), shape);
+  const Value low = reshape(reduce(OpType::ReduceSum, bits_of(a) * bits_of(b) * powers, {0}), shape);
   return width < 32 ? low : select(maximum(a, b) < 0, low + INT32_MIN, low);
 }
 

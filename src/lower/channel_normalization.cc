@@ -26,7 +26,7 @@ Value as_channels_last_image(Value x, const std::function<Value(Value)>& on_imag
 }
 
 // HTP's InstanceNorm or GroupNorm, with one scale and bias for each channel.
-Value norm_of_image(const std::string& op_type, Value x, Value scale, Value bias, const Params& params) {
+Value norm_of_image(OpType op_type, Value x, Value scale, Value bias, const Params& params) {
   require(x.size() > 0, "its input is the empty tensor {}, and HTP has no empty tensors", format_as(x.tensor()));
   const bool is_constant = scale.constant() && bias.constant();
   const Value normal = as_channels_last_image(x, [&](Value image) {
@@ -42,13 +42,13 @@ Value norm_of_image(const std::string& op_type, Value x, Value scale, Value bias
 
 void lower_instance_normalization(Lowering& op) {
   const auto epsilon = static_cast<float>(op.real("epsilon", 1e-5));
-  op.output(0, norm_of_image("InstanceNorm", op.input(0), op.input(1), op.input(2),
+  op.output(0, norm_of_image(OpType::InstanceNorm, op.input(0), op.input(1), op.input(2),
                              {{"epsilon", epsilon}, {"mode", 0U}, {"normalize_variance", true}, {"region", 0U}}));
 }
 
 Value group_norm(Value x, int64_t groups, Value scale, Value bias, double epsilon) {
   require(groups > 0 && x.dim(1) % groups == 0, "its {} channels do not make {} groups", x.dim(1), groups);
-  return norm_of_image("GroupNorm", x, scale, bias,
+  return norm_of_image(OpType::GroupNorm, x, scale, bias,
                        {{"epsilon", static_cast<float>(epsilon)}, {"group", unsigned_param(groups)}});
 }
 
@@ -87,8 +87,8 @@ void lower_lrn(Lowering& op) {
                          {"beta", static_cast<float>(op.real("beta", 0.75))},
                          {"bias", static_cast<float>(op.real("bias", 1))},
                          {"region", 0U}};
-  op.output(0, as_channels_last_image(op.input(0),
-                                      [&](Value image) { return op.emit("Lrn", {image}, image.tensor(), params); }));
+  op.output(0, as_channels_last_image(
+                   op.input(0), [&](Value image) { return op.emit(OpType::Lrn, {image}, image.tensor(), params); }));
 }
 
 // Folds all four parameters. Where the mean dwarfs the deviation it goes first, or the sum would cancel.
@@ -127,7 +127,7 @@ void lower_batch_normalization(Lowering& op) {
     if (std::ranges::all_of(Axes{1, 2, 3, 4}, [&](size_t index) { return op.is_constant_input(index); })) {
       return op.output(0, with_constant_statistics(op, shape, epsilon));
     }
-    const Value factor = parameter(1) * elementwise("ElementWiseRsqrt", {parameter(4) + epsilon});
+    const Value factor = parameter(1) * elementwise(OpType::ElementWiseRsqrt, {parameter(4) + epsilon});
     return op.output(0, (x - parameter(3)) * factor + parameter(2));
   }
   Axes axes = axis_range(0, x.rank());
@@ -138,7 +138,7 @@ void lower_batch_normalization(Lowering& op) {
     op.output(output,
               convert(reshape(parameter(input) * momentum + share, op.output_shape(output)), op.output_type(output)));
   };
-  const Value mean = reduce("ReduceMean", x, axes), deviation = root_mean_square(x - mean, axes, 0);
+  const Value mean = reduce(OpType::ReduceMean, x, axes), deviation = root_mean_square(x - mean, axes, 0);
   update(1, 3, mean * (1 - momentum));
   update(2, 4, deviation * (1 - momentum) * deviation);
 }

@@ -30,10 +30,11 @@ Value unpadded_keys(const Attention& attention, Value mask) {
   require(mask.rank() == 1 && (mask.size() == batch || mask.size() == 2 * batch),
           "its mask {} is of a kind that only GPU providers define", mask.shape());
   const Value positions = attention.key_positions();
-  const Value before_end = predicate("ElementWiseLess", {positions, per_batch(slice(mask, 0, 0, batch))});
+  const Value before_end = predicate(OpType::ElementWiseLess, {positions, per_batch(slice(mask, 0, 0, batch))});
   if (mask.size() == batch) return before_end;
   const Value starts = per_batch(slice(mask, 0, batch, 2 * batch));
-  return predicate("ElementWiseAnd", {before_end, predicate("ElementWiseGreaterEqual", {positions, starts})});
+  return predicate(OpType::ElementWiseAnd,
+                   {before_end, predicate(OpType::ElementWiseGreaterEqual, {positions, starts})});
 }
 
 // What Attention and MultiHeadAttention share. Padding is a finite bias, so a sequence that is all padding sees itself.
@@ -44,7 +45,7 @@ void apply_contrib_masks(Lowering& op, Attention& attention, size_t mask_index, 
   if (op.has_input(mask_index)) {
     const Value bias = select(unpadded_keys(attention, op.input(mask_index)), scalar(query, 0), scalar(query, filter));
     // In a row that is all padding, FP16 would lose another bias beside this one.
-    attention.add_bias(op.has_input(5) ? bias - reduce("ReduceMax", bias, {3}) : bias);
+    attention.add_bias(op.has_input(5) ? bias - reduce(OpType::ReduceMax, bias, {3}) : bias);
   }
   if (op.has_input(5)) attention.add_bias(op.input(5));
   if (!op.flag("unidirectional") || query.dim(2) == 1) return;
@@ -133,10 +134,12 @@ struct CacheUpdate {
     const int64_t count = fresh.dim(2);
     if (!past || past->size() == 0) return pad(fresh, 2, 0, capacity - count, 0);
     const Value slots = positions_along(fresh.builder(), 2, capacity), zero = scalar(fresh, 0);
-    const Value is_target = predicate("ElementWiseEqual", {slots, reshape(positions, {held.dim(0), 1, 1, count})});
+    const Value is_target =
+        predicate(OpType::ElementWiseEqual, {slots, reshape(positions, {held.dim(0), 1, 1, count})});
     const Value placed =
         count == 1 ? select(is_target, fresh, zero) : matmul(select(is_target, scalar(fresh, 1), zero), fresh);
-    return select(predicate("ElementWiseLess", {slots, held}), pad(*past, 2, 0, capacity - past->dim(2), 0), placed);
+    return select(predicate(OpType::ElementWiseLess, {slots, held}), pad(*past, 2, 0, capacity - past->dim(2), 0),
+                  placed);
   }
 };
 
@@ -174,7 +177,7 @@ Value given_positions(Lowering& op, int64_t batch, int64_t count) {
   const Value each = reshape(slice(given, 0, 0, batch * count), {batch, count});
   if (batch * count == 1) return each;
   const Value counted = slice(given, 0, 0, 1) + positions(given.builder(), each.shape(), 1);
-  return select(predicate("ElementWiseEqual", {total, scalar(total, static_cast<double>(count))}), counted, each);
+  return select(predicate(OpType::ElementWiseEqual, {total, scalar(total, static_cast<double>(count))}), counted, each);
 }
 
 void rotate_new_tokens(Lowering& op, Attention& attention, Value positions) {
@@ -213,7 +216,7 @@ void lower_group_query_attention(Lowering& op) {
   require(window != 0, "its local window is empty");
   attention.show_window(minimum(update.positions, last), window > 0 ? window - 1 : -1,
                         op.flag("causal", true) && count > 1 ? 0 : -1);
-  attention.show_only(predicate("ElementWiseLessEqual", {attention.key_positions(), last}));
+  attention.show_only(predicate(OpType::ElementWiseLessEqual, {attention.key_positions(), last}));
   if (op.has_input(10)) {
     const Value bias = op.input(10);
     attention.add_bias(bias.dim(3) > capacity ? slice(bias, 3, 0, capacity)

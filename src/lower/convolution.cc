@@ -78,7 +78,7 @@ Value convolve_over(Window window, Value x, Value weights, const std::optional<V
   const bool is_depthwise = window.rank() == 2 && groups > 1 && groups == x.dim(1) && groups == filters &&
                             (element_count(window.strides) == 1 || element_count(window.dilations) == 1);
   if (!is_depthwise) params["group"] = unsigned_param(groups);
-  const char* op_type = is_depthwise ? "DepthWiseConv2d" : window.rank() == 2 ? "Conv2d" : "Conv3d";
+  const OpType op_type = is_depthwise ? OpType::DepthWiseConv2d : window.rank() == 2 ? OpType::Conv2d : OpType::Conv3d;
   return from_image(x.builder().emit(op_type, inputs, image_result(inputs[0], window, filters), params), x.rank());
 }
 
@@ -93,7 +93,7 @@ void lower_causal_conv(Lowering& op) {
   Window window = plain_window({history + length}, {length}, {weights.dim(2)});
   window.dilations = {dilation};
   const Value y = convolve_over(with_height(window), joined, weights, op.optional_input(2), x.dim(1));
-  op.output(0, op.text("activation", "none") == "none" ? y : y * elementwise("Sigmoid", {y}));
+  op.output(0, op.text("activation", "none") == "none" ? y : y * elementwise(OpType::Sigmoid, {y}));
   if (history > 0) op.output(1, slice(joined, 2, length, length + history));
   if (history == 0) op.output(1, op.constant(Constant::filled({x.type(), {x.dim(0), x.dim(1), 0}}, 0)));
 }

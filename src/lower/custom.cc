@@ -32,8 +32,9 @@ void lower_package_op(Lowering& op) {
   std::vector<TensorType> types;
   for (int64_t index = 0; index < op.output_count(); ++index)
     types.push_back({op.output_type(index), op.output_shape(index)});
+  Builder& builder = op.input(0).builder();
   const std::vector<Value> results =
-      op.input(0).builder().emit_many(op.text(kTypeAttribute, ""), op.inputs(), types, params);
+      builder.emit_many(OpType::Custom, op.inputs(), types, params, op.text(kTypeAttribute, ""));
   for (size_t index = 0; index < results.size(); ++index) op.output(index, results[index]);
 }
 

@@ -10,13 +10,13 @@ Value matches(Value actual, const Shape& expected) {
   require(actual.size() == std::ssize(expected) && std::ranges::all_of(expected, fits_int32),
           "its input {} does not suit the declared shapes, which need {}", format_as(actual.tensor()), expected);
   const Value wanted = actual.builder().constant(Constant::of({ElementType::int32, {actual.size()}}, expected));
-  return predicate("ElementWiseEqual", {reshape(actual, wanted.shape()), wanted});
+  return predicate(OpType::ElementWiseEqual, {reshape(actual, wanted.shape()), wanted});
 }
 
 Value indices_provided(Value indices, Value condition) {
   const Value flags = reshape(condition, {condition.size()});
   const Value penalties = select(flags, scalar(indices, 0), scalar(indices, kBeyondAnyAxis));
-  return indices + reduce("ReduceMax", penalties, {0});
+  return indices + reduce(OpType::ReduceMax, penalties, {0});
 }
 
 Value provided(Value x, Value condition) {
@@ -44,8 +44,8 @@ Value entry_for_axis(Lowering& op, size_t index, Value list, int64_t axis, int64
       from_front(op.has_input(index) ? op.input(index) : positions(list.builder(), {list.size()}, 0), rank);
   const Value is_entry = matches(axes, Shape(list.size(), axis));
   const Value otherwise = scalar(list, static_cast<double>(fallback));
-  const Value is_named = reduce("ReduceMax", cast(is_entry, ElementType::int32), {0}) > 0;
-  return select(is_named, reduce("ReduceSum", select(is_entry, list, scalar(list, 0)), {0}), otherwise);
+  const Value is_named = reduce(OpType::ReduceMax, cast(is_entry, ElementType::int32), {0}) > 0;
+  return select(is_named, reduce(OpType::ReduceSum, select(is_entry, list, scalar(list, 0)), {0}), otherwise);
 }
 
 }  // namespace hexglass

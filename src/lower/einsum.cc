@@ -99,7 +99,7 @@ struct Labelled {
     Axes axes;
     for (const int64_t label : labels_among(labels, kept, false)) axes.push_back(axis_of(label));
     const Labels left = labels_among(labels, kept);
-    return {reshape(reduce("ReduceSum", value, axes), extents(left)), left};
+    return {reshape(reduce(OpType::ReduceSum, value, axes), extents(left)), left};
   }
 };
 

@@ -8,18 +8,18 @@ namespace hexglass {
 namespace {
 
 // An operator that is one QNN op over all of its inputs.
-auto directly(const std::string& op_type) {
+auto directly(OpType op_type) {
   return [=](Lowering& op) { op.output(0, elementwise(op_type, op.inputs())); };
 }
 
 // Sum, Max and Min take any number of inputs.
-Value folded(const std::string& op_type, const std::vector<Value>& operands) {
+Value folded(OpType op_type, const std::vector<Value>& operands) {
   Value result = operands.at(0);
   for (size_t i = 1; i < operands.size(); ++i) result = elementwise(op_type, {result, operands[i]});
   return result;
 }
 
-void lower_sum(Lowering& op) { op.output(0, folded("ElementWiseAdd", op.inputs())); }
+void lower_sum(Lowering& op) { op.output(0, folded(OpType::ElementWiseAdd, op.inputs())); }
 
 // A constant beyond 32 bits, on the side where it can never be chosen, is as good as the last number that fits.
 Value bound_input(Lowering& op, size_t index, bool is_upper) {
@@ -33,14 +33,15 @@ Value bound_input(Lowering& op, size_t index, bool is_upper) {
   return op.constant(Constant::of({ElementType::int32, bound.shape()}, numbers));
 }
 
-auto extremum(const std::string& op_type) {
+auto extremum(OpType op_type) {
   return [=](Lowering& op) {
     bool has_live_input = false;
     for (size_t index = 0; op.has_input(index); ++index)
       has_live_input = has_live_input || !op.is_constant_input(index);
     std::vector<Value> operands;
     for (size_t index = 0; op.has_input(index); ++index) {
-      operands.push_back(has_live_input ? bound_input(op, index, op_type == "ElementWiseMinimum") : op.input(index));
+      operands.push_back(has_live_input ? bound_input(op, index, op_type == OpType::ElementWiseMinimum)
+                                        : op.input(index));
     }
     op.output(0, folded(op_type, operands));
   };
@@ -67,10 +68,10 @@ void lower_mean(Lowering& op) {
   // Scaled first, so that the sum cannot overflow.
   std::vector<Value> shares = op.inputs();
   for (Value& share : shares) share = share * (1.0 / static_cast<double>(shares.size()));
-  op.output(0, folded("ElementWiseAdd", shares));
+  op.output(0, folded(OpType::ElementWiseAdd, shares));
 }
 
-auto comparing(const std::string& op_type) {
+auto comparing(OpType op_type) {
   return [=](Lowering& op) {
     std::vector<Value> operands = op.inputs();
     // HTP does not compare bools.
@@ -87,13 +88,13 @@ void lower_binarizer(Lowering& op) {
 
 void lower_neg(Lowering& op) {
   const Value x = op.input(0);
-  op.output(0, is_float(x.type()) ? elementwise("ElementWiseNeg", {x}) : 0 - x);
+  op.output(0, is_float(x.type()) ? elementwise(OpType::ElementWiseNeg, {x}) : 0 - x);
 }
 
 void lower_sign(Lowering& op) {
   const Value x = op.input(0);
-  op.output(
-      0, is_float(x.type()) ? elementwise("ElementWiseSign", {x}) : maximum(minimum(x, scalar(x, 1)), scalar(x, -1)));
+  op.output(0, is_float(x.type()) ? elementwise(OpType::ElementWiseSign, {x})
+                                  : maximum(minimum(x, scalar(x, 1)), scalar(x, -1)));
 }
 
 Value whole_power(Value x, int64_t exponent) {
@@ -127,14 +128,14 @@ void lower_pow(Lowering& op) {
             "it raises integers to a power that may have a fraction, and FP16 would not give them exactly");
     return op.output(0, integer_power(x, convert(exponent, x.type())));
   }
-  if (known == -0.5) return op.output(0, reshape(elementwise("ElementWiseRsqrt", {x}), op.output_shape()));
+  if (known == -0.5) return op.output(0, reshape(elementwise(OpType::ElementWiseRsqrt, {x}), op.output_shape()));
   if (known == 0.5) return op.output(0, reshape(sqrt(x), op.output_shape()));
   const Value y = convert(exponent, x.type());
-  Value power = elementwise("ElementWisePower", {x, y});
+  Value power = elementwise(OpType::ElementWisePower, {x, y});
   // It shares Exp's fault with results below e^-88, which no FP16 base reaches with a small exponent.
   if (known == 0 || std::abs(known) > 5) power = select(y * log(abs(x)) < -20, scalar(x, 0), power);
   // HTP makes 0 of 0 to the power 0.
-  if (known == 0) power = select(predicate("ElementWiseEqual", {y, scalar(y, 0)}), scalar(x, 1), power);
+  if (known == 0) power = select(predicate(OpType::ElementWiseEqual, {y, scalar(y, 0)}), scalar(x, 1), power);
   op.output(0, power);
 }
 
@@ -152,7 +153,7 @@ Value float_remainder(Value a, Value b, double least_b) {
                                         : select(last > kLargestHalf / 2, last, last + last));
   }
   std::for_each(multiples.rbegin(), multiples.rend(), [&](Value multiple) {
-    a = select(predicate("ElementWiseLess", {a, multiple}), a, a - multiple);
+    a = select(predicate(OpType::ElementWiseLess, {a, multiple}), a, a - multiple);
   });
   return a;
 }
@@ -181,21 +182,21 @@ Value float16_input(Lowering& op) {
   return op.input(0);
 }
 
-void lower_is_nan(Lowering& op) { op.output(0, predicate("IsNan", {float16_input(op)})); }
+void lower_is_nan(Lowering& op) { op.output(0, predicate(OpType::IsNan, {float16_input(op)})); }
 
 // HTP's IsInf takes each of its two flags for the other, so the sign is tested apart.
 void lower_is_inf(Lowering& op) {
   const Value x = float16_input(op);
-  Value found = predicate("IsInf", {x}, {{"detect_negative", true}, {"detect_positive", true}});
-  if (!op.flag("detect_negative", true)) found = predicate("ElementWiseAnd", {found, x > 0});
-  if (!op.flag("detect_positive", true)) found = predicate("ElementWiseAnd", {found, x < 0});
+  Value found = predicate(OpType::IsInf, {x}, {{"detect_negative", true}, {"detect_positive", true}});
+  if (!op.flag("detect_negative", true)) found = predicate(OpType::ElementWiseAnd, {found, x > 0});
+  if (!op.flag("detect_positive", true)) found = predicate(OpType::ElementWiseAnd, {found, x < 0});
   op.output(0, found);
 }
 
 void lower_round(Lowering& op) { op.output(0, round(op.input(0))); }
 
 void lower_div(Lowering& op) {
-  op.output(0, op.is_quantized() ? elementwise("ElementWiseDivide", op.inputs()) : op.input(0) / op.input(1));
+  op.output(0, op.is_quantized() ? elementwise(OpType::ElementWiseDivide, op.inputs()) : op.input(0) / op.input(1));
 }
 
 void lower_reciprocal(Lowering& op) { op.output(0, 1 / op.input(0)); }
@@ -212,41 +213,41 @@ void lower_cast(Lowering& op) {
 
 Operators elementwise_operators() {
   return {
-      {"Abs", directly("ElementWiseAbs")},
-      {"Add", directly("ElementWiseAdd")},
-      {"And", directly("ElementWiseAnd")},
+      {"Abs", directly(OpType::ElementWiseAbs)},
+      {"Add", directly(OpType::ElementWiseAdd)},
+      {"And", directly(OpType::ElementWiseAnd)},
       {"Cast", lower_cast},
       {"CastLike", lower_cast},
-      {"Ceil", directly("ElementWiseCeil")},
+      {"Ceil", directly(OpType::ElementWiseCeil)},
       {"Clip", lower_clip},
       {"Div", lower_div},
-      {"Equal", comparing("ElementWiseEqual")},
+      {"Equal", comparing(OpType::ElementWiseEqual)},
       {"Exp", lower_exp},
-      {"Floor", directly("ElementWiseFloor")},
-      {"Greater", comparing("ElementWiseGreater")},
-      {"GreaterOrEqual", comparing("ElementWiseGreaterEqual")},
+      {"Floor", directly(OpType::ElementWiseFloor)},
+      {"Greater", comparing(OpType::ElementWiseGreater)},
+      {"GreaterOrEqual", comparing(OpType::ElementWiseGreaterEqual)},
       {"IsInf", lower_is_inf, "float16 only."},
       {"IsNaN", lower_is_nan, "float16 only, or as the guard of a Softmax."},
-      {"Less", comparing("ElementWiseLess")},
-      {"LessOrEqual", comparing("ElementWiseLessEqual")},
+      {"Less", comparing(OpType::ElementWiseLess)},
+      {"LessOrEqual", comparing(OpType::ElementWiseLessEqual)},
       {"Log", lower_log},
-      {"Max", extremum("ElementWiseMaximum")},
+      {"Max", extremum(OpType::ElementWiseMaximum)},
       {"Mean", lower_mean},
-      {"Min", extremum("ElementWiseMinimum")},
+      {"Min", extremum(OpType::ElementWiseMinimum)},
       {"Mod", lower_mod, "A constant float divisor must be exact in FP16."},
-      {"Mul", directly("ElementWiseMultiply")},
+      {"Mul", directly(OpType::ElementWiseMultiply)},
       {"Neg", lower_neg},
-      {"Not", directly("ElementWiseNot")},
-      {"Or", directly("ElementWiseOr")},
+      {"Not", directly(OpType::ElementWiseNot)},
+      {"Or", directly(OpType::ElementWiseOr)},
       {"Pow", lower_pow, "Integers only to whole powers."},
       {"Reciprocal", lower_reciprocal},
       {"Round", lower_round},
       {"Sign", lower_sign},
-      {"Sqrt", directly("ElementWiseSquareRoot")},
-      {"Sub", directly("ElementWiseSubtract")},
+      {"Sqrt", directly(OpType::ElementWiseSquareRoot)},
+      {"Sub", directly(OpType::ElementWiseSubtract)},
       {"Sum", lower_sum},
       {"Where", lower_where},
-      {"Xor", directly("ElementWiseXor")},
+      {"Xor", directly(OpType::ElementWiseXor)},
       {"ai.onnx.ml.Binarizer", lower_binarizer, "Floats only."},
       {"com.microsoft.BiasAdd", lower_sum},
   };

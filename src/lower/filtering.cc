@@ -14,7 +14,8 @@ namespace {
 Value true_positions(Value flags, int64_t count) {
   require(count > 0 && count <= flags.size(), "the model declares {} results from {} elements", count, flags.size());
   const Value ones = reshape(cast(flags, ElementType::int32), {1, flags.size()});
-  return provided(reshape(best_positions(ones, 2, count), {count}), matches(reduce("ReduceSum", ones, {1}), {count}));
+  return provided(reshape(best_positions(ones, 2, count), {count}),
+                  matches(reduce(OpType::ReduceSum, ones, {1}), {count}));
 }
 
 void lower_non_zero(Lowering& op) {
@@ -47,10 +48,10 @@ Value overlaps(Value boxes, Value best, double threshold) {
   const auto high = [](Value box) { return slice(box, 2, 2, 4); };
   const Value common = maximum(minimum(high(boxes), high(best)) - maximum(low(boxes), low(best)), scalar(boxes, 0));
   const auto share_of = [&](Value box) {
-    return fold_axis("ElementWiseMultiply", common / maximum(high(box) - low(box), scalar(box, 1e-4)), 2);
+    return fold_axis(OpType::ElementWiseMultiply, common / maximum(high(box) - low(box), scalar(box, 1e-4)), 2);
   };
   const Value a = share_of(boxes), b = share_of(best);
-  return predicate("ElementWiseGreater", {a * b * (1 + threshold), (a + b) * threshold});
+  return predicate(OpType::ElementWiseGreater, {a * b * (1 + threshold), (a + b) * threshold});
 }
 
 // One box of every image and class at a time. HTP's own op takes equal scores in any order, and limits the boxes of an
@@ -75,11 +76,12 @@ void lower_non_max_suppression(Lowering& op) {
   std::vector<Value> picks, picked_scores;
   for (int64_t step = 0; step < most; ++step) {
     const Value pick = picks.emplace_back(arg_max(scores, 1));
-    picked_scores.push_back(reduce("ReduceMax", scores, {1}));
+    picked_scores.push_back(reduce(OpType::ReduceMax, scores, {1}));
     const Value best = gather(as_rows(boxes, 2), 0, reshape(rows * static_cast<double>(count) + pick, {grid[0], 1}));
-    const Value is_pick = predicate("ElementWiseEqual", {pick, positions(scores.builder(), grid, 1)});
-    scores = select(predicate("ElementWiseOr", {is_pick, overlaps(boxes, best, setting(3, "overlap threshold", 0))}),
-                    gone, scores);
+    const Value is_pick = predicate(OpType::ElementWiseEqual, {pick, positions(scores.builder(), grid, 1)});
+    scores =
+        select(predicate(OpType::ElementWiseOr, {is_pick, overlaps(boxes, best, setting(3, "overlap threshold", 0))}),
+               gone, scores);
   }
   const Value is_kept =
       concat(picked_scores, 1) > std::max(setting(4, "score threshold", -kLargestHalf), -kLargestHalf / 2);

@@ -64,14 +64,14 @@ void lower_eye_like(Lowering& op) {
   op.ignore({"dtype"});
   const Value one = generated(op, {}, {1}), diagonals = diagonal_numbers(one.builder(), op.input_shape(0));
   const Value k = scalar(diagonals, std::clamp<double>(static_cast<double>(op.integer("k", 0)), INT32_MIN, INT32_MAX));
-  op.output(0, select(predicate("ElementWiseEqual", {diagonals, k}), one, scalar(one, 0)));
+  op.output(0, select(predicate(OpType::ElementWiseEqual, {diagonals, k}), one, scalar(one, 0)));
 }
 
 void lower_trilu(Lowering& op) {
   const Value x = op.input(0), diagonals = diagonal_numbers(x.builder(), x.shape());
   const Value k = op.is_constant_input(1) ? op.constant(op.constant_input(1, "k").mapped(ElementType::int32, 1, 0))
                                           : op.optional_input(1).value_or(scalar(diagonals, 0));
-  const char* comparison = op.flag("upper", true) ? "ElementWiseGreaterEqual" : "ElementWiseLessEqual";
+  const OpType comparison = op.flag("upper", true) ? OpType::ElementWiseGreaterEqual : OpType::ElementWiseLessEqual;
   op.output(0, select(predicate(comparison, {diagonals, reshape(k, {})}), x, scalar(x, 0)));
 }
 
@@ -84,7 +84,7 @@ void lower_one_hot(Lowering& op) {
   if (!op.is_constant_input(1)) indices = provided(indices, matches(convert(op.input(1), ElementType::int32), {depth}));
   // An index that is out of range matches no position, as ONNX asks.
   indices = select(indices < 0, indices + static_cast<double>(depth), indices);
-  const Value is_hot = predicate("ElementWiseEqual", {indices, positions(indices.builder(), shape, axis)});
+  const Value is_hot = predicate(OpType::ElementWiseEqual, {indices, positions(indices.builder(), shape, axis)});
   const Value values = reshape(op.input(2), {2});
   op.output(0, select(is_hot, slice(values, 0, 1, 2), slice(values, 0, 0, 1)));
 }

@@ -107,7 +107,7 @@ Value gather_elements(Value x, int64_t axis, Value indices) {
     const Value list = reshape(indices, around_axis(indices.shape(), axis));
     return reshape(gather_elements(reshape(x, around_axis(x.shape(), axis)), 1, list), indices.shape());
   }
-  return x.builder().emit("GatherElements", {x, indices}, {x.type(), indices.shape()},
+  return x.builder().emit(OpType::GatherElements, {x, indices}, {x.type(), indices.shape()},
                           {{"axis", unsigned_param(axis)}});
 }
 

@@ -65,8 +65,8 @@ class Lowering {
   Value constant(Constant data, std::optional<Encoding> encoding = std::nullopt) {
     return builder_.constant(std::move(data), std::move(encoding));
   }
-  Value emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params = {}) {
-    return builder_.emit(std::move(op_type), inputs, std::move(output), std::move(params));
+  Value emit(OpType op_type, const std::vector<Value>& inputs, TensorType output, Params params = {}) {
+    return builder_.emit(op_type, inputs, std::move(output), std::move(params));
   }
 
   // Refuses the node if the lowering overlooked an attribute or a wanted output.

@@ -25,7 +25,7 @@ Value fully_connected(Value a, Value weights, const std::optional<Value>& bias) 
       bias && bias->constant() && bias->rank() > 0 && bias->size() == columns && bias->dim(-1) == columns;
   if (is_row) inputs.push_back(reshape(*bias, {columns}));
   const Value rows =
-      a.builder().emit("FullyConnected", inputs, {a.type(), {inputs[0].dim(0), columns}}, {{"keep_dims", false}});
+      a.builder().emit(OpType::FullyConnected, inputs, {a.type(), {inputs[0].dim(0), columns}}, {{"keep_dims", false}});
   const Value y = reshape(rows, with_matrix(batch_of(a), a.dim(-2), columns));
   return bias && !is_row ? y + *bias : y;
 }
@@ -45,7 +45,7 @@ Value batched_product(Value a, Value b) {
     a = flattened(a, rows, depth);
     b = flattened(b, depth, columns);
   }
-  const Value y = a.builder().emit("MatMul", {a, b}, {a.type(), with_matrix(kept, rows, columns)},
+  const Value y = a.builder().emit(OpType::MatMul, {a, b}, {a.type(), with_matrix(kept, rows, columns)},
                                    {{"transpose_in0", false}, {"transpose_in1", false}});
   return reshape(y, with_matrix(batch, rows, columns));
 }
@@ -61,7 +61,7 @@ Value exact_product(Value a, Value b) {
   left.push_back(1);
   right.insert(right.end() - 2, 1);
   const Value terms = reshape(a, left) * reshape(b, right);
-  return reshape(reduce("ReduceSum", terms, {terms.rank() - 2}), shape);
+  return reshape(reduce(OpType::ReduceSum, terms, {terms.rank() - 2}), shape);
 }
 
 Value matrix_product(Value a, Value b) {
@@ -117,7 +117,7 @@ void lower_inverse(Lowering& op) {
   const Value x = op.input(0);
   require(x.rank() >= 2 && x.dim(-1) == 2 && x.dim(-2) == 2,
           "it inverts {}, and FP16 is too coarse for more than 2 by 2", x.shape());
-  const Value rows = reshape(x, {x.size() / 4, 4}), largest = reduce("ReduceMax", abs(rows), {1}),
+  const Value rows = reshape(x, {x.size() / 4, 4}), largest = reduce(OpType::ReduceMax, abs(rows), {1}),
               unit = rows / largest;
   const auto entry = [&](int64_t index) { return slice(unit, 1, index, index + 1); };
   const Value adjugate = concat({entry(3), entry(1) * -1, entry(2) * -1, entry(0)}, 1);

@@ -16,14 +16,14 @@ NamedActivation NamedActivation::called(std::string name) {
       {"clip", {[](Value x, double a, double b) { return clip(x, std::min(a, b), b); }, -kLargestHalf, kLargestHalf}},
       {"elu", {[](Value x, double a, double) { return elu(x, a); }, 1}},
       {"hardsigmoid", {[](Value x, double a, double b) { return clip(x * a + b, 0, 1); }, 0.2, 0.5}},
-      {"hardswish", {[](Value x, double, double) { return elementwise("HardSwish", {x}); }}},
+      {"hardswish", {[](Value x, double, double) { return elementwise(OpType::HardSwish, {x}); }}},
       {"leakyrelu",
        {[](Value x, double a, double) {
-          return elementwise("Prelu", {x, scalar(x, a)});
+          return elementwise(OpType::Prelu, {x, scalar(x, a)});
         },
         0.01}},
       {"parametricsoftplus", {[](Value x, double a, double b) { return softplus(x * b) * a; }, 1, 1}},
-      {"relu", {[](Value x, double, double) { return elementwise("Relu", {x}); }}},
+      {"relu", {[](Value x, double, double) { return elementwise(OpType::Relu, {x}); }}},
       {"scaledtanh", {[](Value x, double a, double b) { return tanh(x * b) * a; }, 0, 0}},
       {"selu", {[](Value x, double a, double b) { return elu(x, a) * b; }, 1.67326324, 1.05070098}},
       // HTP's Sigmoid is off by up to 0.001, which a gate would pile up from step to step.

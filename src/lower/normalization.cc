@@ -40,7 +40,7 @@ Value norm_parameter(Value rows, const std::optional<Value>& given, double neutr
 }
 
 // HTP normalises the last axis only, and takes a scale and bias only along that axis.
-Value norm_over_axes(const std::string& op_type, Value x, const Axes& axes, double epsilon, std::optional<Value> scale,
+Value norm_over_axes(OpType op_type, Value x, const Axes& axes, double epsilon, std::optional<Value> scale,
                      std::optional<Value> bias) {
   std::optional<Value> own_scale, own_bias;
   if (spans_exactly(scale, x, axes)) own_scale.swap(scale);
@@ -74,7 +74,7 @@ void lower_layer_normalization(Lowering& op) {
   op.output(0, layer_norm(convert(x, op.output_type()), axes, epsilon, input_as_output_type(op, 1),
                           input_as_output_type(op, 2)));
   if (!op.wants_output(1) && !op.wants_output(2)) return;
-  const Value mean = reduce("ReduceMean", x, axes);
+  const Value mean = reduce(OpType::ReduceMean, x, axes);
   if (op.wants_output(1)) op.output(1, convert(mean, op.output_type(1)));
   if (op.wants_output(2)) output_inverse_deviation(op, 2, x - mean, axes, epsilon);
 }
@@ -88,7 +88,7 @@ void lower_rms_normalization(Lowering& op) {
 }
 
 // A norm that the model spells out, over any axes.
-auto fused_norm(const std::string& op_type) {
+auto fused_norm(OpType op_type) {
   return [=](Lowering& op) {
     op.output(0, norm_over_axes(op_type, convert(op.input(0), op.output_type()), op.integers("axes"),
                                 op.real("epsilon", 0), input_as_output_type(op, 1), input_as_output_type(op, 2)));
@@ -107,7 +107,7 @@ void lower_lp_normalization(Lowering& op) {
   require(p == 1 || p == 2, "its p is {}, and ONNX defines only 1 and 2", p);
   // A unit vector's sizes add up to between 1 and the root of their count, however large or small `x` is.
   const Value unit = unit_vectors(x, {axis});
-  op.output(0, p == 2 ? unit : unit / clip(reduce("ReduceSum", abs(unit), {axis}), 0.5, kLargestHalf));
+  op.output(0, p == 2 ? unit : unit / clip(reduce(OpType::ReduceSum, abs(unit), {axis}), 0.5, kLargestHalf));
 }
 
 void lower_fused_l2_normalization(Lowering& op) {
@@ -115,7 +115,7 @@ void lower_fused_l2_normalization(Lowering& op) {
 }
 
 // The norm of input + skip + bias. Only the form with a mean has a beta, which comes before the bias.
-auto skip_norm(const std::string& op_type, bool has_beta) {
+auto skip_norm(OpType op_type, bool has_beta) {
   return [=](Lowering& op) {
     const size_t bias = has_beta ? 4 : 3;
     const Value sum = scaled_and_shifted(op.input(0) + op.input(1), std::nullopt, op.optional_input(bias));
@@ -128,7 +128,7 @@ auto skip_norm(const std::string& op_type, bool has_beta) {
 Value rows_of_table(Value table, Value indices) {
   Shape shape = indices.shape();
   shape.push_back(table.dim(1));
-  return table.builder().emit("Gather", {table, indices}, {table.type(), shape}, {{"axis", 0}});
+  return table.builder().emit(OpType::Gather, {table, indices}, {table.type(), shape}, {{"axis", 0}});
 }
 
 void lower_embed_layer_normalization(Lowering& op) {
@@ -146,27 +146,27 @@ void lower_embed_layer_normalization(Lowering& op) {
   op.ignore({"mask_index_type"});
   if (!op.wants_output(1)) return;
   if (!op.has_input(7)) return op.output(1, op.constant(Constant::filled({words.type(), {batch}}, 0)));
-  const Value mask = op.input(7), attended = predicate("ElementWiseEqual", {mask, scalar(mask, 1)});
-  op.output(1, reshape(reduce("ReduceSum", convert(attended, mask.type()), {1}), {batch}));
+  const Value mask = op.input(7), attended = predicate(OpType::ElementWiseEqual, {mask, scalar(mask, 1)});
+  op.output(1, reshape(reduce(OpType::ReduceSum, convert(attended, mask.type()), {1}), {batch}));
 }
 
 }  // namespace
 
 Value layer_norm(Value x, const Axes& axes, double epsilon, const std::optional<Value>& scale,
                  const std::optional<Value>& bias) {
-  return norm_over_axes("LayerNorm", x, axes, epsilon, scale, bias);
+  return norm_over_axes(OpType::LayerNorm, x, axes, epsilon, scale, bias);
 }
 
 Value rms_norm(Value x, const Axes& axes, double epsilon, const std::optional<Value>& scale,
                const std::optional<Value>& bias) {
-  return norm_over_axes("RmsNorm", x, axes, epsilon, scale, bias);
+  return norm_over_axes(OpType::RmsNorm, x, axes, epsilon, scale, bias);
 }
 
 Value unit_vectors(Value x, const Axes& axes, double epsilon) {
   // HTP's epsilon bounds the square of the length.
   const auto least = static_cast<float>(std::max(epsilon * epsilon, 1e-20));
   return with_axes_last(x, axes, [&](Value rows) {
-    return x.builder().emit("L2Norm", {rows}, rows.tensor(),
+    return x.builder().emit(OpType::L2Norm, {rows}, rows.tensor(),
                             {{"axis", unsigned_param(rows.rank() - 1)}, {"epsilon", least}});
   });
 }
@@ -179,12 +179,13 @@ Operators normalization_operators() {
       {"RMSNormalization", lower_rms_normalization},
       {"SimplifiedLayerNormalization", lower_rms_normalization},
       {"com.microsoft.EmbedLayerNormalization", lower_embed_layer_normalization},
-      {"com.microsoft.SkipLayerNormalization", skip_norm("LayerNorm", true), "Without the mean and deviation outputs."},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm("RmsNorm", false),
+      {"com.microsoft.SkipLayerNormalization", skip_norm(OpType::LayerNorm, true),
+       "Without the mean and deviation outputs."},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm(OpType::RmsNorm, false),
        "Without the mean and deviation outputs."},
       {"hexglass.L2Normalization", lower_fused_l2_normalization},
-      {"hexglass.LayerNormalization", fused_norm("LayerNorm")},
-      {"hexglass.RMSNormalization", fused_norm("RmsNorm")},
+      {"hexglass.LayerNormalization", fused_norm(OpType::LayerNorm)},
+      {"hexglass.RMSNormalization", fused_norm(OpType::RmsNorm)},
   };
 }
 

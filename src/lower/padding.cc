@@ -26,7 +26,7 @@ int64_t padding_source(const std::string& mode, int64_t position, int64_t extent
 Value padding_source(const std::string& mode, Value position, Value extent) {
   if (mode == "edge" || mode == "constant") return maximum(minimum(position, extent + -1), scalar(position, 0));
   const Value period = mode == "wrap" ? extent : maximum(extent * 2 + -2, scalar(extent, 1));
-  const Value phase = elementwise("ElementWiseMod", {position, period});
+  const Value phase = elementwise(OpType::ElementWiseMod, {position, period});
   return select(phase - extent < 0, phase, period - phase);
 }
 
@@ -50,7 +50,7 @@ std::optional<Value> padded_image(Value x, const Margins& margins, const std::st
   }
   if (padded != Axes{1, 2}) return std::nullopt;
   const uint32_t scheme = mode == "constant" ? 0 : mode == "reflect" ? 2 : 3;
-  return x.builder().emit("Pad", {x}, {x.type(), shape},
+  return x.builder().emit(OpType::Pad, {x}, {x.type(), shape},
                           {{"scheme", scheme},
                            {"pad_amount", unsigned_pairs(margins.before, margins.after)},
                            {"pad_constant_value", 0.0F}});

@@ -81,8 +81,8 @@ Value pool(Value image, Window window, bool is_max) {
                    {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)},
                    {"rounding_mode", 0U}};
   if (!is_max) params["count_pad_for_edges"] = true;
-  return image.builder().emit(is_max ? "PoolMax2d" : "PoolAvg2d", {image}, image_result(image, window, image.dim(-1)),
-                              params);
+  return image.builder().emit(is_max ? OpType::PoolMax2d : OpType::PoolAvg2d, {image},
+                              image_result(image, window, image.dim(-1)), params);
 }
 
 // For each output position and each element of the kernel, the offset in one channel of the input; -1 in the padding.
@@ -142,14 +142,14 @@ void lower_max_unpool(Lowering& op) {
 
 Value p_norm(Value x, const Axes& axes, int64_t p) {
   require(p > 0, "its p is {}", p);
-  if (p == 1) return reduce("ReduceSum", abs(x), axes);
+  if (p == 1) return reduce(OpType::ReduceSum, abs(x), axes);
   // Powers of numbers up to 1 cannot overflow, and those that underflow do not count.
-  const Value largest = maximum(reduce("ReduceMax", abs(x), axes), scalar(x, 1e-4));
+  const Value largest = maximum(reduce(OpType::ReduceMax, abs(x), axes), scalar(x, 1e-4));
   const auto power = [](Value base, double exponent) {
-    return elementwise("ElementWisePower", {base, scalar(base, exponent)});
+    return elementwise(OpType::ElementWisePower, {base, scalar(base, exponent)});
   };
   const auto exponent = static_cast<double>(p);
-  return largest * power(reduce("ReduceSum", power(abs(x) / largest, exponent), axes), 1 / exponent);
+  return largest * power(reduce(OpType::ReduceSum, power(abs(x) / largest, exponent), axes), 1 / exponent);
 }
 
 void lower_lp_pool(Lowering& op) {
@@ -212,7 +212,7 @@ void lower_average_pool(Lowering& op) {
   op.output(0, from_image(y, x.rank()));
 }
 
-auto global_pool(const std::string& reduction) {
+auto global_pool(OpType reduction) {
   return [=](Lowering& op) {
     const Value image = channels_last(op.input(0));
     op.output(0, channels_first(reduce(reduction, image, axis_range(1, image.rank() - 1))));
@@ -224,8 +224,8 @@ auto global_pool(const std::string& reduction) {
 Operators pooling_operators() {
   return {
       {"AveragePool", lower_average_pool, "1 to 3 spatial axes."},
-      {"GlobalAveragePool", global_pool("ReduceMean")},
-      {"GlobalMaxPool", global_pool("ReduceMax")},
+      {"GlobalAveragePool", global_pool(OpType::ReduceMean)},
+      {"GlobalMaxPool", global_pool(OpType::ReduceMax)},
       {"GlobalLpPool", lower_global_lp_pool},
       {"LpPool", lower_lp_pool, "1 to 3 spatial axes."},
       {"MaxPool", lower_max_pool, "1 to 3 spatial axes."},

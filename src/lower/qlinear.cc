@@ -82,7 +82,7 @@ void lower_qgemm(Lowering& op) {
   op.has_input(7) ? quantized_output(op, y, 7) : op.output(0, y);
 }
 
-auto qlinear_binary(const std::string& op_type) {
+auto qlinear_binary(OpType op_type) {
   return [=](Lowering& op) {
     quantized_output(op, elementwise(op_type, {dequantized_input(op, 0), dequantized_input(op, 3)}), 6);
   };
@@ -199,13 +199,13 @@ Operators qlinear_operators() {
       {"QLinearMatMul", lower_qlinear_matmul},
       {"com.microsoft.NhwcMaxPool", lower_nhwc_max_pool},
       {"com.microsoft.QGemm", lower_qgemm},
-      {"com.microsoft.QLinearAdd", qlinear_binary("ElementWiseAdd")},
+      {"com.microsoft.QLinearAdd", qlinear_binary(OpType::ElementWiseAdd)},
       {"com.microsoft.QLinearAveragePool", qlinear_pool("AveragePool"), "1 to 3 spatial axes."},
       {"com.microsoft.QLinearConcat", lower_qlinear_concat},
       {"com.microsoft.QLinearConv", lower_qlinear_conv},
       {"com.microsoft.QLinearGlobalAveragePool", qlinear_pool("GlobalAveragePool")},
       {"com.microsoft.QLinearLeakyRelu", qlinear_unary("LeakyRelu", 16)},
-      {"com.microsoft.QLinearMul", qlinear_binary("ElementWiseMultiply")},
+      {"com.microsoft.QLinearMul", qlinear_binary(OpType::ElementWiseMultiply)},
       {"com.microsoft.QLinearReduceMean", qlinear_unary("ReduceMean", 13)},
       {"com.microsoft.QLinearSigmoid", qlinear_unary("Sigmoid", 13)},
       {"com.microsoft.QLinearSoftmax", qlinear_unary("Softmax", 13)},

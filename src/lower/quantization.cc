@@ -27,7 +27,7 @@ Value spread(Value parameter, const Shape& shape, ScaleLayout layout) {
 }
 
 // An op that HTP has for tensors of up to four axes.
-Value at_port_rank(const std::string& op_type, Value x, const TensorType& result) {
+Value at_port_rank(OpType op_type, Value x, const TensorType& result) {
   const Value merged = reshape(x, port_shape(x.shape()));
   return reshape(x.builder().emit(op_type, {merged}, result.with_shape(merged.shape())), x.shape());
 }
@@ -48,8 +48,8 @@ void lower_quantize(Lowering& op) {
 void lower_dynamic_quantize(Lowering& op) {
   const Value x = op.input(0), zero = scalar(x, 0);
   const Axes all = axis_range(0, x.rank());
-  const Value low = minimum(reshape(reduce("ReduceMin", x, all), {}), zero),
-              high = maximum(reshape(reduce("ReduceMax", x, all), {}), zero);
+  const Value low = minimum(reshape(reduce(OpType::ReduceMin, x, all), {}), zero),
+              high = maximum(reshape(reduce(OpType::ReduceMax, x, all), {}), zero);
   const Value step = high * (1.0 / 255) - low * (1.0 / 255), scale = select(step > 0, step, scalar(x, 1));
   const Value zero_point = round(clip(low * -1 / scale, 0, 255));
   op.output(0, convert(clip(round(x / scale) + zero_point, 0, 255), ElementType::int32));
@@ -94,7 +94,7 @@ void require_room_in_floats(const TensorType& stored) {
 Value dequantized_input(Lowering& op, size_t index, ScaleLayout layout, ElementType type) {
   if (op.input_encoding(index)) {
     if (!op.is_quantized()) require_room_in_floats(op.stored_input(index).tensor());
-    return at_port_rank("Dequantize", op.stored_input(index), {type});
+    return at_port_rank(OpType::Dequantize, op.stored_input(index), {type});
   }
   const auto is_known = [&](size_t i) { return !op.has_input(i) || op.is_constant_input(i); };
   if (is_known(index) && is_known(index + 1) && is_known(index + 2)) {
@@ -126,7 +126,7 @@ Value dequantized_input(Lowering& op, size_t index, ScaleLayout layout, ElementT
 
 Value quantized_as(Value x, const TensorType& stored, bool is_quantized) {
   if (!is_quantized) require_room_in_floats(stored);
-  return at_port_rank("Quantize", x, stored);
+  return at_port_rank(OpType::Quantize, x, stored);
 }
 
 void quantized_output(Lowering& op, Value x, size_t scale_index, ScaleLayout layout) {

@@ -29,7 +29,8 @@ void lower_hardmax(Lowering& op) {
   Value x = op.input(0);
   int64_t axis = op.axis("axis", op.opset() < 13 ? 1 : -1, x.rank());
   if (op.opset() < 13) x = as_rows(x, std::exchange(axis, 1));
-  const Value is_first = predicate("ElementWiseEqual", {arg_max(x, axis), positions(x.builder(), x.shape(), axis)});
+  const Value is_first =
+      predicate(OpType::ElementWiseEqual, {arg_max(x, axis), positions(x.builder(), x.shape(), axis)});
   op.output(0, reshape(select(is_first, scalar(x, 1), scalar(x, 0)), op.output_shape()));
 }
 
@@ -37,7 +38,7 @@ void lower_hardmax(Lowering& op) {
 // values at random, and keeps 16 bits of an index.
 Value largest_values(Value rows, int64_t count) {
   const Shape shape = {rows.dim(0), count};
-  return rows.builder().emit_many("TopK", {rows}, {{rows.type(), shape}, {ElementType::int32, shape}},
+  return rows.builder().emit_many(OpType::TopK, {rows}, {{rows.type(), shape}, {ElementType::int32, shape}},
                                   {{"k", unsigned_param(count)}, {"largest", true}})[0];
 }
 
@@ -47,9 +48,9 @@ Value top_by_comparison(Value rows, int64_t count) {
   require(element_count(Shape{rows.size(), extent}) <= 1 << 24,
           "it orders {} rows of {} elements, and HTP does that exactly with at most 2^24 comparisons", rows.dim(0),
           extent);
-  const Value beats = predicate("ElementWiseGreater",
+  const Value beats = predicate(OpType::ElementWiseGreater,
                                 {reshape(rows, {rows.dim(0), 1, extent}), reshape(rows, {rows.dim(0), extent, 1})});
-  const Value beaten = reduce("ReduceSum", cast(beats, ElementType::int32), {1});
+  const Value beaten = reduce(OpType::ReduceSum, cast(beats, ElementType::int32), {1});
   return best_positions(reshape(beaten, rows.shape()), extent, count);
 }
 
@@ -58,8 +59,9 @@ Value top_positions(Value rows, int64_t count) {
   if (!is_float(rows.type()) || rows.dim(1) <= 2 * count) return top_by_comparison(rows, count);
   // First which elements they are, then their order.
   const Value threshold = slice(largest_values(rows, count), 1, count - 1, count);
-  const auto passes = [&](const char* test) { return cast(predicate(test, {rows, threshold}), ElementType::int32); };
-  const Value chosen = best_positions(passes("ElementWiseGreater") + passes("ElementWiseGreaterEqual"), 3, count);
+  const auto passes = [&](OpType test) { return cast(predicate(test, {rows, threshold}), ElementType::int32); };
+  const Value chosen =
+      best_positions(passes(OpType::ElementWiseGreater) + passes(OpType::ElementWiseGreaterEqual), 3, count);
   return gather_elements(chosen, 1, top_by_comparison(gather_elements(rows, 1, chosen), count));
 }
 
@@ -97,11 +99,12 @@ Value arg_max(Value x, int64_t axis) {
   if (x.rank() > kMaxRank) return reshape(arg_max(reshape(x, around_axis(x.shape(), axis)), 1), shape);
   if (is_float(x.type()) && x.dim(axis) <= kLongestNativeAxis) {
     const Params params = {{"axis", unsigned_param(axis)}, {"keep_dims", true}};
-    return x.builder().emit("Argmax", {x}, {ElementType::int32, shape}, params);
+    return x.builder().emit(OpType::Argmax, {x}, {ElementType::int32, shape}, params);
   }
   const Value every = positions(x.builder(), x.shape(), axis);
-  const Value is_largest = predicate("ElementWiseEqual", {x, reduce("ReduceMax", x, {axis})});
-  return reduce("ReduceMin", select(is_largest, every, scalar(every, static_cast<double>(x.dim(axis) - 1))), {axis});
+  const Value is_largest = predicate(OpType::ElementWiseEqual, {x, reduce(OpType::ReduceMax, x, {axis})});
+  return reduce(OpType::ReduceMin, select(is_largest, every, scalar(every, static_cast<double>(x.dim(axis) - 1))),
+                {axis});
 }
 
 Operators ranking_operators() {

@@ -13,21 +13,21 @@ namespace {
 
 using Reducer = Value (*)(Value, const Axes&);
 
-Value largest_size(Value x, const Axes& axes) { return reduce("ReduceMax", abs(x), axes); }
+Value largest_size(Value x, const Axes& axes) { return reduce(OpType::ReduceMax, abs(x), axes); }
 
 // What `x` was divided by to give `normal`. HTP's norms square in 32 bits, but do not hand out what they find.
 Value divisor_of(Value x, Value normal, const Axes& axes) {
-  return elementwise("ElementWiseDivide", {largest_size(x, axes), clip(largest_size(normal, axes), 1e-4, 16000)});
+  return elementwise(OpType::ElementWiseDivide, {largest_size(x, axes), clip(largest_size(normal, axes), 1e-4, 16000)});
 }
 
 void require_floats(Value x) {
   require(is_float(x.type()), "it takes a root or logarithm of integers, and FP16 would not give it exactly");
 }
 
-Value sum_over(Value x, const Axes& axes) { return reduce("ReduceSum", x, axes); }
+Value sum_over(Value x, const Axes& axes) { return reduce(OpType::ReduceSum, x, axes); }
 
 Value mean_over(Value x, const Axes& axes) {
-  if (is_float(x.type())) return reduce("ReduceMean", x, axes);
+  if (is_float(x.type())) return reduce(OpType::ReduceMean, x, axes);
   // Quotients and remainders apart, since the sum may not fit where the mean does. The result is truncated.
   const Value count = scalar(x, static_cast<double>(reduced_count(x, axes))), quotients = x / count;
   const Value rest = sum_over(x - quotients * count, axes), fraction = modulo(rest, count);
@@ -36,13 +36,13 @@ Value mean_over(Value x, const Axes& axes) {
 }
 
 // HTP reduces no bools.
-Value extreme_over(const std::string& op_type, Value x, const Axes& axes) {
+Value extreme_over(OpType op_type, Value x, const Axes& axes) {
   return convert(reduce(op_type, x.type() == ElementType::boolean ? cast(x, ElementType::int32) : x, axes), x.type());
 }
 
-Value max_over(Value x, const Axes& axes) { return extreme_over("ReduceMax", x, axes); }
+Value max_over(Value x, const Axes& axes) { return extreme_over(OpType::ReduceMax, x, axes); }
 
-Value min_over(Value x, const Axes& axes) { return extreme_over("ReduceMin", x, axes); }
+Value min_over(Value x, const Axes& axes) { return extreme_over(OpType::ReduceMin, x, axes); }
 
 Value l1_norm(Value x, const Axes& axes) { return sum_over(abs(x), axes); }
 

@@ -126,7 +126,7 @@ bool is_image_resize(Value x, const std::vector<ResizedAxis>& axes, const std::s
   return is_float(x.type()) && (x.rank() == 3 || x.rank() == 4) && is_kept(axes[0]) && is_kept(axes[1]);
 }
 
-Value resize_image(const char* op_type, Value x, const std::vector<ResizedAxis>& axes, Params params) {
+Value resize_image(OpType op_type, Value x, const std::vector<ResizedAxis>& axes, Params params) {
   const Shape shape = {x.dim(0), x.rank() == 4 ? axes[2].output : 1, axes.back().output, x.dim(1)};
   return from_image(x.builder().emit(op_type, {to_image(x)}, {x.type(), shape}, std::move(params)), x.rank());
 }
@@ -139,7 +139,8 @@ Value resize_nearest(Value x, const std::vector<ResizedAxis>& axes, const std::s
     return axis.output % axis.input == 0 && nearest_indices(axis, mode, rounding) == repeated;
   };
   if (is_image_resize(x, axes, mode) && std::ranges::all_of(axes, only_repeats)) {
-    return resize_image("ResizeNearestNeighbor", x, axes, {{"align_corners", false}, {"half_pixel_centers", false}});
+    return resize_image(OpType::ResizeNearestNeighbor, x, axes,
+                        {{"align_corners", false}, {"half_pixel_centers", false}});
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) x = gather(x, axis, nearest_indices(axes[axis], mode, rounding));
   return x;
@@ -199,7 +200,7 @@ Value resize_filtered(Value x, const std::vector<ResizedAxis>& axes, const std::
   require(is_float(x.type()), "it interpolates integers, and FP16 could round them the other way");
   if (is_image_resize(x, axes, mode) && !filter.is_cubic && !filter.antialias) {
     if (const std::optional<Params> params = bilinear_params(axes, mode)) {
-      return resize_image("ResizeBilinear", x, axes, *params);
+      return resize_image(OpType::ResizeBilinear, x, axes, *params);
     }
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) {

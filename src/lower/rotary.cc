@@ -43,7 +43,7 @@ Rotation Rotation::at(Value positions) const {
   require(positions.rank() == 2 && cosines.rank() == 2 && cosines.shape() == sines.shape(),
           "its positions {} do not suit its tables {}", positions.shape(), cosines.shape());
   const auto rows_of = [&](Value table) {
-    return table.builder().emit("Gather", {table, positions},
+    return table.builder().emit(OpType::Gather, {table, positions},
                                 {table.type(), {positions.dim(0), positions.dim(1), table.dim(1)}}, {{"axis", 0}});
   };
   return {rows_of(cosines), rows_of(sines), is_interleaved};
@@ -56,7 +56,7 @@ Value Rotation::applied_to(Value x) const {
               turned <= x.dim(3),
           "its angles {} do not suit its input {}", cosines.shape(), x.shape());
   const Value front = slice(x, 3, 0, turned);
-  const Value y = x.builder().emit("RotaryEmbedding", {front, expand(cosines, angles), expand(sines, angles)},
+  const Value y = x.builder().emit(OpType::RotaryEmbedding, {front, expand(cosines, angles), expand(sines, angles)},
                                    {x.type(), front.shape()},
                                    {{"interleaved", is_interleaved}, {"rotary_embedding_dim", unsigned_param(turned)}});
   return turned == x.dim(3) ? y : concat({y, slice(x, 3, turned, x.dim(3))}, 3);

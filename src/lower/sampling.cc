@@ -20,7 +20,7 @@ using Taps = std::vector<Tap>;
 
 Taps taps_at(Value coordinate, const std::string& method) {
   if (method == "nearest") return {{convert(round(coordinate), ElementType::int32)}};
-  const Value floor = elementwise("ElementWiseFloor", {coordinate});
+  const Value floor = elementwise(OpType::ElementWiseFloor, {coordinate});
   const Value t = coordinate - floor, rest = 1 - t, first = convert(floor, ElementType::int32);
   if (method == "linear") return {{first, rest}, {first + 1, t}};
   constexpr double kA = -0.75;
@@ -34,7 +34,8 @@ Value clamped(Value position, int64_t extent) {
 }
 
 Tap with_zeros_outside(const Tap& tap, int64_t extent, Value like) {
-  const Value inside = clamped(tap.position, extent), is_inside = predicate("ElementWiseEqual", {inside, tap.position});
+  const Value inside = clamped(tap.position, extent),
+              is_inside = predicate(OpType::ElementWiseEqual, {inside, tap.position});
   return {inside, select(is_inside, tap.weight.value_or(scalar(like, 1)), scalar(like, 0))};
 }
 
@@ -76,7 +77,7 @@ void lower_grid_sample(Lowering& op) {
   shape.back() = image.dim(-1);
   if (rank == 2 && method == "linear" && padding != "reflection") {
     const Params params = {{"align_corners", aligns}, {"mode", 0U}, {"padding_mode", padding == "border" ? 1U : 0U}};
-    return op.output(0, channels_first(op.emit("GridSample", {image, grid}, {image.type(), shape}, params)));
+    return op.output(0, channels_first(op.emit(OpType::GridSample, {image, grid}, {image.type(), shape}, params)));
   }
 
   const Shape points = {grid.dim(0), grid.size() / grid.dim(0) / rank};
@@ -172,7 +173,7 @@ void lower_roi_align(Lowering& op) {
                          {"allow_invalid_roi", true}};
   const std::vector<Value> inputs = {image, op.input(1), checked_indices(op.input(2), image.dim(0))};
   const TensorType result{image.type(), permuted(op.output_shape(), {0, 2, 3, 1})};
-  op.output(0, channels_first(op.emit("RoiAlign", inputs, result, params)));
+  op.output(0, channels_first(op.emit(OpType::RoiAlign, inputs, result, params)));
 }
 
 // The maximum of each of `bins` parts of [first, last] along an axis; 0 for a part outside the image.
@@ -183,7 +184,8 @@ Value pool_bins(Value x, int64_t axis, int64_t first, int64_t last, int64_t bins
   for (int64_t bin = 0; bin < bins; ++bin) {
     const int64_t begin = inside(std::floor(static_cast<float>(bin) * size));
     const int64_t end = inside(std::ceil(static_cast<float>(bin + 1) * size));
-    maxima.push_back(begin < end ? reduce("ReduceMax", slice(x, axis, begin, end), {axis}) : slice(x, axis, 0, 1) * 0);
+    maxima.push_back(begin < end ? reduce(OpType::ReduceMax, slice(x, axis, begin, end), {axis})
+                                 : slice(x, axis, 0, 1) * 0);
   }
   return concat(maxima, axis);
 }

@@ -8,18 +8,19 @@ namespace hexglass {
 namespace {
 
 // Holds every update against every row. HTP scatters with neither maximum nor minimum, and adds integers as float32.
-Value scatter_by_comparison(Value x, Value rows, Value updates, const std::string& op_type) {
+Value scatter_by_comparison(Value x, Value rows, Value updates, OpType op_type) {
   constexpr int64_t kMostPairs = 1 << 22;
   const int64_t count = rows.size();
   require(element_count(Shape{count, x.size()}) <= kMostPairs,
           "it reduces {} updates into {} elements, and HTP does that for at most {} pairs", count, x.size(),
           kMostPairs);
   const Shape grid = {count, x.dim(0), x.dim(1)};
-  const Value hits = predicate("ElementWiseEqual", {reshape(rows, {count, 1, 1}), positions(x.builder(), grid, 1)});
+  const Value hits =
+      predicate(OpType::ElementWiseEqual, {reshape(rows, {count, 1, 1}), positions(x.builder(), grid, 1)});
   const Value old = reshape(x, {1, grid[1], grid[2]});
-  const Value neutral = op_type == "ElementWiseAdd"        ? scalar(x, 0)
-                        : op_type == "ElementWiseMultiply" ? scalar(x, 1)
-                                                           : old;
+  const Value neutral = op_type == OpType::ElementWiseAdd        ? scalar(x, 0)
+                        : op_type == OpType::ElementWiseMultiply ? scalar(x, 1)
+                                                                 : old;
   const Value candidates = select(hits, reshape(updates, {count, 1, grid[2]}), neutral);
   return reshape(elementwise(op_type, {old, fold_axis(op_type, candidates, 0)}), x.shape());
 }
@@ -44,7 +45,7 @@ void lower_scatter_elements(Lowering& op) {
   whole[axis] = indices.dim(axis);
   if (reduction == "none" && whole == indices.shape() && x.rank() <= kMaxRank && x.type() != ElementType::boolean) {
     const Params params = {{"axis", unsigned_param(axis)}, {"reduction", 0U}};
-    return op.output(0, op.emit("ScatterElements", {x, indices, updates}, x.tensor(), params));
+    return op.output(0, op.emit(OpType::ScatterElements, {x, indices, updates}, x.tensor(), params));
   }
   const auto stride = [&](int64_t of) { return static_cast<double>(element_count(x.shape(), of + 1, x.rank())); };
   Value offsets = indices * stride(axis);
@@ -80,16 +81,16 @@ Value scatter_rows(Value x, Value rows, Value updates, const std::string& reduct
     return convert(numbers, x.type());
   }
   updates = reshape(updates, {rows.size(), x.dim(1)});
-  static const std::map<std::string, std::string> kOps = {{"add", "ElementWiseAdd"},
-                                                          {"mul", "ElementWiseMultiply"},
-                                                          {"max", "ElementWiseMaximum"},
-                                                          {"min", "ElementWiseMinimum"}};
+  static const std::map<std::string, OpType> kOps = {{"add", OpType::ElementWiseAdd},
+                                                     {"mul", OpType::ElementWiseMultiply},
+                                                     {"max", OpType::ElementWiseMaximum},
+                                                     {"min", OpType::ElementWiseMinimum}};
   static const std::map<std::string, uint32_t> kCodes = {{"none", 0}, {"add", 1}, {"mul", 2}};
   if (!kCodes.contains(reduction) || (reduction != "none" && !is_float(x.type()))) {
     require(kOps.contains(reduction), "its reduction '{}' is unknown", reduction);
     return scatter_by_comparison(x, rows, updates, kOps.at(reduction));
   }
-  return x.builder().emit("ScatterNd", {x, reshape(rows, {rows.size(), 1}), updates}, x.tensor(),
+  return x.builder().emit(OpType::ScatterNd, {x, reshape(rows, {rows.size(), 1}), updates}, x.tensor(),
                           {{"reduction", kCodes.at(reduction)}});
 }
 

@@ -24,7 +24,7 @@ void lower_reshape(Lowering& op) {
   copied.resize(shape.size());
   const Value is_copied = matches(asked, Shape(shape.size(), 0)), is_inferred = matches(asked, Shape(shape.size(), -1));
   const Value extents = select(is_copied, op.constant(Constant::of(asked.tensor(), copied)), asked);
-  op.output(0, reshape(provided(x, predicate("ElementWiseOr", {is_inferred, matches(extents, shape)})), shape));
+  op.output(0, reshape(provided(x, predicate(OpType::ElementWiseOr, {is_inferred, matches(extents, shape)})), shape));
 }
 
 void lower_squeeze(Lowering& op) {
@@ -160,7 +160,7 @@ auto block_shuffle(bool to_space) {
     if (is_float(x.type())) {
       const Params params = {{"block_size", unsigned_list({block, block})}, {"mode", is_depth_major ? 1U : 0U}};
       const TensorType result{x.type(), permuted(op.output_shape(), {0, 2, 3, 1})};
-      const char* op_type = to_space ? "DepthToSpace" : "SpaceToDepth";
+      const OpType op_type = to_space ? OpType::DepthToSpace : OpType::SpaceToDepth;
       return op.output(0, channels_first(op.emit(op_type, {channels_last(x)}, result, params)));
     }
     const Shape in_space = {deep[0], deep[1] / block / block, deep[2], block, deep[3], block};

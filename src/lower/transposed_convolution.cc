@@ -66,7 +66,8 @@ Value spread(Value x, Value weights, const std::optional<Value>& bias, Window wi
                    {"pad_amount", unsigned_pairs(window.pads_before, window.pads_after)},
                    {"output_padding", unsigned_list(Shape(rank, 0))},
                    {"group", unsigned_param(groups)}};
-  Value y = x.builder().emit("TransposeConv2d", inputs, image_result(image, window, weights.dim(1) * groups), params);
+  Value y =
+      x.builder().emit(OpType::TransposeConv2d, inputs, image_result(image, window, weights.dim(1) * groups), params);
   for (int64_t axis = 0; axis < rank; ++axis) {
     const int64_t begin = wanted.pads_before[axis] - window.pads_before[axis];
     y = slice(y, axis + 1, begin, begin + wanted.output[axis]);

@@ -14,8 +14,8 @@ auto function_of_input(Value (*function)(Value)) {
 }
 
 // The pass reduce_angles makes these two right for large angles.
-Value sine(Value x) { return elementwise("ElementWiseSin", {x}); }
-Value cosine(Value x) { return elementwise("ElementWiseCos", {x}); }
+Value sine(Value x) { return elementwise(OpType::ElementWiseSin, {x}); }
+Value cosine(Value x) { return elementwise(OpType::ElementWiseCos, {x}); }
 
 // x + third * x^3 + fifth * x^5
 Value odd_series(Value x, double third, double fifth) {

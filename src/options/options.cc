@@ -6,7 +6,7 @@
 #include "base/os.h"
 #include "base/text.h"
 #include "options/option_table.h"
-#include "speed/speed.h"
+#include "passes/table.h"
 
 namespace hexglass {
 namespace {
@@ -209,10 +209,10 @@ Options fitted_to_backend(Options options, const qnn::Backend& backend) {
         fmt::format("The file of the option 'tuning_path' was made for soc_model {}, and may slow {} down.",
                     options.tuning->soc_model, backend.chip().label()));
   }
-  options.planner.rewrites.uses_float16 = backend.chip().arch == 68;
-  options.planner.rewrites.overflows_to_nan =
+  options.planner.passes.uses_float16 = backend.chip().arch == 68;
+  options.planner.passes.overflows_to_nan =
       std::ranges::any_of(targets, [](const Target& each) { return each.chip.arch >= 81; });
-  options.planner.keeps_port_types = options.files.dlc.is_on;
+  options.planner.passes.narrows_ports = !compiler.exports && !options.files.dlc.is_on;
   options.planner.keeps_programs = options.files.graph_json.is_on || options.files.dlc.is_on ||
                                    options.files.saver_path ||
                                    (compiler.exports && (options.exporting.joins_group || targets.size() > 1));
@@ -229,7 +229,7 @@ Options fitted_to_backend(Options options, const qnn::Backend& backend) {
   need(options.profiling.level == qnn::ProfileLevel::optrace, "profiling_level", 39);
   need(targets.size() > 1, "soc_model", 48);
   constexpr int kFirstWithBfloat16 = 88;
-  if (options.planner.rewrites.uses_bfloat16 &&
+  if (options.planner.passes.uses_bfloat16 &&
       (backend.chip().soc_model < kFirstWithBfloat16 || backend.chip().arch < 81)) {
     fail("The option 'htp_bf16_enable' needs SC8480XP (soc_model 88) or a later chip, and this is {}.",
          backend.chip().label());

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "graph/sizes.h"
-#include "speed/speed.h"
+#include "passes/table.h"
 
 namespace hexglass {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "graph/graph.h"
-#include "speed/settings.h"
+#include "passes/settings.h"
 
 namespace hexglass {
 

@@ -152,7 +152,7 @@ void Placement::separate(const Candidates& members) {
 std::optional<Refusal> Placement::why_not_worthwhile(const Candidates& piece) const {
   const auto moves_data = [](const Candidate* member) {
     return std::ranges::all_of(member->fragment.ops, [](const Op& op) {
-      return only_moves_data(op) || op.type == "Quantize" || op.type == "Dequantize";
+      return has_trait(op.type, kComputesNothing) || op.type == OpType::Quantize || op.type == OpType::Dequantize;
     });
   };
   const std::vector<NodeId> nodes = nodes_of(piece);

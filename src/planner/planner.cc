@@ -7,13 +7,12 @@
 
 #include "base/stopwatch.h"
 #include "graph/quantization.h"
-#include "guards/guards.h"
+#include "passes/table.h"
 #include "planner/blame.h"
 #include "planner/diagnosis.h"
 #include "planner/placement.h"
 #include "planner/taps.h"
 #include "program/link.h"
-#include "speed/speed.h"
 
 namespace hexglass {
 namespace {
@@ -148,16 +147,9 @@ class Planner {
 
   Draft rewritten(Program program, bool for_speed) {
     const Stopwatch stopwatch;
-    const Accepts accepts = [&](const Program& whole, const Op& op) { return !validator_.objection(whole, op); };
+    const auto accepts = [&](const Program& whole, const Op& op) { return !validator_.objection(whole, op); };
     Draft draft{std::move(program), {}, recipe_.optimization_mode};
-    tidy(draft.program, accepts);
-    if (for_speed) draft.rewrites = speed_up(draft.program, accepts, recipe_.speed);
-    finish(draft.program, accepts, settings_.rewrites);
-    if (for_speed) std::ranges::move(shrink(draft.program, accepts, recipe_.speed), std::back_inserter(draft.rewrites));
-    give_outputs_own_tensors(draft.program);
-    apply_guards(draft.program, accepts,
-                 {.overflows_to_nan = settings_.rewrites.overflows_to_nan,
-                  .keeps_port_types = settings_.compiler.exports || settings_.keeps_port_types});
+    draft.rewrites = run_passes(draft.program, {accepts, settings_.passes, recipe_.speed}, for_speed);
     if (for_speed && !recipe_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
       draft.rewrites.emplace_back(kHigherEffort);
       draft.optimization_mode = 3;
@@ -265,7 +257,7 @@ class Planner {
     partition.node_names = names_of(graph_, partition.nodes);
     const qnn::Names names(program);
     for (const Op& op : program.ops) {
-      partition.ops.push_back({names.op(partition.ops.size()), op.type, describe(program, op),
+      partition.ops.push_back({names.op(partition.ops.size()), op.type_name(), describe(program, op),
                                names_of(graph_, op.origin.nodes), op.inputs, op.outputs});
     }
     compiled_.push_back({with_names_of(program, result), result.binary});

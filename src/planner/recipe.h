@@ -1,8 +1,8 @@
 #pragma once
 
+#include "passes/settings.h"
 #include "program/guards.h"
 #include "qnn/chips.h"
-#include "speed/settings.h"
 
 namespace hexglass {
 

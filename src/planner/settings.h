@@ -5,21 +5,19 @@
 
 #include "compiler/settings.h"
 #include "graph/graph.h"
-#include "rewrite/rewrite.h"
+#include "passes/settings.h"
 
 namespace hexglass {
 
 // What holds for every build in a session, whatever its Recipe.
 struct PlannerSettings {
   CompilerSettings compiler;
-  RewriteSettings rewrites;
+  PassSettings passes;
   std::set<std::string> cpu_op_types;
   bool allows_cpu_fallback = true;
   // Nodes without fixed shapes go into regions.
   bool makes_regions = false;
   bool offloads_io_quantization = true;
-  // Other programs may run what is compiled, and expect ONNX's types at its edges.
-  bool keeps_port_types = false;
   bool is_export_closed = false;
   // CompiledPartition::program is wanted, however many partitions there are.
   bool keeps_programs = false;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/quantization.h"
+#include "lower/quantized_form.h"
 #include "lower/registry.h"
-#include "rewrite/quantize.h"
 
 namespace hexglass {
 namespace {
@@ -52,7 +52,7 @@ Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& c
     return {Cause::backend_refused, fmt::format("the NPU of {} has no floating-point support", chip.label()),
             "Quantise the model, or choose another soc_model.", std::move(lines)};
   }
-  return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type, fmt::join(operands, ", ")), "",
+  return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type_name(), fmt::join(operands, ", ")), "",
           std::move(lines)};
 }
 

@@ -13,7 +13,7 @@ constexpr double kDigitBase = 256;
 
 // Subtracts the nearest multiple of `period`. `leading` is the period's first few bits, so its multiples are exact.
 Value less_whole_periods(Value x, double period, double leading) {
-  const Value count = elementwise("ElementWiseRound", {x * (1 / period)});
+  const Value count = elementwise(OpType::ElementWiseRound, {x * (1 / period)});
   return x - count * leading - count * (period - leading);
 }
 

@@ -34,7 +34,7 @@ Shape broadcast_all(const std::vector<Value>& operands) {
   return shape;
 }
 
-Value broadcasting(const std::string& op_type, std::vector<Value> operands, ElementType type, const Params& params) {
+Value broadcasting(OpType op_type, std::vector<Value> operands, ElementType type, const Params& params) {
   const Shape shape = broadcast_all(operands);
   if (element_count(shape) == 0) return operands[0].builder().constant(Constant::filled({type, shape}, 0));
   if (std::ssize(shape) > kMaxRank) {
@@ -61,7 +61,7 @@ Value integer_quotient(Value a, Value b) {
       a.builder().guard("integer_division")) {
     a = a - modulo(a, select(a < 0, tabulated(b, b.type(), std::negate()), b));
   }
-  return elementwise("ElementWiseDivide", {a, b});
+  return elementwise(OpType::ElementWiseDivide, {a, b});
 }
 
 }  // namespace
@@ -74,23 +74,17 @@ Value tabulated(Value x, ElementType type, const std::function<double(double)>& 
   return x.builder().constant(Constant::of({type, x.shape()}, numbers));
 }
 
-Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params) {
+Value elementwise(OpType op_type, const std::vector<Value>& operands, const Params& params) {
   return broadcasting(op_type, operands, operands.back().type(), params);
 }
 
-Value predicate(const std::string& op_type, const std::vector<Value>& operands, const Params& params) {
+Value predicate(OpType op_type, const std::vector<Value>& operands, const Params& params) {
   return broadcasting(op_type, operands, ElementType::boolean, params);
 }
 
-bool is_elementwise(const Op& op) {
-  static const std::set<std::string> kOthers = {"Cast",  "Convert", "Quantize",   "Elu",     "Gelu", "HardSwish",
-                                                "Prelu", "Relu",    "ReluMinMax", "Sigmoid", "Tanh"};
-  return op.type.starts_with("ElementWise") || kOthers.contains(op.type);
-}
-
-Value operator+(Value a, Value b) { return elementwise("ElementWiseAdd", {a, b}); }
-Value operator-(Value a, Value b) { return elementwise("ElementWiseSubtract", {a, b}); }
-Value operator*(Value a, Value b) { return elementwise("ElementWiseMultiply", {a, b}); }
+Value operator+(Value a, Value b) { return elementwise(OpType::ElementWiseAdd, {a, b}); }
+Value operator-(Value a, Value b) { return elementwise(OpType::ElementWiseSubtract, {a, b}); }
+Value operator*(Value a, Value b) { return elementwise(OpType::ElementWiseMultiply, {a, b}); }
 Value operator/(Value a, Value b) {
   if (!is_float(a.type())) return integer_quotient(a, b);
   // HTP multiplies by the reciprocal, which it flushes to zero for a divisor above 2^14.
@@ -98,7 +92,7 @@ Value operator/(Value a, Value b) {
   const auto is_large = [](double number) { return std::abs(number) > kLargeDivisor; };
   if ((b.constant() && std::ranges::none_of(b.constant()->numbers(), is_large)) ||
       !a.builder().guard("large_divisor")) {
-    return elementwise("ElementWiseDivide", {a, b});
+    return elementwise(OpType::ElementWiseDivide, {a, b});
   }
   if (b.constant()) {
     const auto excess = [&](double number) { return std::max(1.0, std::abs(number) / kLargeDivisor); };
@@ -107,51 +101,55 @@ Value operator/(Value a, Value b) {
            tabulated(b, b.type(), [&](double number) { return 1 / excess(number); });
   }
   const Value factor = select(abs(b) > kLargeDivisor, scalar(b, kShrink), scalar(b, 1));
-  return elementwise("ElementWiseDivide", {a, b * factor}) * factor;
+  return elementwise(OpType::ElementWiseDivide, {a, b * factor}) * factor;
 }
 Value operator+(Value a, double b) { return b == 0 ? a : a + scalar(a, b); }
 Value operator*(Value a, double b) { return b == 1 ? a : a * scalar(a, b); }
 Value operator-(double a, Value b) { return scalar(b, a) - b; }
 Value operator/(double a, Value b) { return scalar(b, a) / b; }
-Value operator<(Value a, double b) { return predicate("ElementWiseLess", {a, scalar(a, b)}); }
-Value operator>(Value a, double b) { return predicate("ElementWiseGreater", {a, scalar(a, b)}); }
+Value operator<(Value a, double b) { return predicate(OpType::ElementWiseLess, {a, scalar(a, b)}); }
+Value operator>(Value a, double b) { return predicate(OpType::ElementWiseGreater, {a, scalar(a, b)}); }
 
-Value modulo(Value a, Value b) { return elementwise("ElementWiseMod", {a, b}); }
+Value modulo(Value a, Value b) { return elementwise(OpType::ElementWiseMod, {a, b}); }
 Value modulo(Value a, double b) { return modulo(a, scalar(a, b)); }
 
-Value abs(Value x) { return elementwise("ElementWiseAbs", {x}); }
+Value abs(Value x) { return elementwise(OpType::ElementWiseAbs, {x}); }
 
-Value sqrt(Value x) { return elementwise("ElementWiseSquareRoot", {x}); }
+Value sqrt(Value x) { return elementwise(OpType::ElementWiseSquareRoot, {x}); }
 
 // HTP makes -7.6 of zero, which is more than it makes of any small number.
 Value log(Value x) {
-  return elementwise("ElementWiseLog", {x.builder().guard("log_of_zero") ? maximum(x, scalar(x, kSmallestHalf)) : x});
+  return elementwise(OpType::ElementWiseLog,
+                     {x.builder().guard("log_of_zero") ? maximum(x, scalar(x, kSmallestHalf)) : x});
 }
 
 // Beyond 88 either way HTP's Exp gives arbitrary numbers. FP16 has underflowed or overflowed well before.
-Value exp(Value x) { return elementwise("ElementWiseExp", {x.builder().guard("exp_range") ? clip(x, -20, 12) : x}); }
+Value exp(Value x) {
+  return elementwise(OpType::ElementWiseExp, {x.builder().guard("exp_range") ? clip(x, -20, 12) : x});
+}
 
 // HTP's Atan overflows above 2^15.
 Value atan(Value x) {
-  return elementwise("ElementWiseAtan", {x.builder().guard("atan_range") ? clip(x, -16384, 16384) : x});
+  return elementwise(OpType::ElementWiseAtan, {x.builder().guard("atan_range") ? clip(x, -16384, 16384) : x});
 }
 
 // HTP's Round adds one from 1024 to 2047. Every FP16 number from 1024 on is whole already.
 Value round(Value x) {
-  const Value rounded = elementwise("ElementWiseRound", {x});
+  const Value rounded = elementwise(OpType::ElementWiseRound, {x});
   return x.builder().guard("round_above_1024") ? select(abs(x) < 1024, rounded, x) : rounded;
 }
 
-Value maximum(Value a, Value b) { return elementwise("ElementWiseMaximum", {a, b}); }
-Value minimum(Value a, Value b) { return elementwise("ElementWiseMinimum", {a, b}); }
+Value maximum(Value a, Value b) { return elementwise(OpType::ElementWiseMaximum, {a, b}); }
+Value minimum(Value a, Value b) { return elementwise(OpType::ElementWiseMinimum, {a, b}); }
 
 Value clip(Value x, double low, double high) {
   const auto bound = [](double number) { return static_cast<float>(std::clamp(number, -kLargestHalf, kLargestHalf)); };
-  return elementwise("ReluMinMax", {x}, {{"min_value", bound(low)}, {"max_value", bound(high)}});
+  return elementwise(OpType::ReluMinMax, {x}, {{"min_value", bound(low)}, {"max_value", bound(high)}});
 }
 
 Value select(Value condition, Value if_true, Value if_false) {
-  if (if_true.type() != ElementType::boolean) return elementwise("ElementWiseSelect", {condition, if_true, if_false});
+  if (if_true.type() != ElementType::boolean)
+    return elementwise(OpType::ElementWiseSelect, {condition, if_true, if_false});
   const Value chosen = select(condition, cast(if_true, ElementType::int32), cast(if_false, ElementType::int32));
   return convert(chosen, ElementType::boolean);
 }
@@ -159,7 +157,7 @@ Value select(Value condition, Value if_true, Value if_false) {
 Value convert(Value x, ElementType type) {
   // QNN's Cast truncates and clamps where ONNX tests for zero.
   if (type == ElementType::boolean && x.type() != type && !x.constant()) {
-    return predicate("ElementWiseNotEqual", {x, scalar(x, 0)});
+    return predicate(OpType::ElementWiseNotEqual, {x, scalar(x, 0)});
   }
   if (!is_float(x.type()) || type != ElementType::int32 || x.constant()) return cast(x, type);
   // The compiler merges a Cast with the next one, and then rounds or does not truncate at all. An op between stops it.
@@ -167,7 +165,7 @@ Value convert(Value x, ElementType type) {
   return x.builder().guard("merged_casts") ? whole + scalar(whole, 0) : whole;
 }
 
-Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
+Value fold_axis(OpType op_type, Value x, int64_t axis) {
   const int64_t extent = x.dim(axis), half = extent / 2;
   require(extent > 0, "it reduces the empty tensor {}, and HTP has no empty tensors", format_as(x.tensor()));
   if (extent == 1) return x;
@@ -176,16 +174,16 @@ Value fold_axis(const std::string& op_type, Value x, int64_t axis) {
   return extent % 2 == 0 ? pairs : elementwise(op_type, {pairs, slice(x, axis, extent - 1, extent)});
 }
 
-Value reduce(const std::string& op_type, Value x, const Axes& all_axes) {
+Value reduce(OpType op_type, Value x, const Axes& all_axes) {
   // HTP's quantised reductions are wrong when one of several axes has a single element.
   Axes axes = all_axes;
   std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) == 1; });
   if (axes.empty()) return x;
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
-  if (op_type == "ReduceSum" && !is_float(x.type()) && x.builder().guard("integer_sum")) {
+  if (op_type == OpType::ReduceSum && !is_float(x.type()) && x.builder().guard("integer_sum")) {
     // HTP's own goes through float32.
-    for (const int64_t axis : axes) x = fold_axis("ElementWiseAdd", x, axis);
+    for (const int64_t axis : axes) x = fold_axis(OpType::ElementWiseAdd, x, axis);
     return x;
   }
   if (x.rank() <= kMaxRank) {

@@ -13,12 +13,11 @@ Value scalar(Value like, double number);
 // A constant of `type` that holds `function` of each element of the constant `x`.
 Value tabulated(Value x, ElementType type, const std::function<double(double)>& function);
 
-// An op that works element by element, such as "Relu" or "ElementWiseAdd". The result has the last operand's type.
-Value elementwise(const std::string& op_type, const std::vector<Value>& operands, const Params& params = {});
-// The same for an op whose result is bool, such as "ElementWiseLess".
-Value predicate(const std::string& op_type, const std::vector<Value>& operands, const Params& params = {});
-// Whether `op` is one that these two emit.
-bool is_elementwise(const Op& op);
+// An op that works element by element, such as OpType::Relu or OpType::ElementWiseAdd. The result has the last
+// operand's type.
+Value elementwise(OpType op_type, const std::vector<Value>& operands, const Params& params = {});
+// The same for an op whose result is bool, such as OpType::ElementWiseLess.
+Value predicate(OpType op_type, const std::vector<Value>& operands, const Params& params = {});
 
 Value operator+(Value a, Value b);
 Value operator-(Value a, Value b);
@@ -51,8 +50,9 @@ Value select(Value condition, Value if_true, Value if_false);
 Value convert(Value x, ElementType type);
 
 // Reduces one axis to one element with an element-wise op on halves, in about log2 steps.
-Value fold_axis(const std::string& op_type, Value x, int64_t axis);
-// "ReduceSum", "ReduceMean", "ReduceMax" or "ReduceMin" over `axes` (sorted), which stay in the shape as ones.
-Value reduce(const std::string& op_type, Value x, const Axes& axes);
+Value fold_axis(OpType op_type, Value x, int64_t axis);
+// OpType::ReduceSum, OpType::ReduceMean, OpType::ReduceMax or OpType::ReduceMin over `axes` (sorted), which stay in the
+// shape as ones.
+Value reduce(OpType op_type, Value x, const Axes& axes);
 
 }  // namespace hexglass

@@ -7,11 +7,12 @@
 namespace hexglass {
 namespace {
 
-void check_operand(const std::string& op_type, const TensorType& tensor) {
+void check_operand(OpType op_type, const TensorType& tensor) {
   // The validator accepts an empty tensor, and the compiler then kills the process.
   require(element_count(tensor.shape) > 0, "it works on the empty tensor {}, and HTP has no empty tensors", tensor);
   require(tensor.bytes() <= UINT32_MAX, "it works on {}, and an HTP tensor must be under 4 GiB", tensor);
-  require(std::ssize(tensor.shape) <= kMaxRank || op_type == "Reshape" || op_type.ends_with("3d"),
+  require(std::ssize(tensor.shape) <= kMaxRank ||
+              is_one_of(op_type, {OpType::Reshape, OpType::Conv3d, OpType::TransposeConv3d}),
           "it works on {}, and HTP takes at most {} axes", tensor, kMaxRank);
 }
 
@@ -23,7 +24,7 @@ void check_unsigned(int64_t number) {
 
 const Tensor& Value::tensor() const { return builder_->program().tensors[id_]; }
 
-const Op* Value::made_by(std::string_view op_type) const {
+const Op* Value::made_by(OpType op_type) const {
   const Op* op = builder_->producer(id_);
   return op != nullptr && op->type == op_type ? op : nullptr;
 }
@@ -45,9 +46,9 @@ Value Builder::constant(Constant data, std::optional<Encoding> encoding) {
   return result;
 }
 
-std::vector<Value> Builder::emit_many(std::string op_type, const std::vector<Value>& inputs,
-                                      const std::vector<TensorType>& outputs, Params params) {
-  Op op{.type = std::move(op_type), .params = std::move(params), .origin = origin_};
+std::vector<Value> Builder::emit_many(OpType op_type, const std::vector<Value>& inputs,
+                                      const std::vector<TensorType>& outputs, Params params, std::string custom_name) {
+  Op op{.type = op_type, .params = std::move(params), .origin = origin_, .custom_name = std::move(custom_name)};
   for (const Value& input : inputs) {
     check_operand(op.type, input.tensor());
     op.inputs.push_back(input.id());
@@ -62,8 +63,8 @@ std::vector<Value> Builder::emit_many(std::string op_type, const std::vector<Val
   return results;
 }
 
-Value Builder::emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params) {
-  return emit_many(std::move(op_type), inputs, {std::move(output)}, std::move(params)).front();
+Value Builder::emit(OpType op_type, const std::vector<Value>& inputs, TensorType output, Params params) {
+  return emit_many(op_type, inputs, {std::move(output)}, std::move(params)).front();
 }
 
 bool Builder::guard(std::string_view id) {

@@ -23,7 +23,7 @@ class Value {
   const std::optional<Constant>& constant() const { return tensor().constant; }
   const std::optional<Encoding>& encoding() const { return tensor().encoding; }
   // The op that computes this value, if it is of that type. Valid until the next op is emitted.
-  const Op* made_by(std::string_view op_type) const;
+  const Op* made_by(OpType op_type) const;
 
  private:
   Builder* builder_;
@@ -46,9 +46,9 @@ class Builder {
   Value constant(Constant data, std::optional<Encoding> encoding = std::nullopt);
 
   // Refuses tensors on which the backend would crash or that it cannot address.
-  std::vector<Value> emit_many(std::string op_type, const std::vector<Value>& inputs,
-                               const std::vector<TensorType>& outputs, Params params = {});
-  Value emit(std::string op_type, const std::vector<Value>& inputs, TensorType output, Params params = {});
+  std::vector<Value> emit_many(OpType op_type, const std::vector<Value>& inputs, const std::vector<TensorType>& outputs,
+                               Params params = {}, std::string custom_name = {});
+  Value emit(OpType op_type, const std::vector<Value>& inputs, TensorType output, Params params = {});
 
   // To be asked last, once a graph is known to meet the fault: `if (is_affected && builder.guard("id"))`. Records that
   // the guard has fired, unless it is disabled.

@@ -96,7 +96,7 @@ void give_outputs_own_tensors(Program& program) {
     // Only Cast takes these.
     const bool wide = is_wide_integer(source.type());
     const Value from = wide ? cast(source, ElementType::int32) : source;
-    output.tensor = builder.emit(wide ? "Cast" : "Reshape", {from}, source.tensor()).id();
+    output.tensor = builder.emit(wide ? OpType::Cast : OpType::Reshape, {from}, source.tensor()).id();
   }
 }
 

@@ -17,28 +17,28 @@ Value softplus_excess(Value x) {
 // For an x whose maximum is 0, so that the sum lies between 1 and the number of its terms.
 Value log_sum_exp_of_shifted(Value x, const Axes& axes) {
   const auto count = static_cast<double>(element_count(permuted(x.shape(), axes)));
-  const Value powers = exp(x), of_sum = elementwise("ElementWiseLog", {reduce("ReduceSum", powers, axes)});
+  const Value powers = exp(x), of_sum = elementwise(OpType::ElementWiseLog, {reduce(OpType::ReduceSum, powers, axes)});
   if (count < kLargestHalf) return of_sum;
-  const Value mean = reduce("ReduceMean", powers, axes);
-  return select(mean > kLargestHalf / 2 / count, elementwise("ElementWiseLog", {mean}) + std::log(count), of_sum);
+  const Value mean = reduce(OpType::ReduceMean, powers, axes);
+  return select(mean > kLargestHalf / 2 / count, elementwise(OpType::ElementWiseLog, {mean}) + std::log(count), of_sum);
 }
 
 }  // namespace
 
-Value softplus(Value x) { return elementwise("Relu", {x}) + softplus_excess(x); }
+Value softplus(Value x) { return elementwise(OpType::Relu, {x}) + softplus_excess(x); }
 
 Value log_add_exp(Value a, Value b) { return maximum(a, b) + softplus_excess(a - b); }
 
 Value log_sum_exp(Value x, const Axes& axes) {
   if (element_count(permuted(x.shape(), axes)) == 1) return x;
-  const Value largest = reduce("ReduceMax", x, axes);
+  const Value largest = reduce(OpType::ReduceMax, x, axes);
   return largest + log_sum_exp_of_shifted(x - largest, axes);
 }
 
 // QNN's LogSoftmax is wrong on short axes, and for values far from zero.
 Value log_softmax(Value x) {
   const Axes last = {x.rank() - 1};
-  const Value shifted = x - reduce("ReduceMax", x, last);
+  const Value shifted = x - reduce(OpType::ReduceMax, x, last);
   return shifted - log_sum_exp_of_shifted(shifted, last);
 }
 

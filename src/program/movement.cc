@@ -51,11 +51,11 @@ Shape around_axis(const Shape& shape, int64_t axis) {
 
 Value reshape(Value x, const Shape& shape) {
   require(element_count(shape) == x.size(), "it cannot give {} the shape {}", format_as(x.tensor()), shape);
-  if (const Op* earlier = x.made_by("Reshape"); earlier && x.shape() != shape)
+  if (const Op* earlier = x.made_by(OpType::Reshape); earlier && x.shape() != shape)
     x = x.builder().value(earlier->inputs[0]);
   if (x.shape() == shape) return x;
   if (x.constant()) return x.builder().constant(x.constant()->reshaped(shape), x.encoding());
-  return x.builder().emit("Reshape", {x}, x.tensor().with_shape(shape));
+  return x.builder().emit(OpType::Reshape, {x}, x.tensor().with_shape(shape));
 }
 
 Value transpose(Value x, const Axes& permutation) {
@@ -63,7 +63,7 @@ Value transpose(Value x, const Axes& permutation) {
           permutation, format_as(x.tensor()));
   if (std::ranges::is_sorted(permutation)) return x;
   if (x.constant()) return x.builder().constant(x.constant()->transposed(permutation), x.encoding());
-  if (const Op* earlier = x.made_by("Transpose")) {
+  if (const Op* earlier = x.made_by(OpType::Transpose)) {
     return transpose(x.builder().value(earlier->inputs[0]), permuted(earlier->integers("perm"), permutation));
   }
   if (x.rank() > kMaxRank) {
@@ -72,7 +72,7 @@ Value transpose(Value x, const Axes& permutation) {
     return reshape(merged.rank() > kMaxRank ? transpose_in_steps(merged, order) : transpose(merged, order),
                    permuted(x.shape(), permutation));
   }
-  return x.builder().emit("Transpose", {x}, x.tensor().with_shape(permuted(x.shape(), permutation)),
+  return x.builder().emit(OpType::Transpose, {x}, x.tensor().with_shape(permuted(x.shape(), permutation)),
                           {{"perm", unsigned_list(permutation)}});
 }
 
@@ -92,13 +92,13 @@ Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 
 Value cast(Value x, ElementType type) {
   // Every wide integer in a program is widened from an int32, or is an input that was checked to fit one.
-  if (const Op* earlier = x.made_by("Cast"); earlier && is_wide_integer(x.type())) {
+  if (const Op* earlier = x.made_by(OpType::Cast); earlier && is_wide_integer(x.type())) {
     x = x.builder().value(earlier->inputs[0]);
   }
   if (x.type() == type) return x;
   if (x.constant()) return x.builder().constant(x.constant()->converted(type));
   const Value merged = reshape(x, port_shape(x.shape()));
-  return reshape(x.builder().emit("Cast", {merged}, {type, merged.shape()}), x.shape());
+  return reshape(x.builder().emit(OpType::Cast, {merged}, {type, merged.shape()}), x.shape());
 }
 
 Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
@@ -123,7 +123,7 @@ Value slice(Value x, int64_t axis, int64_t begin, int64_t end, int64_t step) {
   std::vector<int64_t> ranges;
   for (const int64_t extent : x.shape()) ranges.insert(ranges.end(), {0, extent, 1});
   std::ranges::copy(Shape{begin, end, step}, ranges.begin() + 3 * axis);
-  return x.builder().emit("StridedSlice", {x}, x.tensor().with_shape(shape),
+  return x.builder().emit(OpType::StridedSlice, {x}, x.tensor().with_shape(shape),
                           {{"ranges", Constant::of({ElementType::int32, {x.rank(), 3}}, ranges)},
                            {"begin_mask", 0U},
                            {"end_mask", 0U},
@@ -139,7 +139,8 @@ Value gather(Value x, int64_t axis, Value indices) {
   if (indices.rank() == 0 || std::ssize(shape) > kMaxRank) {
     return reshape(gather(reshape(x, around_axis(x.shape(), axis)), 1, reshape(indices, {indices.size()})), shape);
   }
-  return x.builder().emit("Gather", {x, indices}, x.tensor().with_shape(shape), {{"axis", static_cast<int32_t>(axis)}});
+  return x.builder().emit(OpType::Gather, {x, indices}, x.tensor().with_shape(shape),
+                          {{"axis", static_cast<int32_t>(axis)}});
 }
 
 Value gather(Value x, int64_t axis, const std::vector<int64_t>& indices) {
@@ -158,7 +159,7 @@ Value tile(Value x, const Shape& repeats) {
   Shape shape = x.shape();
   if (x.rank() <= kMaxRank) {
     for (int64_t axis = 0; axis < x.rank(); ++axis) shape[axis] = element_count(Shape{shape[axis], repeats.at(axis)});
-    return x.builder().emit("Tile", {x}, x.tensor().with_shape(shape), {{"multiples", unsigned_list(repeats)}});
+    return x.builder().emit(OpType::Tile, {x}, x.tensor().with_shape(shape), {{"multiples", unsigned_list(repeats)}});
   }
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     x = tile(reshape(x, around_axis(shape, axis)), {1, repeats.at(axis), 1});
@@ -196,7 +197,7 @@ Value concat(std::vector<Value> pieces, int64_t axis) {
     for (Value& piece : pieces) piece = reshape(piece, around_axis(piece.shape(), axis));
     return reshape(concat(pieces, 1), shape);
   }
-  return first.builder().emit("Concat", pieces, {first.type(), shape}, {{"axis", unsigned_param(axis)}});
+  return first.builder().emit(OpType::Concat, pieces, {first.type(), shape}, {{"axis", unsigned_param(axis)}});
 }
 
 }  // namespace hexglass

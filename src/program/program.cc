@@ -1,7 +1,5 @@
 #include "program/program.h"
 
-#include <set>
-
 #include "base/error.h"
 
 namespace hexglass {
@@ -32,8 +30,8 @@ Shape port_shape(const Shape& shape) {
 }
 
 std::string describe(const Program& program, const Op& op) {
-  std::string text =
-      fmt::format("{} = {}({})", describe_tensors(program, op.outputs), op.type, describe_tensors(program, op.inputs));
+  std::string text = fmt::format("{} = {}({})", describe_tensors(program, op.outputs), op.type_name(),
+                                 describe_tensors(program, op.inputs));
   for (const auto& [name, param] : op.params) text += fmt::format(" {}={}", name, std::visit(ParamPrinter{}, param));
   return text;
 }
@@ -64,10 +62,9 @@ Program self_contained(Program program) {
   return program;
 }
 
-bool only_moves_data(const Op& op) {
-  static const std::set<std::string> kMovers = {"Reshape", "Transpose", "Cast", "Convert", "StridedSlice",
-                                                "Split",   "Concat",    "Tile", "Pad"};
-  return kMovers.contains(op.type);
+std::optional<int64_t> weight_axis(const Op& op, int64_t weight_rank) {
+  if (!has_trait(op.type, kHasWeights)) return std::nullopt;
+  return op.type == OpType::FullyConnected ? 0 : weight_rank - 1;
 }
 
 }  // namespace hexglass

@@ -10,6 +10,7 @@
 #include "base/constant.h"
 #include "base/origin.h"
 #include "program/guards.h"
+#include "program/op_type.h"
 
 namespace hexglass {
 
@@ -35,13 +36,15 @@ using Params = std::map<std::string, Param>;
 constexpr std::string_view kPackageSeparator = "::";
 
 struct Op {
-  // QNN's name for it, such as "Conv2d"; for a custom op, "Package::Name".
-  std::string type;
+  OpType type;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   Params params;
   Origin origin;
+  // "Package::Name", for OpType::Custom.
+  std::string custom_name;
 
+  std::string type_name() const { return type == OpType::Custom ? custom_name : format_as(type); }
   std::vector<int64_t> integers(const std::string& param) const {
     return std::get<Constant>(params.at(param)).integers();
   }
@@ -79,7 +82,7 @@ Digest digest_of(const Program& program);
 // The same program with constants of its own, so that it can outlive the host's weights.
 Program self_contained(Program program);
 
-// Whether the op copies or converts elements without computing anything.
-bool only_moves_data(const Op& op);
+// The axis of the output channels in the weights (input 1) of `op`; nothing for an op without weights.
+std::optional<int64_t> weight_axis(const Op& op, int64_t weight_rank);
 
 }  // namespace hexglass

@@ -14,7 +14,7 @@ TensorType plain_storage(ElementType type, Shape shape) {
 
 Value widened(Value stored) {
   if (stored.constant() || element_size(stored.type()) != 2) return cast(stored, ElementType::int32);
-  const Value real = stored.builder().emit("Dequantize", {stored}, {ElementType::float32, stored.shape()});
+  const Value real = stored.builder().emit(OpType::Dequantize, {stored}, {ElementType::float32, stored.shape()});
   return convert(real, ElementType::int32) + static_cast<double>(stored.encoding().value().zero_point());
 }
 
@@ -23,10 +23,10 @@ Value narrowed(Value x, ElementType type) {
   if (x.constant()) return x.builder().constant(x.constant()->converted(type), stored.encoding);
   if (!is_small_integer(type)) return cast(x, type);
   const auto [low, high] = range_of(type);
-  const Value from_low =
-      elementwise("ElementWiseMod", {x + static_cast<double>(-low), scalar(x, static_cast<double>(high - low + 1))});
-  if (element_size(type) == 1) return x.builder().emit("Cast", {from_low + static_cast<double>(low)}, stored);
-  return x.builder().emit("Quantize", {cast(from_low, ElementType::float32)}, stored);
+  const Value from_low = elementwise(OpType::ElementWiseMod,
+                                     {x + static_cast<double>(-low), scalar(x, static_cast<double>(high - low + 1))});
+  if (element_size(type) == 1) return x.builder().emit(OpType::Cast, {from_low + static_cast<double>(low)}, stored);
+  return x.builder().emit(OpType::Quantize, {cast(from_low, ElementType::float32)}, stored);
 }
 
 }  // namespace hexglass

@@ -125,7 +125,7 @@ Library::Reply BackendValidator::ask(const api::OpConfig& op) const {
 }
 
 std::optional<std::vector<std::string>> BackendValidator::objection(const Program& program, const Op& op) const {
-  OpDescription description(op, op.type);
+  OpDescription description(op, op.type_name());
   std::deque<TensorDescription> tensors;
   const auto describe_tensor = [&](TensorId id) {
     const Tensor& tensor = program.tensors[id];
@@ -139,7 +139,7 @@ std::optional<std::vector<std::string>> BackendValidator::objection(const Progra
   if (kSystemFaults.contains(reply.status & 0xFFFF)) {
     throw backend_.library()
         .failure(api::kBackendValidateOpConfig.name, reply)
-        .explained(fmt::format("The backend cannot say whether it takes {}.", op.type));
+        .explained(fmt::format("The backend cannot say whether it takes {}.", op.type_name()));
   }
   log_outcome(log_, reply.lines, Outcome::answered);
   if (reply.status == 0) return std::nullopt;

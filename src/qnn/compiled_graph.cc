@@ -46,7 +46,7 @@ api::Tensor port_for(const StoredTensor& stored, api::TensorKind kind) {
 bool is_widened_half(const Program& program, TensorId output) {
   if (program.tensors[output].type != ElementType::float32) return false;
   return std::ranges::none_of(program.ops, [&](const Op& op) {
-    return op.outputs[0] == output && (op.type == "Cast" || op.type == "Dequantize") &&
+    return op.outputs[0] == output && (op.type == OpType::Cast || op.type == OpType::Dequantize) &&
            !is_float(program.tensors[op.inputs[0]].type);
   });
 }

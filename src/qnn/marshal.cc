@@ -98,7 +98,8 @@ void TensorDescription::attach_for_validation(const Constant& constant) {
 }
 
 OpDescription::OpDescription(const Op& op, std::string name) : op_(op), name_(std::move(name)) {
-  if (const size_t end = op.type.find(kPackageSeparator); end != std::string::npos) package_ = op.type.substr(0, end);
+  if (const size_t end = op.custom_name.find(kPackageSeparator); end != std::string::npos)
+    package_ = op.custom_name.substr(0, end);
   for (const auto& [key, param] : op.params) {
     api::Param& described = params_.emplace_back();
     described.name = key.c_str();
@@ -119,7 +120,8 @@ api::OpConfig OpDescription::config(const std::function<api::Tensor(TensorId)>& 
   for (const TensorId id : op_.outputs) outputs_.push_back(describe_tensor(id));
   return {.name = name_.c_str(),
           .package = package_.empty() ? api::OpConfig().package : package_.c_str(),
-          .type = op_.type.c_str() + (package_.empty() ? 0 : package_.size() + kPackageSeparator.size()),
+          .type = package_.empty() ? format_as(op_.type)
+                                   : op_.custom_name.c_str() + package_.size() + kPackageSeparator.size(),
           .param_count = static_cast<uint32_t>(params_.size()),
           .params = params_.data(),
           .input_count = static_cast<uint32_t>(inputs_.size()),

@@ -108,7 +108,7 @@ std::string graph_json(const Program& program) {
   };
   for (size_t index = 0; index < program.ops.size(); ++index) {
     const Op& op = program.ops[index];
-    Json json = op_json(qnn::api::OpConfig().package, op.type, listed(op.inputs), listed(op.outputs));
+    Json json = op_json(qnn::api::OpConfig().package, op.type_name(), listed(op.inputs), listed(op.outputs));
     for (const auto& [name, param] : op.params) std::visit(ParamAdder{json, name}, param);
     nodes[names.op(index)] = json;
   }

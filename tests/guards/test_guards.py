@@ -11,7 +11,7 @@ from guard_cases import CASES, outcome, table
 
 
 def test_each_row_has_a_model_and_is_asked_for_somewhere():
-    asked = {guard for file in ROOT.glob("src/*/*.cc") for guard in re.findall(r'guard\("(\w+)"\)', file.read_text())}
+    asked = {guard for file in ROOT.glob("src/**/*.cc") for guard in re.findall(r'guard\("(\w+)"\)', file.read_text())}
     assert table().keys() == CASES.keys() == asked
 
 

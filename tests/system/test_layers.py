@@ -12,12 +12,10 @@ ARROWS = {
     "graph": ["base"],
     "program": ["base"],
     "lower": ["graph", "program"],
-    "rewrite": ["program"],
+    "passes": ["program"],
     "qnn": ["program"],
-    "speed": ["rewrite"],
-    "guards": ["rewrite"],
     "compiler": ["qnn"],
-    "planner": ["lower", "speed", "guards", "compiler"],
+    "planner": ["lower", "passes", "compiler"],
     "report": ["planner"],
     "precompiled": ["planner"],
     "dump": ["graph"],
@@ -42,7 +40,8 @@ def violations(layer, source):
 
 def test_each_layer_includes_only_what_it_may():
     assert {folder.name for folder in (ROOT / "src").iterdir()} == ARROWS.keys()
-    found = {str(file): violations(file.parent.name, file.read_text()) for file in ROOT.glob("src/*/*")}
+    files = [(layer, file) for layer in ARROWS for file in (ROOT / "src" / layer).rglob("*.*")]
+    found = {str(file): violations(layer, file.read_text()) for layer, file in files}
     assert {file: paths for file, paths in found.items() if paths} == {}
 
 

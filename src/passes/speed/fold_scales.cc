@@ -1,0 +1,69 @@
+// before: FullyConnected -> Transpose -> MatMul -> Divide by 8
+// after:  FullyConnected(weights / 8) -> Transpose -> MatMul
+//
+// Quantised tensors keep their integers, and only their scales change.
+#include <algorithm>
+
+#include "passes/speed/rules.h"
+#include "passes/speed/weights.h"
+
+namespace hexglass {
+namespace {
+
+TensorType with_scale(TensorType tensor, double factor) {
+  if (tensor.encoding) {
+    for (float& scale : tensor.encoding->scales) scale *= static_cast<float>(factor);
+  }
+  return tensor;
+}
+
+Value scaled_constant(Value x, double factor) {
+  if (!x.encoding()) return scaled_weights(x, 0, {factor});
+  return x.builder().constant(x.constant().value(), with_scale(x.tensor(), factor).encoding);
+}
+
+bool can_be_scaled(Value x) { return x.constant() && x.constant()->stored_form() == nullptr; }
+
+bool computes(const Op& op) {
+  return op.type == OpType::FullyConnected || op.type == OpType::Conv2d || op.type == OpType::DepthWiseConv2d ||
+         op.type == OpType::MatMul;
+}
+
+// `x` times `factor`, as a `result`.
+std::optional<Value> scaled(Rewriter& rewriter, Value x, double factor, const TensorType& result) {
+  const std::optional<Op> op = rewriter.sole_source(x);
+  if (!op || (!computes(*op) && result != with_scale(x.tensor(), factor))) return {};
+  std::vector<Value> inputs = rewriter.inputs_of(*op);
+  if (op->type == OpType::MatMul || op->type == OpType::Reshape || op->type == OpType::Transpose) {
+    for (Value& input : inputs) {
+      const std::optional<Value> inner = scaled(rewriter, input, factor, with_scale(input.tensor(), factor));
+      if (!inner) continue;
+      input = *inner;
+      return rewriter.again(*op, inputs, result);
+    }
+    return {};
+  }
+  if (!computes(*op) || !std::all_of(inputs.begin() + 1, inputs.end(), can_be_scaled)) return {};
+  for (Value& constant : std::span(inputs).subspan(1)) constant = scaled_constant(constant, factor);
+  return rewriter.again(*op, inputs, result);
+}
+
+}  // namespace
+
+std::optional<Value> fold_scales(Rewriter& rewriter, const Op& op) {
+  // A smaller factor would push weights below what FP16 holds well, and a larger one the sums beyond its range.
+  constexpr double kSmallestFactor = 1.0 / 32;
+  const bool divides = op.type == OpType::ElementWiseDivide;
+  if (!divides && op.type != OpType::ElementWiseMultiply) return {};
+  Value x = rewriter.input(op, 0), constant = rewriter.input(op, 1);
+  if (x.constant() && !divides) std::swap(x, constant);
+  const Value y = rewriter.output(op);
+  if (!constant.constant() || constant.size() != 1 || x.shape() != y.shape() || x.type() != y.type()) return {};
+  if (!is_float(y.type()) && !y.encoding()) return {};
+  const Encoding encoding = constant.encoding().value_or(Encoding::of(1, 0));
+  const double number = (constant.constant()->numbers()[0] - encoding.zero_points[0]) * encoding.scale();
+  const double factor = divides ? 1 / number : number;
+  return factor >= kSmallestFactor && factor <= 1 ? scaled(rewriter, x, factor, y.tensor()) : std::nullopt;
+}
+
+}  // namespace hexglass

@@ -1,0 +1,27 @@
+#include "passes/speed/rules.h"
+
+#include <algorithm>
+
+namespace hexglass {
+
+bool is_plain_convolution(Rewriter& rewriter, const Op& op) {
+  const auto is_constant = [&](TensorId id) { return rewriter.value(id).constant().has_value(); };
+  return op.type == OpType::Conv2d && std::get<uint32_t>(op.params.at("group")) == 1 &&
+         std::ranges::all_of(std::span(op.inputs).subspan(1), is_constant);
+}
+
+bool is_pointwise(Rewriter& rewriter, const Op& op) {
+  return is_plain_convolution(rewriter, op) && element_count(rewriter.input(op, 1).shape(), 0, 2) == 1 &&
+         op.integers("stride") == Shape{1, 1} && op.integers("pad_amount") == Shape(4, 0);
+}
+
+bool is_activation(Rewriter& rewriter, const Op& op) {
+  const auto is_scalar = [&](TensorId id) {
+    const Value x = rewriter.value(id);
+    return x.constant() && x.size() == 1;
+  };
+  return has_trait(op.type, kElementwise) && rewriter.input(op, 0).shape() == rewriter.output(op).shape() &&
+         std::ranges::all_of(std::span(op.inputs).subspan(1), is_scalar);
+}
+
+}  // namespace hexglass
