@@ -46,6 +46,7 @@ class QuantizedOp {
       if (x.encoding()) x = requantized(x, converts_first ? result_ : as_unsigned(x.tensor(), size));
     }
     require_result_in_reach();
+    if (size == 2 && is_one_of(op_.type, {OpType::ElementWiseAdd, OpType::ElementWiseSubtract})) refine_coarse_term();
     if (op_.type == OpType::LayerNorm) store_gain_and_bias();
     if (size == 2) require_fine_enough();
     if (is_coarse_pool() && builder_.guard("square_pool_16_bit")) return requantized(oblong_pool(), wanted_);
@@ -86,6 +87,18 @@ class QuantizedOp {
       return inputs_[0].encoding() != result_.encoding && builder_.guard("copied_encoding");
     return is_one_of(op_.type, {OpType::ElementWiseMaximum, OpType::ElementWiseMinimum}) && factor() >= 64 &&
            builder_.guard("fine_result_8_bit");
+  }
+
+  // A 16-bit sum is off by a part of its coarser term's step. Only the part of that term's range can show which brings
+  // the other term into the range of the result.
+  void refine_coarse_term() {
+    if (factor() < 16) return;
+    const size_t coarse = step_of(inputs_[0].tensor()) > step_of(inputs_[1].tensor()) ? 0 : 1;
+    const RealRange own = real_range(inputs_[coarse].tensor());
+    const double reach = real_range(result_).largest_size() + real_range(inputs_[1 - coarse].tensor()).largest_size();
+    const TensorType finer = covering(result_, {std::max(own.low, -reach), std::min(own.high, reach)});
+    if (4 * step_of(finer) < input_step() && builder_.guard("coarse_term"))
+      inputs_[coarse] = requantized(inputs_[coarse], finer);
   }
 
   void store_gain_and_bias() {

@@ -31,6 +31,11 @@ std::optional<Refusal> refusal_by_option(const Graph& graph, const Node& node, c
   if (settings.compiler.exports && std::ranges::any_of(node.outputs, is_empty)) {
     return Refusal{Cause::unsupported, "it gives an empty tensor, which a precompiled graph cannot"};
   }
+  const auto is_misinferred = [&](ValueId id) { return id != kAbsent && graph.values[id].is_misinferred; };
+  if (settings.compiler.exports && std::ranges::any_of(node.outputs, is_misinferred)) {
+    return Refusal{Cause::unsupported, "ONNX infers a wrong shape for its result, which a precompiled model would keep",
+                   "Use opset 22 for a pool with ceil_mode, and the lowest int64 as the end of a backward Slice."};
+  }
   return std::nullopt;
 }
 

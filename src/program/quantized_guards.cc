@@ -78,6 +78,11 @@ std::vector<Guard> quantized_guards() {
        "An Add or a linear Resize whose result is converted to a wider range is no longer clipped to its own, which "
        "loses a Relu",
        "Converts with a product by 1"},
+      {"coarse_term", "v73", "2.51",
+       "A 16-bit sum of scores and a mask whose steps are 300 times the result's is 45 steps off",
+       "Converts the mask to the range that can show"},
+      {"mean_of_many_images", "v73", "2.51",
+       "The mean of each row of uint8[16, 512, 8] is wrong from the ninth image on", "Takes it of one list of rows"},
       {"unclipped_root", "v73", "2.51",
        "In 1 / Sqrt(x), the root is no longer clipped to its range, nor are the steps of an RMS or L2 norm, whose "
        "result can wrap around",

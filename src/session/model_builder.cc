@@ -54,7 +54,9 @@ std::vector<PieceClaim> ModelBuilder::prepare_pieces(const Graph& graph, Build b
       pending.dump = std::make_shared<PartitionDump>(dumper, graph, BuiltPartition{partition, compiled}, dump_step_);
     if (pending.dump && pending.dump->is_empty()) pending.dump.reset();
     if (keeps_sources()) pending.region = std::make_shared<Region>(fixed_region_of(graph, partition.nodes));
-    claims.push_back({partition.nodes, pending.region || (pending.dump && dumper->settings().reads_inputs())});
+    // ONNX Runtime may have folded an input of a precompiled graph into a constant.
+    const bool reads_weights = is_precompiled || (pending.dump && dumper->settings().reads_inputs());
+    claims.push_back({partition.nodes, pending.region || reads_weights});
   }
   for (size_t i = 0; i < plan.regions.size(); ++i) {
     const auto region = std::make_shared<Region>(std::move(build.regions[i]));

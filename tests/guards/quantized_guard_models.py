@@ -345,3 +345,15 @@ def grouped_channel_scales():
 def one_tap_tiny_factor():
     operands = {"x": words_around(30000, 1, 4, 4, 4), "w": symmetric(4, 1, 1, 1, scale=[0.02, 0.001, 0.001, 0.01])}
     return stored_case("r = Conv<group=4>(x, w)", (0.025, u16(40000)), steps=2, **operands)
+
+
+@case
+def coarse_term():
+    mask = np.where(np.arange(31) < 28, 65535, 0).astype(u16), 0.458, 65535
+    scores = words_around(30000, 31, 31, scale=3e-5)
+    return stored_case("r = Add(x, m)", (0.00155, u16(64000)), steps=4, x=scores, m=mask)
+
+
+@case
+def mean_of_many_images():
+    return stored_case("r = ReduceMean(x, last)", (0.01, u8(128)), x=bytes_around(90, 16, 512, 8), last=[-1], steps=2)

@@ -475,3 +475,8 @@ def test_a_depthwise_kernel_of_9_by_9_with_strides(npu, channels, constants):
 )
 def test_single_elements_for_indices_of_several_axes(npu, table, picked):
     check_node(npu, "Gather", [normal(*table), integers(*picked, low=0, high=table[-1])], axis=-1)
+
+
+@pytest.mark.parametrize("shape", [(2000, 24), (3000, 32), (2, 1600, 16)], ids=str)
+def test_a_running_sum_over_many_rows(npu, shape):
+    check_node(npu, "CumSum", [normal(*shape, scale=0.1), np.int64(-2)], constants=[1], atol=0.05)

@@ -232,3 +232,18 @@ def test_sessions_that_share_load_the_binary_once(tmp_path, device):
     assert device.calls().count("load") == 1
     for rows, session, proto in zip((1, 4), sessions, protos, strict=True):
         assert_like_cpu(session.run(None, {"x": normal(rows, 256)}), proto, {"x": normal(rows, 256)})
+
+
+def test_a_pool_whose_shape_onnx_misinfers_is_left_out(tmp_path):
+    graph = model("""g (float[1,2,5,5] x) => (float[] y) {
+        t = Tanh(x)  y = MaxPool<ceil_mode=1, kernel_shape=[2,2], pads=[1,1,1,1], strides=[2,2]>(t) }""")
+    feed = {"x": normal(1, 2, 5, 5)}
+    open_session(saved(graph, tmp_path / "m.onnx"), WRITES)
+    assert_like_cpu(open_session(tmp_path / "m_ctx.onnx").run(None, feed), graph, feed)
+
+
+def test_an_input_that_becomes_a_constant_when_the_model_is_loaded(tmp_path):
+    graph = model("g (float[4] x) => (float[4] y) { [flip] n = Neg(w)  y = Mul(x, n) }", w=normal(4, seed=1))
+    feed, unfolded = {"x": normal(4)}, {"optimization.disable_specified_optimizers": "ConstantFolding"}
+    open_session(saved(graph, tmp_path / "m.onnx"), WRITES | unfolded, cpu_nodes="flip")
+    assert_like_cpu(open_session(tmp_path / "m_ctx.onnx").run(None, feed), graph, feed)

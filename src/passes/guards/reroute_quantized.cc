@@ -156,11 +156,26 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
       reshape(builder.emit(op.type, pieces, y.tensor().with_shape({lines, 1, y.dim(-1)}), {{"axis", 2U}}), y.shape())};
 }
 
+// The mean of each row of uint8[16, 512, 8] is right only in the first 8 images, and sums fare alike. As one list of
+// rows, all are right.
+std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
+  constexpr int64_t kMostSafeRows = 64;
+  if (!is_one_of(op.type, {OpType::ReduceMean, OpType::ReduceSum})) return {};
+  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
+  if (x.type() != ElementType::uint8 || op.integers("axes") != Shape{x.rank() - 1} || x.rank() < 3 ||
+      x.dim(-2) <= kMostSafeRows || y.size() == x.dim(-2) || !builder.guard("mean_of_many_images"))
+    return {};
+  Params params = op.params;
+  params["axes"] = unsigned_list({1});
+  const Value rows = reshape(x, {y.size(), x.dim(-1)});
+  return {reshape(builder.emit(op.type, {rows}, y.tensor().with_shape({y.size(), 1}), params), y.shape())};
+}
+
 }  // namespace
 
 void reroute_quantized(Program& program, PassContext& context) {
   for (const auto rule : {convert_for_sum_with_zero, part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps,
-                          widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows})
+                          widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows, mean_of_listed_rows})
     apply_guard(program, context, rule);
   apply_guard(program, context, add_columns_to_lines);
 }
