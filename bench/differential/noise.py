@@ -43,7 +43,7 @@ def _size_of_terms(op_type: str, operands: list[Array], result: Array) -> Array 
         case "Exp" | "Softmax":
             return np.asarray(np.maximum(np.abs(result * x), rms(result) * (op_type == "Softmax")))
         case "GridSample":
-            return rms(x) * max(x.shape[2:]) / 4
+            return rms(x) * int(max(x.shape[2:])) / 4
         case "ReduceSum":
             return rms(x) * math.sqrt(x.size / result.size)
         case "ReduceMean" | "GlobalAveragePool" | "AveragePool":

@@ -13,7 +13,7 @@ namespace {
 Window read_pool_window(Lowering& op, Value x) {
   // Rounding up shows in the output's shape.
   op.ignore({"ceil_mode"});
-  const Window window = read_window(op, x, op.integers("kernel_shape"));
+  Window window = read_window(op, x, op.integers("kernel_shape"));
   for (size_t axis = 0; op.text("auto_pad", "").starts_with("SAME") && axis < window.rank(); ++axis) {
     require(window.overhang(axis) > -2,
             "its stride of {} leaves elements over, and the CPU provider then starts elsewhere than ONNX defines",

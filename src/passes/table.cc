@@ -18,7 +18,7 @@ void simplify_again(Program& program, PassContext& context) {
 }
 
 Pass for_speed(const SpeedRewrite& rewrite, SpeedRule* rule, Phase phase = Phase::speed,
-               Transform after = simplify_movement) {
+               PassFunction after = simplify_movement) {
   const auto apply = [rule](Program& program, PassContext& context) {
     apply_rule(program, context, [rule](Rewriter& rewriter, const Op& op) {
       return op.outputs.size() == 1 && !op.inputs.empty() ? rule(rewriter, op) : std::nullopt;

@@ -27,15 +27,15 @@ struct SpeedRewrite {
   const char *effect, *conditions;
 };
 
-using Transform = std::function<void(Program&, PassContext&)>;
+using PassFunction = std::function<void(Program&, PassContext&)>;
 
 struct Pass {
   Phase phase;
-  Transform apply;
+  PassFunction apply;
   // Null if it always runs.
   bool PassSettings::*only_if = nullptr;
   // Cleans up, if the pass has replaced anything.
-  Transform after_change;
+  PassFunction after_change;
   // Set if a Recipe may turn it off.
   std::optional<SpeedRewrite> rewrite;
 };

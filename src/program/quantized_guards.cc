@@ -83,6 +83,8 @@ std::vector<Guard> quantized_guards() {
        "Converts the mask to the range that can show"},
       {"mean_of_many_images", "v73", "2.51",
        "The mean of each row of uint8[16, 512, 8] is wrong from the ninth image on", "Takes it of one list of rows"},
+      {"wide_swish_16_bit", "v73", "2.51", "x × Sigmoid(x) after a 16-bit Conv gives 0 for some x beyond 40",
+       "Takes a maximum before the Sigmoid"},
       {"unclipped_root", "v73", "2.51",
        "In 1 / Sqrt(x), the root is no longer clipped to its range, nor are the steps of an RMS or L2 norm, whose "
        "result can wrap around",

@@ -110,10 +110,11 @@ std::shared_ptr<Executor> Piece::cpu_executor(const Signature& signature) {
 void Piece::replace_executors(const std::function<std::shared_ptr<Executor>(const Signature&)>& make) {
   std::unique_lock lock(mutex_);
   // Nothing can be built before a run has lent the weights, so that run builds it.
-  const std::map<Signature, FutureVariant> variants = has_weights_ ? variants_ : std::exchange(variants_, {});
-  const bool can_build = !variants_.empty();
+  if (!has_weights_) return variants_.clear();
+  const std::map<Signature, FutureVariant> variants = variants_;
   lock.unlock();
-  if (!can_build) return;
+  // All are made before any is replaced, so that a failure changes nothing.
+  std::vector<std::pair<std::shared_ptr<Variant>, std::shared_ptr<Executor>>> made;
   for (const auto& [signature, future] : variants) {
     std::shared_ptr<Variant> variant;
     try {
@@ -122,8 +123,9 @@ void Piece::replace_executors(const std::function<std::shared_ptr<Executor>(cons
       // The run that began this build has got the error.
       continue;
     }
-    if (variant) variant->replace(make(signature));
+    if (variant) made.emplace_back(variant, make(signature));
   }
+  for (const auto& [variant, executor] : made) variant->replace(executor);
 }
 
 void Piece::rebuild(const Log& log, const Recipe& recipe) {

@@ -357,3 +357,11 @@ def coarse_term():
 @case
 def mean_of_many_images():
     return stored_case("r = ReduceMean(x, last)", (0.01, u8(128)), x=bytes_around(90, 16, 512, 8), last=[-1], steps=2)
+
+
+@case
+def wide_swish_16_bit():
+    first = "c = Conv(x, w)  n = QuantizeLinear(c, wide, centre)  o = DequantizeLinear(n, wide, centre)  s = Sigmoid(o)"
+    operands = {"x": words_around(30000, 1, 20, 12, 41, scale=0.0055), "w": symmetric(20, 20, 1, 1, scale=0.001)}
+    operands |= {"wide": np.float32(0.00247), "centre": u16(32668)}
+    return clipped_case(first, "r = Mul(o, d)", (2.0**-16, u16(0)), (0.034, u16(246)), steps=8, **operands)

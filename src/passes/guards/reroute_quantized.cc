@@ -156,6 +156,18 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
       reshape(builder.emit(op.type, pieces, y.tensor().with_shape({lines, 1, y.dim(-1)}), {{"axis", 2U}}), y.shape())};
 }
 
+// Conv2d -> x * Sigmoid(x) in 16 bits becomes one op, which gives 0 for some x beyond 40.
+std::vector<Value> part_wide_sigmoid_from_product(Builder& builder, const Op& op) {
+  constexpr double kWidestSafeRange = 16;
+  if (op.type != OpType::Sigmoid) return {};
+  const Value x = builder.value(op.inputs[0]);
+  const Op* source = source_before(x, {OpType::Reshape, OpType::Transpose});
+  if (x.type() != ElementType::uint16 || source == nullptr || !has_trait(source->type, kHasWeights) ||
+      real_range(x.tensor()).largest_size() <= kWidestSafeRange || !builder.guard("wide_swish_16_bit"))
+    return {};
+  return {builder.emit(op.type, {fenced(x)}, builder.value(op.outputs[0]).tensor())};
+}
+
 // The mean of each row of uint8[16, 512, 8] is right only in the first 8 images, and sums fare alike. As one list of
 // rows, all are right.
 std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
@@ -175,7 +187,8 @@ std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
 
 void reroute_quantized(Program& program, PassContext& context) {
   for (const auto rule : {convert_for_sum_with_zero, part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps,
-                          widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows, mean_of_listed_rows})
+                          widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows, mean_of_listed_rows,
+                          part_wide_sigmoid_from_product})
     apply_guard(program, context, rule);
   apply_guard(program, context, add_columns_to_lines);
 }
