@@ -12,6 +12,7 @@ from builds import ROOT
 from hexglass.testing.harness import Npu
 
 CASES = {}
+GENERATIONS = [68, 69, 73, 75, 79, 81]
 
 
 @dataclass
@@ -36,7 +37,13 @@ def case(make):
 def table():
     """The chips of each guard, from the page that is generated from the plugin's table."""
     rows = re.findall(r"^\| `(\w+)` \|.*\| (.*) \| .* \|$", (ROOT / "docs" / "guards.md").read_text(), re.MULTILINE)
-    return {guard: [int(arch) for arch in re.findall(r"v(\d+)", chips)] for guard, chips in rows}
+    return {guard: _generations(chips) for guard, chips in rows}
+
+
+def _generations(chips):
+    """Those of "v68, v81" or of "v69 to v79"."""
+    named = [int(arch) for arch in re.findall(r"v(\d+)", chips)]
+    return [arch for arch in GENERATIONS if named[0] <= arch <= named[-1]] if " to " in chips else named
 
 
 def _try(case, options, answer):

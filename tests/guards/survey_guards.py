@@ -4,12 +4,12 @@ import argparse
 
 import guard_models  # noqa: F401
 import quantized_guard_models  # noqa: F401
-from guard_cases import CASES, outcome
+from guard_cases import CASES, GENERATIONS, outcome
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("guards", nargs="*", default=list(CASES))
-    parser.add_argument("--chips", nargs="+", type=int, default=[68, 69, 73, 75, 79, 81])
+    parser.add_argument("--chips", nargs="+", type=int, default=GENERATIONS)
     parser.add_argument("--backend", help="the libQnnHtp.so of another release of QAIRT")
     arguments = parser.parse_args()
     backend = {"backend_path": arguments.backend} if arguments.backend else {}
