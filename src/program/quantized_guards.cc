@@ -88,6 +88,10 @@ std::vector<Guard> quantized_guards() {
        "The mean of each row of uint8[16, 512, 8] is wrong from the ninth image on", "Takes it of one list of rows"},
       {"wide_swish_16_bit", "v68 to v81", "2.49 to 2.51",
        "x × Sigmoid(x) after a 16-bit Conv gives 0 for some x beyond 40", "Takes a maximum before the Sigmoid"},
+      {"strided_16_bit_kernel", "v68 to v81", "2.49 to 2.51",
+       "A 16-bit Conv with strides of 2 and a kernel of 3 × 9 gives 1 dB", "Widens the kernel to 17 with zeros"},
+      {"bias_rounded_down", "v68", "2.49 to 2.51", "A 16-bit Conv rounds its bias down to a multiple of 256",
+       "Adds 128, so that it rounds to the nearest"},
       {"unclipped_root", "v68 to v81", "2.49 to 2.51",
        "In 1 / Sqrt(x), the root is no longer clipped to its range, nor are the steps of an RMS or L2 norm, whose "
        "result can wrap around",

@@ -365,3 +365,18 @@ def wide_swish_16_bit():
     operands = {"x": words_around(30000, 1, 20, 12, 41, scale=0.0055), "w": symmetric(20, 20, 1, 1, scale=0.001)}
     operands |= {"wide": np.float32(0.00247), "centre": u16(32668)}
     return clipped_case(first, "r = Mul(o, d)", (2.0**-16, u16(0)), (0.034, u16(246)), steps=8, **operands)
+
+
+@case
+def strided_16_bit_kernel():
+    operands = {"x": words_around(20000, 2, 3, 17, 17), "w": symmetric(3, 3, 3, 9, scale=[0.001] * 3)}
+    return stored_case("r = Conv<strides=[2,2]>(x, w)", (2e-4, u16(32768)), steps=16, **operands)
+
+
+@case
+def bias_rounded_down():
+    operands = {"x": (np.zeros((1, 32, 4, 4), u16), 2**-7, 0), "w": symmetric(8, 32, 1, 1, scale=[2**-10] * 8)}
+    bias = np.arange(8, dtype=np.int32) * 256 + 250, [2**-17] * 8, 0
+    case = stored_case("r = Conv(x, w, w0)", (2**-16, u16(32768)), steps=16, w0=bias, **operands)
+    case.options = {"soc_model": "SM7325"}
+    return case

@@ -108,37 +108,53 @@ std::vector<Value> stride_depthwise_afterwards(Builder& builder, const Op& op) {
   return {slice(slice(all, 1, 0, shape[1], 2), 2, 0, shape[2], 2)};
 }
 
-// The kernel gets a tenth column, of zeros.
-std::vector<Value> widen_depthwise_9_by_9(Builder& builder, const Op& op) {
-  if (op.type != OpType::DepthWiseConv2d) return {};
+// The same convolution, with columns of zeros behind its kernel.
+Value with_kernel_width(Builder& builder, const Op& op, int64_t width) {
   std::vector<Value> inputs = builder.inputs_of(op);
   const Value kernel = inputs[1];
-  if (kernel.dim(0) != 9 || kernel.dim(1) != 9 || kernel.dim(3) < 32 || op.integers("stride") != Shape{2, 2} ||
-      element_size(inputs[0].type()) == 1 || !builder.guard("depthwise_9_by_9"))
-    return {};
-  const int64_t channels = kernel.dim(3);
+  const int64_t added = width - kernel.dim(1), column = kernel.dim(2) * kernel.dim(3);
+  const Shape shape = {kernel.dim(0), width, kernel.dim(2), kernel.dim(3)};
   const double zero = kernel.encoding() ? kernel.encoding()->zero_points[0] : 0;
   if (kernel.constant()) {
     std::vector<double> numbers = kernel.constant()->numbers();
-    for (int64_t row = 9; row > 0; --row) numbers.insert(numbers.begin() + row * 9 * channels, channels, zero);
-    inputs[1] = builder.constant(Constant::of({kernel.type(), {9, 10, 1, channels}}, numbers), kernel.encoding());
+    for (int64_t row = kernel.dim(0); row > 0; --row)
+      numbers.insert(numbers.begin() + row * kernel.dim(1) * column, added * column, zero);
+    inputs[1] = builder.constant(Constant::of({kernel.type(), shape}, numbers), kernel.encoding());
   } else {
-    const Value zeros =
-        builder.constant(Constant::filled({kernel.type(), {9, 1, 1, channels}}, zero), kernel.encoding());
-    inputs[1] = builder.emit(OpType::Concat, {kernel, zeros}, kernel.tensor().with_shape({9, 10, 1, channels}),
-                             {{"axis", unsigned_param(1)}});
+    const Constant zeros = Constant::filled({kernel.type(), {shape[0], added, shape[2], shape[3]}}, zero);
+    inputs[1] = builder.emit(OpType::Concat, {kernel, builder.constant(zeros, kernel.encoding())},
+                             kernel.tensor().with_shape(shape), {{"axis", unsigned_param(1)}});
   }
   const Shape pads = op.integers("pad_amount");
   Params params = op.params;
-  params["pad_amount"] = unsigned_pairs({pads[0], pads[2]}, {pads[1], pads[3] + 1});
-  return {builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params)};
+  params["pad_amount"] = unsigned_pairs({pads[0], pads[2]}, {pads[1], pads[3] + added});
+  return builder.emit(op.type, inputs, builder.value(op.outputs[0]).tensor(), params);
+}
+
+std::vector<Value> widen_depthwise_9_by_9(Builder& builder, const Op& op) {
+  if (op.type != OpType::DepthWiseConv2d) return {};
+  const Value x = builder.value(op.inputs[0]), kernel = builder.value(op.inputs[1]);
+  if (kernel.dim(0) != 9 || kernel.dim(1) != 9 || kernel.dim(3) < 32 || op.integers("stride") != Shape{2, 2} ||
+      element_size(x.type()) == 1 || !builder.guard("depthwise_9_by_9"))
+    return {};
+  return {with_kernel_width(builder, op, 10)};
+}
+
+// A 16-bit convolution with a stride of 2 is wrong for kernels of 9 to 16 columns, and right for 17.
+std::vector<Value> widen_strided_16_bit_kernel(Builder& builder, const Op& op) {
+  if (op.type != OpType::Conv2d || builder.value(op.inputs[0]).type() != ElementType::uint16) return {};
+  const int64_t width = builder.value(op.inputs[1]).dim(1);
+  if (width < 9 || width > 16 || op.integers("stride")[1] != 2 || op.integers("dilation")[1] != 1 ||
+      !builder.guard("strided_16_bit_kernel"))
+    return {};
+  return {with_kernel_width(builder, op, 17)};
 }
 
 }  // namespace
 
 void reshape_windows(Program& program, PassContext& context) {
-  for (const auto rule :
-       {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, stride_depthwise_afterwards, widen_depthwise_9_by_9})
+  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, stride_depthwise_afterwards,
+                          widen_depthwise_9_by_9, widen_strided_16_bit_kernel})
     apply_guard(program, context, rule);
 }
 
