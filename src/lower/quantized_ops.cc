@@ -75,9 +75,22 @@ class QuantizedOp {
       const auto [low, high] = real_range(result_);
       return (low < 0 || high < 0.5) && builder_.guard("softmax_8_bit");
     }
+    if (clips_halfway()) return builder_.guard("pool_in_two_steps");
     if (op_.type == OpType::ResizeBilinear) return factor() > 2 && builder_.guard("bilinear_fine_result");
     return is_one_of(op_.type, {OpType::ElementWiseAdd, OpType::ElementWiseSubtract}) && factor() > 32 &&
            builder_.guard("sum_fine_result");
+  }
+
+  // The compiler takes an average of 4 × 4 with strides of 4 as two of 2 × 2, and clips the first to the result's
+  // range.
+  bool clips_halfway() const {
+    if (op_.type != OpType::PoolAvg2d) return false;
+    const Shape kernel = op_.integers("filter_size");
+    const RealRange input = real_range(inputs_[0].tensor()), result = real_range(wanted_);
+    const double slack = step_of(wanted_);
+    return kernel[0] == kernel[1] && kernel[0] % 2 == 0 && kernel[0] > 2 && op_.integers("stride") == kernel &&
+           result_.shape[1] * result_.shape[2] > 1 &&
+           (input.low < result.low - slack || input.high > result.high + slack);
   }
 
   // These pick elements, which commutes with rounding them.
@@ -164,7 +177,7 @@ class QuantizedOp {
     if (op_.type == OpType::ElementWiseMultiply) return 6 * input_step();
     // Their tables are coarse beside zero, where most values lie.
     if (is_one_of(op_.type, {OpType::Elu, OpType::Gelu})) return 8 * input_step();
-    if (op_.type == OpType::ResizeBilinear) return input_step();
+    if (op_.type == OpType::ResizeBilinear || clips_halfway()) return input_step();
     // Its error goes with the largest share, which is small in a long row.
     if (op_.type == OpType::Softmax) return 0x1p-10 / static_cast<double>(std::max<int64_t>(inputs_[0].dim(-1), 32));
     return op_.type == OpType::Tanh ? 0x1p-15 : 0;
@@ -211,6 +224,7 @@ class QuantizedOp {
       if ((low < 0 || std::abs(high - 1) > 1e-4) && builder_.guard("hard_sigmoid_encoding"))
         return covering(result_, {0, 1});
     }
+    if (clips_halfway() && builder_.guard("pool_in_two_steps")) return inputs_[0].tensor().with_shape(result_.shape);
     if (op_.type == OpType::ResizeBilinear && factor() > 16 && builder_.guard("bilinear_fine_result"))
       return inputs_[0].tensor().with_shape(result_.shape);
     if (op_.type == OpType::Prelu && !has_8_bits && step_of(inputs_[0].tensor()) <= step_of(result_)) {

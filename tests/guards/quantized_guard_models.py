@@ -380,3 +380,19 @@ def bias_rounded_down():
     case = stored_case("r = Conv(x, w, w0)", (2**-16, u16(32768)), steps=16, w0=bias, **operands)
     case.options = {"soc_model": "SM7325"}
     return case
+
+
+@case
+def batched_swish_16_bit():
+    first = (
+        "c = MatMul(x, w)  n = QuantizeLinear(c, fine, centre)  o = DequantizeLinear(n, fine, centre)  s = Sigmoid(o)"
+    )
+    operands = {"x": words_around(10000, 9, 5, 44), "w": symmetric(44, 64, scale=0.001)}
+    operands |= {"fine": np.float32(5e-5), "centre": u16(32768)}
+    return clipped_case(first, "r = Mul(o, d)", (2.0**-16, u16(0)), (2.6e-5, u16(11000)), steps=16, **operands)
+
+
+@case
+def pool_in_two_steps():
+    pool = "r = AveragePool<kernel_shape=[4,4], strides=[4,4]>(x)"
+    return stored_case(pool, (0.005, u8(128)), x=bytes_around(120, 1, 32, 16, 16))

@@ -128,3 +128,11 @@ def test_a_tiled_number_keeps_its_length_through_a_quantised_sum(npu):
     factors = around(128, 100, 1, 40), 0.01, 128
     graph, feed = on_stored(body, (0.01, np.uint8(128)), times=[1, 40], wb=factors, **operands)
     npu.assert_matches_cpu(graph, feed, atol=0.021)
+
+
+def test_a_factor_is_not_folded_past_the_clipping_of_a_product(npu):
+    body = """c = Conv(x, w)  p = QuantizeLinear(c, step, zero)  d = DequantizeLinear(p, step, zero)  r = Div(d, w4)"""
+    x, w = (around(128, 100, 1, 8, 6, 6), 0.02, 128), (around(128, 100, 4, 8, 1, 1), 0.01, 128)
+    constants = {"w4": (np.uint8(200), 0.02, 0), "step": np.float32(0.01), "zero": np.uint8(128)}
+    graph, feed = on_stored(body, (0.01, np.uint8(128)), x=x, w=w, **constants)
+    npu.assert_matches_cpu(graph, feed, atol=0.011)

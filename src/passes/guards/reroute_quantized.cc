@@ -168,6 +168,22 @@ std::vector<Value> part_wide_sigmoid_from_product(Builder& builder, const Op& op
   return {builder.emit(op.type, {fenced(x)}, builder.value(op.outputs[0]).tensor())};
 }
 
+// MatMul of [9, 5, 44] -> x * Sigmoid(x) in 16 bits becomes one op, whose result keeps the encoding of the product.
+std::vector<Value> part_sigmoid_from_batched_product(Builder& builder, const Op& op) {
+  if (op.type != OpType::Sigmoid) return {};
+  const Value x = builder.value(op.inputs[0]);
+  const Op* source = source_before(x, {OpType::Reshape});
+  if (source != nullptr && source->type == OpType::ElementWiseAdd && reads_constant(builder, *source)) {
+    const size_t product = builder.value(source->inputs[0]).constant() ? 1 : 0;
+    source = source_before(builder.value(source->inputs[product]), {OpType::Reshape});
+  }
+  if (x.type() != ElementType::uint16 || source == nullptr || !has_trait(source->type, kHasWeights) ||
+      has_trait(source->type, kConvolves2d) || x.rank() < 3 || x.size() == x.dim(-1) * x.dim(-2) ||
+      !builder.guard("batched_swish_16_bit"))
+    return {};
+  return {builder.emit(op.type, {fenced(x)}, builder.value(op.outputs[0]).tensor())};
+}
+
 // The mean of each row of uint8[16, 512, 8] is right only in the first 8 images, and sums fare alike. As one list of
 // rows, all are right.
 std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
@@ -188,7 +204,7 @@ std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
 void reroute_quantized(Program& program, PassContext& context) {
   for (const auto rule : {convert_for_sum_with_zero, part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps,
                           widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows, mean_of_listed_rows,
-                          part_wide_sigmoid_from_product})
+                          part_wide_sigmoid_from_product, part_sigmoid_from_batched_product})
     apply_guard(program, context, rule);
   apply_guard(program, context, add_columns_to_lines);
 }

@@ -6,6 +6,7 @@
 
 #include "passes/speed/rules.h"
 #include "passes/speed/weights.h"
+#include "program/requantize.h"
 
 namespace hexglass {
 namespace {
@@ -29,9 +30,19 @@ bool computes(const Op& op) {
          op.type == OpType::MatMul;
 }
 
+// A quantised `x` is clipped to its range, which a wider `result` would no longer show.
+bool hides_clipping(Value x, double factor, const TensorType& result) {
+  if (!x.encoding()) return false;
+  const TensorType own = with_scale(x.tensor(), factor);
+  const RealRange inner = real_range(own), outer = real_range(result);
+  const double slack = (element_size(result.type) == 1 ? 1 : 16) * step_of(own);
+  return outer.low < inner.low - slack || outer.high > inner.high + slack;
+}
+
 // `x` times `factor`, as a `result`.
 std::optional<Value> scaled(Rewriter& rewriter, Value x, double factor, const TensorType& result) {
   const std::optional<Op> op = rewriter.sole_source(x);
+  if (hides_clipping(x, factor, result)) return {};
   if (!op || (!computes(*op) && result != with_scale(x.tensor(), factor))) return {};
   std::vector<Value> inputs = rewriter.inputs_of(*op);
   if (op->type == OpType::MatMul || op->type == OpType::Reshape || op->type == OpType::Transpose) {
