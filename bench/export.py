@@ -22,9 +22,9 @@ class Recipe:
     dynamic_axes: dict[str, dict[int, str]] = field(default_factory=dict)
 
 
-def _flan_t5_encoder() -> Recipe:
+def _flan_t5_encoder(size: str) -> Recipe:
     encoder = transformers.T5EncoderModel.from_pretrained(
-        "google/flan-t5-small", attn_implementation="eager", return_dict=False
+        f"google/flan-t5-{size}", attn_implementation="eager", return_dict=False
     )
     inputs = {name: torch.ones(1, 8, dtype=torch.int64) for name in ("input_ids", "attention_mask")}
     return Recipe(encoder, inputs, "last_hidden_state", {name: {0: "batch", 1: "tokens"} for name in inputs})
@@ -44,7 +44,8 @@ def _resnet18() -> Recipe:
 
 
 RECIPES: dict[str, Callable[[], Recipe]] = {
-    "flan-t5-small-encoder": _flan_t5_encoder,
+    "flan-t5-small-encoder": lambda: _flan_t5_encoder("small"),
+    "flan-t5-base-encoder": lambda: _flan_t5_encoder("base"),
     "whisper-tiny-encoder": _whisper_encoder,
     "resnet18": _resnet18,
 }
