@@ -384,9 +384,7 @@ def bias_rounded_down():
 
 @case
 def batched_swish_16_bit():
-    first = (
-        "c = MatMul(x, w)  n = QuantizeLinear(c, fine, centre)  o = DequantizeLinear(n, fine, centre)  s = Sigmoid(o)"
-    )
+    first = "c = MatMul(x, w)  n = QuantizeLinear(c, fine, mid)  o = DequantizeLinear(n, fine, mid)  s = Sigmoid(o)"
     operands = {"x": words_around(10000, 9, 5, 44), "w": symmetric(44, 64, scale=0.001)}
     operands |= {"fine": np.float32(5e-5), "mid": u16(32768)}
     return clipped_case(first, "r = Mul(o, d)", (2.0**-16, u16(0)), (2.6e-5, u16(11000)), steps=16, **operands)
