@@ -1,6 +1,6 @@
 """Runs ONNX models on Qualcomm's NPU under stock ONNX Runtime.
 
-Besides `session`, this module has the functions and constants of `onnxruntime_qnn`, and can be imported in its place.
+Besides `session` and `status`, this module has the functions and constants of `onnxruntime_qnn`, and can be imported in its place.
 """
 
 from importlib.metadata import version
@@ -16,7 +16,7 @@ from hexglass.paths import (
     get_qnn_gpu_path,
     get_qnn_htp_path,
 )
-from hexglass.sessions import session
+from hexglass.sessions import session, status
 
 __version__ = version("hexglass")
 
@@ -45,4 +45,5 @@ __all__ = [
     "get_qnn_gpu_path",
     "get_qnn_htp_path",
     "session",
+    "status",
 ]

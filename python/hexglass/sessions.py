@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypedDict, cast
 from weakref import WeakKeyDictionary
 
 from hexglass.base.forking import keep_inherited_sessions
@@ -21,6 +23,27 @@ if TYPE_CHECKING:
     import onnxruntime as ort
 
 OptionValue = str | int | float | bool | os.PathLike[str] | Sequence[str] | None
+
+
+class Repair(TypedDict):
+    nodes: list[str]
+    cause: str
+    cure: Literal["none", "rebuilt", "headroom", "without_rewrites", "cpu_nodes", "cpu"]
+    headroom_bits: int
+    disable_rewrites: list[str]
+    cpu_nodes: list[str]
+    message: str
+    from_cache: bool
+
+
+class Status(TypedDict):
+    npu_runs: int
+    cpu_runs: int
+    checked_runs: int
+    reasons: dict[str, int]
+    repairs: list[Repair]
+    repairs_under_way: int
+
 
 _lock = threading.Lock()
 # A provider cannot be taken out of a SessionOptions again, nor can the object be copied, so remember what each was
@@ -53,6 +76,22 @@ def session(
         _attach_provider(sess_options, options)
     # Left to itself, the Python binding answers an error by moving to the CPU for good.
     return ort.InferenceSession(source, sess_options, enable_fallback=0)
+
+
+def status(session: ort.InferenceSession, *, wait: bool = False) -> Status:
+    """Who has answered the session's runs so far, why, and which cures were taken.
+
+    With `wait`, repairs that are under way are finished first.
+    """
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        path = Path(scratch, "status.json")
+        if wait:
+            session.set_ep_dynamic_options({"ep.dynamic.repairs": "wait"})
+        session.set_ep_dynamic_options({"ep.dynamic.status_path": str(path)})
+        if not path.exists():
+            raise HexglassError(f"this session does not use Hexglass; its providers are {session.get_providers()}")
+        found = json.loads(path.read_bytes())
+    return cast(Status, {key: found[key] for key in Status.__annotations__})
 
 
 def _model_source(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> str | bytes:

@@ -11,7 +11,7 @@ namespace hexglass {
 
 // docs/report.md describes both.
 enum class ErrorStage { unknown, options, start, plan, load, exporting, run };
-enum class ErrorCause { other, option, library, file, refused, invalid_model, backend, shapes };
+enum class ErrorCause { other, option, library, file, refused, invalid_model, backend, shapes, numbers };
 
 // What a program needs to know of a failure, so that none has to read its sentence.
 struct ErrorFields {

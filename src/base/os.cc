@@ -85,6 +85,15 @@ void print(std::string_view text) {
   fail("cannot write to standard output: {}", std::generic_category().message(errno));
 }
 
+void before_exit_handlers(void (*handler)()) {
+  struct Hook {
+    void (*handler)();
+    ~Hook() { handler(); }
+  };
+  if (thread_id() != process_id()) return;
+  thread_local const Hook kHook{handler};
+}
+
 void at_exit(void (*handler)(int status)) {
   on_exit([](int status, void* function) { reinterpret_cast<decltype(handler)>(function)(status); },
           reinterpret_cast<void*>(handler));

@@ -58,6 +58,9 @@ void print(std::string_view text);
 
 // `handler` gets the status with which the process exits. Handlers run in the reverse order of these calls.
 void at_exit(void (*handler)(int status));
+// On the main thread, has `handler` called when that exits, before all handlers and static destructors. Only the first
+// call counts, and one from another thread does nothing.
+void before_exit_handlers(void (*handler)());
 // Ends the process once its streams are flushed, without the exit handlers and destructors that are still to run.
 [[noreturn]] void exit_at_once(int status);
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());

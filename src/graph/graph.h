@@ -39,6 +39,8 @@ struct GraphValue {
   bool is_graph_output = false;
   // See correct_shapes.
   bool is_misinferred = false;
+  // See mark_masks.
+  bool is_mask = false;
   NodeId producer = kAbsent;
   std::vector<NodeId> consumers;
 

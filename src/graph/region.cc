@@ -58,14 +58,24 @@ Region cut_out(const Graph& graph, const Sizes* sizes, const std::vector<NodeId>
     if (id == kAbsent) return;
     const auto [copy, is_new] = copies.emplace(id, region.graph.values.size());
     const GraphValue& value = graph.values[id];
-    if (is_new) region.graph.values.push_back({value.name, value.type, value.shape, value.symbols});
+    if (is_new) {
+      region.graph.values.push_back({.name = value.name,
+                                     .type = value.type,
+                                     .shape = value.shape,
+                                     .symbols = value.symbols,
+                                     .encoding = value.encoding,
+                                     .is_mask = value.is_mask});
+    }
     if (is_new && is_input) {
       using enum Region::Role;
       const bool is_initializer = value.constant && value.producer == kAbsent;
       const Region::Role role = sizes == nullptr ? fixed : sizes->is_size(id) ? size : data;
       region.inputs.push_back({copy->second, is_initializer ? weight : role});
     }
-    if (!is_input && graph.escapes(id, nodes)) region.outputs.push_back(copy->second);
+    if (!is_input && graph.escapes(id, nodes)) {
+      region.outputs.push_back(copy->second);
+      region.graph.values[copy->second].is_graph_output = true;
+    }
     id = copy->second;
   };
   for (const NodeId id : nodes) {

@@ -109,6 +109,11 @@ void set_profiling_level(Options& options, Text value) {
       chosen<qnn::ProfileLevel>(value, {{"off", off}, {"basic", basic}, {"detailed", detailed}, {"optrace", optrace}});
 }
 
+void set_verify(Options& options, Text value) {
+  using enum VerifySettings::Mode;
+  options.verify.mode = chosen<VerifySettings::Mode>(value, {{"auto", automatic}, {"always", always}, {"off", off}});
+}
+
 void accept_flag(Options& /*options*/, Text value) { parse_flag(value); }
 
 void refuse_directx(Options& /*options*/, Text value) {
@@ -170,10 +175,6 @@ const std::vector<OptionGroup>& option_groups() {
             "How many sets of shapes each [dynamic region](shapes.md) is compiled for. Further ones run on the CPU, "
             "with one warning. 0 leaves all nodes without fixed shapes there.",
             [](Options& options, Text value) { options.max_shapes = parse_number(value, 0, INT32_MAX); }},
-           {"rebuildable", "0, 1", "0",
-            "Keeps every partition's nodes and weights, so that [dynamic options](#rebuilding-a-live-session) can "
-            "build it anew. The weights then take memory twice.",
-            [](Options& options, Text value) { options.is_rebuildable = parse_flag(value); }},
            {"op_packages", "`Op:Path:Entry[:Target]`, `,` between", "none",
             "† Libraries of custom ops. Every node of such an op type goes to its package, with its numbers and "
             "lists as parameters.",
@@ -181,6 +182,20 @@ const std::vector<OptionGroup>& option_groups() {
            {"report_path", "a file", "none",
             "Writes the [report](report.md): each node's placement and reason, and the partitions.",
             [](Options& options, Text value) { options.files.report_path = file_path(value); }},
+       }},
+      {"Checks",
+       true,
+       {
+           {"verify", "`auto`, `always`, `off`", "`auto`",
+            "`auto` watches every run and [checks](checks.md) the first against the CPU. `always` checks every run. "
+            "With "
+            "`off`, the NPU's answer stands whatever it is.",
+            set_verify},
+           {"repair_seconds", "seconds", "120", "How long the search for one cure may take. With 0 there is none.",
+            [](Options& options, Text value) { options.verify.repair_seconds = parse_number(value, 0, INT32_MAX); }},
+           {"headroom_bits", "0 to 14", "0",
+            "Holds all tensors that may outgrow FP16 up to 2 to this power times smaller, as a repair would.",
+            [](Options& options, Text value) { options.recipe.headroom = parse_number(value, 0, 14); }},
        }},
       {"Compiling",
        true,

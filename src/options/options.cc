@@ -111,8 +111,8 @@ void check_combinations(const Options& options) {
       "The option 'ep.share_ep_contexts' puts several models into one file, and so excludes 'ep.context_embed_mode'.");
   forbid(compiler.context.shares_resources && exporting.embeds,
          "The option 'htp_share_resource_optimization' excludes 'ep.context_embed_mode'.");
-  forbid(options.is_rebuildable && compiler.exports,
-         "The option 'rebuildable' keeps the weights in the model, and so excludes 'ep.context_enable'.");
+  forbid(options.verify.mode == VerifySettings::Mode::always && compiler.exports,
+         "The option 'verify' cannot be 'always' with 'ep.context_enable', since the CPU then has no weights.");
   forbid(options.validates_with_ir && options.files.dlc.is_on && compiler.exports,
          "The option 'skip_backend_op_validation' leaves HTP out, and so excludes 'ep.context_enable'.");
 }
@@ -134,6 +134,8 @@ void derive_settings(Options& options) {
   choose_speed(options);
   CompilerSettings& compiler = options.planner.compiler;
   if (!options.planner.allows_cpu_fallback) options.planner.offloads_io_quantization = false;
+  options.verify.may_use_cpu = options.planner.allows_cpu_fallback;
+  options.planner.passes.watches = options.verify.mode != VerifySettings::Mode::off;
   if (!options.planner.allows_cpu_fallback) options.fails_on_compile_error = true;
   // A graph that was prepared in pieces runs only after it is loaded.
   compiler.reloads =

@@ -6,6 +6,7 @@
 #include "precompiled/exporting.h"
 #include "report/files.h"
 #include "runtime/profiler.h"
+#include "runtime/repairer.h"
 #include "runtime/run_control.h"
 
 namespace hexglass {
@@ -25,8 +26,7 @@ struct Options {
   bool raw_backend_log = false;
   bool fails_on_compile_error = false;
   int max_shapes = 4;
-  // Every Piece keeps its nodes and weights.
-  bool is_rebuildable = false;
+  VerifySettings verify;
   PlannerSettings planner;
   // That of each Piece's first build.
   Recipe recipe;

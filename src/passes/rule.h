@@ -15,6 +15,10 @@ struct PassContext {
   std::function<bool(const Program&, const Op&)> accepts;
   PassSettings settings;
   SpeedSettings speed;
+  // See Recipe.
+  int headroom = 0;
+  // The op type of a node of the model; may be unset.
+  std::function<std::string(NodeId)> op_type_of;
   // How many ops rules have replaced so far.
   int replacements = 0;
 };

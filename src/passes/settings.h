@@ -14,6 +14,9 @@ struct PassSettings {
   bool overflows_to_nan = false;
   // The host converts wide integers. It cannot where other programs may run the result, which expect ONNX's types.
   bool narrows_ports = true;
+  // Whether programs get sentinels. Where ports cannot be narrowed none can be added either, and a sentinel fails the
+  // run.
+  bool watches = true;
 };
 
 // What a Recipe chooses.

@@ -39,6 +39,8 @@ const std::vector<Pass>& all_passes() {
       {.phase = numerics, .apply = take_logarithms_early, .after_change = simplify_again},
       {.phase = numerics, .apply = reduce_angles, .after_change = drop_idle_transposes},
       {numerics, compare_with_infinity},
+      {numerics, split_factors},
+      {numerics, shift_masks},
 
       for_speed({"dequantize_rows", "Dequantises the rows of a lookup in one op", "A uint8 table with one scale"},
                 dequantize_rows),
@@ -86,6 +88,8 @@ const std::vector<Pass>& all_passes() {
           {"split_heads", "Runs attention on groups of heads",
            "Queries, keys and values straight from their weights, no mask for each head, and 128 × 128 scores or more"},
           split_heads),
+
+      {range, keep_in_range},
 
       {types, check_indices},
       {types, keep_weights_quantized},

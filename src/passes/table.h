@@ -12,6 +12,9 @@ enum class Phase {
   // Keeps values within what FP16 holds.
   numerics,
   speed,
+  // Proves that values fit FP16, rescales those that may not, and watches the rest. It follows speed, whose rules a
+  // sentinel would hinder as a second reader.
+  range,
   // Gives each op the types in which it is compiled. It follows speed, whose rules look at float32 weights.
   types,
   // Steers round the compiler's faults. The program goes to the compiler as these leave it.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "graph/precision.h"
 #include "graph/quantization.h"
 #include "planner/validation.h"
 #include "program/link.h"
@@ -107,11 +108,20 @@ Placement::Placement(const Graph& graph, const PlannerSettings& settings, const 
       region_finder_(graph, settings.makes_regions),
       refusals_(graph.nodes.size()) {
   const std::set<std::string_view> requested(recipe.cpu_nodes.begin(), recipe.cpu_nodes.end());
+  const std::set<std::string_view> repaired(recipe.repaired_nodes.begin(), recipe.repaired_nodes.end());
+  // Without the CPU, such a node is watched and checked like any other.
+  const std::map<NodeId, std::string> imprecise = settings.allows_cpu_fallback && settings.places_for_precision
+                                                      ? nodes_needing_float32(graph, sizes())
+                                                      : std::map<NodeId, std::string>();
   std::vector<bool> available(graph.nodes.size());
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
     refusals_[node] = requested.contains(trimmed(graph.nodes[node].name))
                           ? Refusal{Cause::requested, "the option cpu_nodes names it"}
                           : refusal_by_option(graph, graph.nodes[node], settings);
+    if (repaired.contains(graph.nodes[node].name))
+      refusals_[node] = Refusal{Cause::repair, "a check has found its result wrong on the NPU"};
+    if (const auto need = imprecise.find(static_cast<NodeId>(node)); need != imprecise.end() && !refusals_[node])
+      refusals_[node] = Refusal{Cause::precision, need->second};
     available[node] = graph.nodes[node].provider.empty() && !refusals_[node];
   }
   for (const Unit& unit : match_units(graph, available)) consider(unit, 0);
@@ -223,8 +233,17 @@ std::vector<std::vector<NodeId>> Placement::regions() const {
 Program Placement::program_of(const Candidates& members) const {
   std::vector<const Program*> fragments;
   for (const Candidate* member : members) fragments.push_back(&member->fragment);
-  const std::set<std::string> wanted = escaping_values(graph_, nodes_of(members));
-  return link(fragments, [&](const std::string& name) { return wanted.contains(name); });
+  const std::vector<NodeId> nodes = nodes_of(members);
+  const std::set<std::string> wanted = escaping_values(graph_, nodes);
+  Program program = link(fragments, [&](const std::string& name) { return wanted.contains(name); });
+  for (const NodeId node : nodes) {
+    for (const ValueId id : graph_.nodes[node].outputs) {
+      if (id == kAbsent || !graph_.values[id].is_mask || !wanted.contains(graph_.values[id].name)) continue;
+      const auto port = std::ranges::find(program.outputs, graph_.values[id].name, &Port::name);
+      if (port != program.outputs.end()) port->is_mask = true;
+    }
+  }
+  return program;
 }
 
 std::vector<Verdict> Placement::verdicts(const std::vector<Candidates>& partitions) const {

@@ -7,6 +7,7 @@
 
 #include "graph/graph.h"
 #include "planner/recipe.h"
+#include "planner/watch.h"
 #include "qnn/compiled_graph.h"
 
 namespace hexglass {
@@ -18,6 +19,8 @@ enum class Cause {
   backend_refused,
   compile_failed,
   requested,
+  precision,
+  repair,
   island,
   unused
 };
@@ -75,6 +78,8 @@ struct Partition {
   // Of its graph. It has none if all outputs are empty.
   qnn::Endpoints endpoints;
   std::optional<qnn::Estimate> estimate;
+  // Nothing if its runs are not watched.
+  std::optional<Watch> watch;
   // HTP has no empty tensors, and these need nothing but their shape.
   std::vector<qnn::Endpoint> empty_outputs;
   double compile_seconds = 0;
@@ -82,7 +87,7 @@ struct Partition {
   // The plan that has taken its place since, if any.
   std::vector<Plan> rebuilt;
 
-  // The graph's, then the empty ones.
+  // The graph's, without that of the sentinels, and then the empty ones.
   std::vector<qnn::Endpoint> outputs() const;
 };
 

@@ -99,6 +99,7 @@ class Planner {
         give_up(partitions, refused);
       }
     } while (plan_.partitions.size() < partitions.size());
+    is_tapping_ = true;
     for (size_t i = 0; i < partitions.size(); ++i) compiled_[i].tapped_copy = compile_tapped_copy(partitions[i]);
     // Several partitions are exported in one context, for which they are compiled again.
     const bool keeps_programs = settings_.keeps_programs || (settings_.compiler.exports && partitions.size() > 1);
@@ -149,7 +150,10 @@ class Planner {
     const Stopwatch stopwatch;
     const auto accepts = [&](const Program& whole, const Op& op) { return !validator_.objection(whole, op); };
     Draft draft{std::move(program), {}, recipe_.optimization_mode};
-    draft.rewrites = run_passes(draft.program, {accepts, settings_.passes, recipe_.speed}, for_speed);
+    PassContext context{accepts, settings_.passes, recipe_.speed, recipe_.headroom,
+                        [&](NodeId node) { return graph_.nodes[node].op_type; }};
+    context.settings.watches = context.settings.watches && !is_tapping_;
+    draft.rewrites = run_passes(draft.program, context, for_speed);
     if (for_speed && !recipe_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
       draft.rewrites.emplace_back(kHigherEffort);
       draft.optimization_mode = 3;
@@ -255,6 +259,8 @@ class Planner {
                         .is_from_cache = result.is_from_cache};
     partition.empty_outputs = empty_outputs_of(graph_, partition.nodes);
     partition.node_names = names_of(graph_, partition.nodes);
+    if (settings_.passes.watches) partition.watch = watch_for(graph_, partition.nodes, program);
+    if (partition.watch && settings_.passes.uses_bfloat16) partition.watch = {.integers = partition.watch->integers};
     const qnn::Names names(program);
     for (const Op& op : program.ops) {
       partition.ops.push_back({names.op(partition.ops.size()), op.type_name(), describe(program, op),
@@ -316,6 +322,8 @@ class Planner {
   Plan plan_;
   std::vector<CompiledPartition> compiled_;
   double blame_seconds_ = 0;
+  // The copies for a dump have no sentinels.
+  bool is_tapping_ = false;
 };
 
 }  // namespace

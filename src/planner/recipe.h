@@ -19,6 +19,10 @@ struct Recipe {
   SpeedSettings speed;
   GuardIds disabled_guards;
   std::vector<std::string> cpu_nodes;
+  // Those that a repair has found wrong on the NPU.
+  std::vector<std::string> repaired_nodes;
+  // How many bits of range the tensors get that may outgrow FP16, beyond those that cost nothing.
+  int headroom = 0;
 };
 
 }  // namespace hexglass

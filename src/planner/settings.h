@@ -15,6 +15,8 @@ struct PlannerSettings {
   PassSettings passes;
   std::set<std::string> cpu_op_types;
   bool allows_cpu_fallback = true;
+  // Work that needs float32 goes to the CPU, if that may take any.
+  bool places_for_precision = true;
   // Nodes without fixed shapes go into regions.
   bool makes_regions = false;
   bool offloads_io_quantization = true;

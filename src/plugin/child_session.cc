@@ -5,13 +5,6 @@
 namespace hexglass {
 namespace {
 
-// The process has one, and this only holds it.
-Ort::Env host_environment() {
-  OrtEnv* environment = nullptr;
-  Ort::ThrowOnError(Ort::GetApi().CreateEnv(ORT_LOGGING_LEVEL_WARNING, "hexglass", &environment));
-  return Ort::Env(environment);
-}
-
 void choose_npu(Ort::SessionOptions& options, Ort::Env& environment, const std::string& provider,
                 const std::string& token) {
   // Only constant folding is wanted. These would rename or merge nodes, which dumps and reports must not see.
@@ -68,6 +61,12 @@ Ort::Model lending(const ChildModel& model, const OrtMemoryInfo* memory) {
 
 }  // namespace
 
+Ort::Env host_environment() {
+  OrtEnv* environment = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().CreateEnv(ORT_LOGGING_LEVEL_WARNING, "hexglass", &environment));
+  return Ort::Env(environment);
+}
+
 std::string ChildTokens::issue(std::shared_ptr<ChildLink> link) {
   const std::lock_guard lock(mutex_);
   return links_.emplace(std::to_string(++issued_), std::move(link)).first->first;
@@ -90,6 +89,10 @@ ChildSession::ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> l
   Ort::SessionOptions options;
   // Its errors come back as a status, and its provider writes to the parent's log.
   options.SetIntraOpNumThreads(1).SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
+  if (model.is_plain)
+    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL)
+        .DisableMemPattern()
+        .AddConfigEntry("session.disable_prepacking", "1");
   const std::string token = link_ ? tokens.issue(link_) : "";
   try {
     if (link_) choose_npu(options, environment, link_->session->registration->name, token);
@@ -106,7 +109,7 @@ ChildSession::ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> l
   }
 }
 
-void ChildSession::run(const Log& /*log*/, Call& call) {
+Findings ChildSession::run(const Log& /*log*/, Call& call) {
   std::vector<Ort::Value> inputs, outputs;
   for (const ChildModel::Input& input : inputs_) inputs.push_back(host_view(host_memory_, call.input(input.position)));
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -114,20 +117,26 @@ void ChildSession::run(const Log& /*log*/, Call& call) {
     outputs.push_back(shape ? host_view(host_memory_, call.output(output_positions_[i], *shape)) : Ort::Value(nullptr));
   }
   try {
-    run_session(inputs, outputs);
+    run_session(inputs, outputs, call.is_from_host());
   } catch (const Ort::Exception& error) {
-    if (const std::exception_ptr failure = link_ ? link_->take_failure() : nullptr) std::rethrow_exception(failure);
+    const std::exception_ptr failure = link_ ? link_->take_failure() : nullptr;
+    if (const std::optional<Alarm> alarm = link_ ? link_->take_findings().alarm : std::nullopt)
+      throw AlarmedFailure(fmt::format("A run failed after {}: {}", alarm->text, error.what()), *alarm);
+    if (failure) std::rethrow_exception(failure);
     fail("{}", error.what());
   }
+  Findings findings = link_ ? link_->take_findings() : Findings();
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (output_shapes_[i]) continue;
     const Buffer<void> place = call.output(output_positions_[i], outputs[i].GetTensorTypeAndShapeInfo().GetShape());
     std::copy_n(static_cast<const std::byte*>(outputs[i].GetTensorRawData()), place.bytes,
                 static_cast<std::byte*>(place.data));
   }
+  return findings;
 }
 
-void ChildSession::run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs) {
+void ChildSession::run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs,
+                               bool is_from_host) {
   const auto run_with = [&](const OrtRunOptions* options) {
     // An Ort::Value is laid out as the pointer that it holds, as in ONNX Runtime's own wrappers.
     return Ort::Status(Ort::GetApi().Run(
@@ -135,7 +144,7 @@ void ChildSession::run_session(const std::vector<Ort::Value>& inputs, std::vecto
         output_names_.data(), outputs.size(), reinterpret_cast<OrtValue**>(outputs.data())));
   };
   // With the parent's options, RunOptions.terminate stops the child.
-  const OrtRunOptions* parent_options = parent_runs_->current();
+  const OrtRunOptions* parent_options = is_from_host ? parent_runs_->current() : nullptr;
   Ort::Status status = run_with(parent_options);
   // The options may name an arena or an adapter's inputs that only the parent has, and ONNX Runtime can neither copy
   // them in part nor tell whether `terminate` is set. It refuses such a run before any node has run.

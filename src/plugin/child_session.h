@@ -22,6 +22,9 @@ class ChildTokens {
   std::map<std::string, std::shared_ptr<ChildLink>> links_;
 };
 
+// Holds the process's one environment.
+Ort::Env host_environment();
+
 // Runs a Piece in a session of ONNX Runtime.
 class ChildSession final : public Executor {
  public:
@@ -29,10 +32,10 @@ class ChildSession final : public Executor {
   ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> link, ChildTokens& tokens,
                std::shared_ptr<const ActiveRuns> parent_runs);
 
-  void run(const Log& log, Call& call) override;
+  Findings run(const Log& log, Call& call) override;
 
  private:
-  void run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs);
+  void run_session(const std::vector<Ort::Value>& inputs, std::vector<Ort::Value>& outputs, bool is_from_host);
 
   const std::shared_ptr<ChildLink> link_;
   const std::shared_ptr<const ActiveRuns> parent_runs_;

@@ -49,10 +49,11 @@ TypedBuffer buffer_from_json(const json& tensor, const void* data) {
 json answer_agreement(const json& question, Buffers buffers) {
   const Agreement found = compare_with_cpu(buffer_from_json(question.at("actual"), buffers[0]),
                                            buffer_from_json(question.at("expected"), buffers[1]),
-                                           figure_from_json(question.at("min_sqnr")));
+                                           {figure_from_json(question.at("min_sqnr"))});
   return {{"fault", or_null(found.fault)},
           {"exact", found.is_exact},
           {"sqnr_db", figure_to_json(found.sqnr_db)},
+          {"worst_slice_db", figure_to_json(found.worst_slice_db)},
           {"cosine", figure_to_json(found.cosine)},
           {"max_abs_error", figure_to_json(found.max_abs_error)},
           {"not_compared", found.not_compared}};

@@ -22,8 +22,8 @@ std::vector<std::filesystem::path> package_folders() {
 
 class Factory : public OrtEpFactory {
  public:
-  static Factory* create(const char* name, uint32_t host_api_version) {
-    auto factory = std::make_shared<Factory>(name, host_api_version);
+  static Factory* create(const char* name, uint32_t host_api_version, const OrtLogger* logger) {
+    auto factory = std::make_shared<Factory>(name, host_api_version, logger);
     factory->self_ = factory;
     return factory.get();
   }
@@ -34,9 +34,9 @@ class Factory : public OrtEpFactory {
     const std::shared_ptr<Factory> last = std::move(self_);
   }
 
-  Factory(const char* name, uint32_t host_api_version)
+  Factory(const char* name, uint32_t host_api_version, const OrtLogger* logger)
       : OrtEpFactory{.ort_version_supported = ORT_API_VERSION},
-        plugin_{{name, package_folders(), qnn::SharedMemory::find()}, host_api_version} {
+        plugin_{{name, package_folders(), qnn::SharedMemory::find()}, host_api_version, logger} {
     GetName = [](const OrtEpFactory* self) noexcept {
       return static_cast<const Factory*>(self)->plugin_.registration.name.c_str();
     };
@@ -132,7 +132,7 @@ uint32_t api_version_of(const OrtApiBase& base) {
 
 // NOLINTBEGIN(readability-identifier-naming): ONNX Runtime looks these names up
 extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const char* name, const OrtApiBase* api_base,
-                                                                       const OrtLogger* /*logger*/,
+                                                                       const OrtLogger* logger,
                                                                        OrtEpFactory** factories, size_t capacity,
                                                                        size_t* count) noexcept {
   const OrtApi* api = api_base->GetApi(ORT_API_VERSION);
@@ -141,7 +141,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
   Ort::InitApi(api);
   return hexglass::guarded(hexglass::Log::silent(), [&] {
     *count = std::min<size_t>(capacity, 1);
-    if (*count == 1) factories[0] = hexglass::Factory::create(name, hexglass::api_version_of(*api_base));
+    if (*count == 1) factories[0] = hexglass::Factory::create(name, hexglass::api_version_of(*api_base), logger);
   });
 }
 

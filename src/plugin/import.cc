@@ -134,8 +134,7 @@ class Importer {
     }
     if (branches_ != Branches::ignored && node.op_type == "If" && node.domain.empty() && node.provider.empty())
       node.steps = import_branches(from, node, scope);
-    if (branches_ == Branches::lowered_and_kept && scope.prefix.empty() && !node.steps.empty())
-      add_subgraphs(from, node);
+    if (scope.prefix.empty() && !node.steps.empty()) add_subgraphs(from, node);
     return node;
   }
 

@@ -9,10 +9,8 @@ namespace hexglass {
 // What becomes of the branches of an If.
 enum class Branches {
   ignored,
-  // They fill in Node::steps.
-  lowered,
-  // They are serialised as well, so that the If can be handed back to ONNX Runtime.
-  lowered_and_kept
+  // They fill in Node::steps. They are serialised as well, so that the If can be handed back to ONNX Runtime.
+  lowered
 };
 
 // Node i of the result is node i of source.GetNodes(). Its constants are valid only during the current callback.

@@ -51,8 +51,7 @@ bool is_left_alone(const Ort::ConstGraph& source, const Options& options) {
 }
 
 Branches branches_for(const Options& options) {
-  if (options.planner.allows_cpu_fallback) return Branches::ignored;
-  return options.is_rebuildable ? Branches::lowered_and_kept : Branches::lowered;
+  return options.planner.allows_cpu_fallback ? Branches::ignored : Branches::lowered;
 }
 
 FusedNode fused_node_of(const Ort::ConstNode& node) {
@@ -120,9 +119,13 @@ void Provider::start_application(const ConfigEntries& entries) {
                                                                 const std::shared_ptr<ChildLink>& link) {
     return std::make_shared<ChildSession>(model, link, plugin->child_tokens, runs);
   };
+  Log lasting_log = host_log(*plugin_->process_logger);
+  lasting_log.threshold = log_.threshold;
+  lasting_log.raw_backend = log_.raw_backend;
+  const HostServices host{open_child, lasting_log, [] { return std::make_shared<const Ort::Env>(host_environment()); }};
   auto builder = std::make_unique<ApplicationBuilder>(
       std::make_shared<SharedSession>(log_, std::shared_ptr<Registration>(plugin_, &registration),
-                                      start_up(log_, std::move(requested), registration), open_child));
+                                      start_up(log_, std::move(requested), registration), host));
   application_ = builder.get();
   builder_ = std::move(builder);
 }

@@ -10,6 +10,7 @@ namespace hexglass {
 struct Plugin {
   Registration registration;
   uint32_t host_api_version;
+  const OrtLogger* process_logger;
   ChildTokens child_tokens;
 };
 

@@ -1,11 +1,20 @@
 #include "precompiled/context_node.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace hexglass {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IntegerProof::Interval, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IntegerProof::Step, rule, operands, known, name)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(IntegerProof, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Watch::Edge, name, node, is_mask)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Watch::Spot, node)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Watch, inputs, outputs, sentinels, may_overflow, integers)
+
 namespace {
 
 constexpr int kNotesVersion = 1;
@@ -30,6 +39,12 @@ ContextNotes parse_notes(std::string_view text) try {
   ContextNotes notes{.checksum = json.value("checksum", ""),
                      .exact_outputs = json.at("exact_outputs").get<std::vector<std::string>>()};
   if (json.contains("size")) notes.size = json["size"].get<uint64_t>();
+  if (!json.contains("watch")) return notes;
+  const std::vector<IntegerProof::Step>& steps = notes.watch.emplace(json["watch"].get<Watch>()).integers.steps;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (std::ranges::any_of(steps[index].operands, [&](size_t operand) { return operand >= index; }))
+      fail("its attribute 'notes' is damaged");
+  }
   return notes;
 } catch (const nlohmann::json::exception&) {
   fail("its attribute 'notes' is damaged");
@@ -39,6 +54,7 @@ std::string notes_text(const ContextNotes& notes) {
   nlohmann::ordered_json json = {
       {"format", kNotesFormat}, {"version", kNotesVersion}, {"exact_outputs", notes.exact_outputs}};
   if (notes.size) json.update({{"size", *notes.size}, {"checksum", notes.checksum}});
+  if (notes.watch) json["watch"] = nlohmann::json(*notes.watch);
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

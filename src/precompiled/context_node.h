@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "graph/graph.h"
+#include "planner/watch.h"
 
 namespace hexglass {
 
@@ -13,6 +14,7 @@ struct ContextNotes {
   std::string checksum;
   // The float32 outputs that do not go through FP16.
   std::vector<std::string> exact_outputs;
+  std::optional<Watch> watch;
 };
 
 struct ContextNode {

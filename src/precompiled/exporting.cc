@@ -163,6 +163,7 @@ std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<c
     node.name = each.plan.name;
     node.partition_name = settings_.node_name_prefix + each.plan.name;
     node.is_main = nodes.size() == 1;
+    node.notes.watch = each.plan.watch;
     for (const qnn::Endpoint& output : each.plan.outputs()) {
       if (output.tensor.type == ElementType::float32 && !output.is_widened_half)
         node.notes.exact_outputs.push_back(output.name);

@@ -219,7 +219,8 @@ Build PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Ba
     }
     const auto& [index, stored, endpoints] = bindings.at(id);
     verdict.partition = plan.partitions.size();
-    plan.partitions.push_back({.nodes = {id}, .node_names = {node.name}, .endpoints = endpoints});
+    plan.partitions.push_back(
+        {.nodes = {id}, .node_names = {node.name}, .endpoints = endpoints, .watch = nodes_.at(id).notes.watch});
     build.compiled.push_back({std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints)});
   }
   return build;

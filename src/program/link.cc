@@ -72,16 +72,17 @@ void drop_unused(Program& program) {
     for (const TensorId input : op.inputs) needed[input] = true;
   });
 
-  Program kept{.guards = std::move(program.guards)};
+  Program kept{.guards = std::move(program.guards),
+               .sentinels = std::move(program.sentinels),
+               .may_overflow = program.may_overflow};
   TensorMover move(program, kept);
   for (const Port& input : program.inputs) {
-    if (needed[input.tensor]) kept.inputs.push_back({input.name, move(input.tensor), input.shape, input.host_type});
+    if (needed[input.tensor]) kept.inputs.emplace_back(input).tensor = move(input.tensor);
   }
   for (Op& op : program.ops) {
     if (std::ranges::any_of(op.outputs, is_needed)) move.append(std::move(op));
   }
-  for (const Port& output : program.outputs)
-    kept.outputs.push_back({output.name, move(output.tensor), output.shape, output.host_type});
+  for (const Port& output : program.outputs) kept.outputs.emplace_back(output).tensor = move(output.tensor);
   program = std::move(kept);
 }
 

@@ -27,6 +27,9 @@ enum OpTrait : unsigned {
   kAverages = 1 << 8,
   // It has no weights, and HTP computes it right on quantised tensors.
   kHasQuantizedKernel = 1 << 9,
+  kCompares = 1 << 10,
+  // Its results do not depend on the scale of its input, but for an epsilon.
+  kNormalises = 1 << 11,
 };
 
 // Custom stands for any op of the user's packages.
@@ -49,13 +52,13 @@ enum OpTrait : unsigned {
   ROW(ElementWiseCeil, kElementwise)                                          \
   ROW(ElementWiseCos, kElementwise)                                           \
   ROW(ElementWiseDivide, kElementwise | kHasQuantizedKernel)                  \
-  ROW(ElementWiseEqual, kElementwise)                                         \
+  ROW(ElementWiseEqual, kElementwise | kCompares)                             \
   ROW(ElementWiseExp, kElementwise | kHasQuantizedKernel)                     \
   ROW(ElementWiseFloor, kElementwise)                                         \
-  ROW(ElementWiseGreater, kElementwise)                                       \
-  ROW(ElementWiseGreaterEqual, kElementwise)                                  \
-  ROW(ElementWiseLess, kElementwise)                                          \
-  ROW(ElementWiseLessEqual, kElementwise)                                     \
+  ROW(ElementWiseGreater, kElementwise | kCompares)                           \
+  ROW(ElementWiseGreaterEqual, kElementwise | kCompares)                      \
+  ROW(ElementWiseLess, kElementwise | kCompares)                              \
+  ROW(ElementWiseLessEqual, kElementwise | kCompares)                         \
   ROW(ElementWiseLog, kElementwise)                                           \
   ROW(ElementWiseMaximum, kElementwise | kPicksFromAny | kHasQuantizedKernel) \
   ROW(ElementWiseMinimum, kElementwise | kPicksFromAny | kHasQuantizedKernel) \
@@ -64,7 +67,7 @@ enum OpTrait : unsigned {
   ROW(ElementWiseNeg, kElementwise | kHasQuantizedKernel)                     \
   ROW(ElementWiseNeuron, kElementwise | kHasQuantizedKernel)                  \
   ROW(ElementWiseNot, kElementwise)                                           \
-  ROW(ElementWiseNotEqual, kElementwise)                                      \
+  ROW(ElementWiseNotEqual, kElementwise | kCompares)                          \
   ROW(ElementWiseOr, kElementwise)                                            \
   ROW(ElementWisePower, kElementwise)                                         \
   ROW(ElementWiseRound, kElementwise)                                         \
@@ -81,13 +84,13 @@ enum OpTrait : unsigned {
   ROW(GatherElements, kPicksFromFirst)                                        \
   ROW(Gelu, kElementwise | kHasQuantizedKernel)                               \
   ROW(GridSample, 0)                                                          \
-  ROW(GroupNorm, 0)                                                           \
+  ROW(GroupNorm, kNormalises)                                                 \
   ROW(HardSwish, kElementwise | kHasQuantizedKernel)                          \
-  ROW(InstanceNorm, 0)                                                        \
+  ROW(InstanceNorm, kNormalises)                                              \
   ROW(IsInf, 0)                                                               \
   ROW(IsNan, 0)                                                               \
-  ROW(L2Norm, 0)                                                              \
-  ROW(LayerNorm, kHasQuantizedKernel)                                         \
+  ROW(L2Norm, kNormalises)                                                    \
+  ROW(LayerNorm, kNormalises | kHasQuantizedKernel)                           \
   ROW(Lrn, 0)                                                                 \
   ROW(MatMul, kHasWeights)                                                    \
   ROW(Pad, kComputesNothing | kPicksFromAny | kHasQuantizedKernel)            \
@@ -104,7 +107,7 @@ enum OpTrait : unsigned {
   ROW(Reshape, kComputesNothing | kRearranges | kPicksFromFirst)              \
   ROW(ResizeBilinear, kAverages | kHasQuantizedKernel)                        \
   ROW(ResizeNearestNeighbor, kPicksFromAny | kHasQuantizedKernel)             \
-  ROW(RmsNorm, 0)                                                             \
+  ROW(RmsNorm, kNormalises)                                                   \
   ROW(RoiAlign, 0)                                                            \
   ROW(RotaryEmbedding, 0)                                                     \
   ROW(ScatterElements, 0)                                                     \

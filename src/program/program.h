@@ -11,6 +11,7 @@
 #include "base/origin.h"
 #include "program/guards.h"
 #include "program/op_type.h"
+#include "program/sentinel.h"
 
 namespace hexglass {
 
@@ -58,6 +59,8 @@ struct Port {
   Shape shape;
   // ONNX's wide integer type, where the tensor is int32 and the host converts.
   std::optional<ElementType> host_type;
+  // Whether its readers take any number below FP16's range for minus infinity, as a Softmax does.
+  bool is_mask = false;
 };
 
 // `shape` with its leading axes merged until HTP can take it.
@@ -71,6 +74,9 @@ struct Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   GuardRecord guards;
+  std::vector<Sentinel> sentinels;
+  // Whether a tensor may overflow on its way to an output, so that the host must look for kOverflowMark there.
+  bool may_overflow = false;
 };
 
 // "%3:float32[2,4] = Relu(%2:float32[2,4])"

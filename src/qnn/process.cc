@@ -28,7 +28,10 @@ struct Shared {
   std::vector<std::shared_ptr<const void>> kept;
   std::mutex use_mutex;
   int uses = 0;
-  std::atomic<bool> exiting = false, inherited = false;
+  std::mutex work_mutex;
+  std::condition_variable work_ended;
+  int background_works = 0;
+  std::atomic<bool> exiting = false, inherited = false, stops_work = false;
 };
 
 Shared& shared() {
@@ -64,6 +67,14 @@ void after_fork() {
 void after_fork_in_child() {
   if (shared().uses > 0) shared().inherited = true;
   after_fork();
+}
+
+void stop_background_work() {
+  Shared& state = shared();
+  if (state.inherited) return;
+  state.stops_work = true;
+  std::unique_lock lock(state.work_mutex);
+  state.work_ended.wait(lock, [&] { return state.background_works == 0; });
 }
 
 }  // namespace
@@ -117,6 +128,7 @@ BackendUse::BackendUse() {
   check_backend_is_own();
   static std::once_flag watches_forks;
   std::call_once(watches_forks, os::at_fork, before_fork, after_fork, after_fork_in_child);
+  os::before_exit_handlers(stop_background_work);
   const std::lock_guard lock(shared().use_mutex);
   ++shared().uses;
 }
@@ -137,8 +149,23 @@ void check_backend_is_own() {
       "--preload).");
 }
 
+BackgroundWork::BackgroundWork() {
+  os::at_exit([](int /*status*/) { stop_background_work(); });
+  const std::lock_guard lock(shared().work_mutex);
+  ++shared().background_works;
+}
+
+BackgroundWork::~BackgroundWork() {
+  const std::lock_guard lock(shared().work_mutex);
+  --shared().background_works;
+  shared().work_ended.notify_all();
+}
+
+bool BackgroundWork::is_to_stop() { return shared().stops_work; }
+
 void watch_for_exit() {
   os::at_exit([](int status) {
+    stop_background_work();
     shared().exiting = true;
     // The backend's destructors come next, and would crash on joining the threads that the fork left behind.
     if (backend_is_inherited()) os::exit_at_once(status);

@@ -81,6 +81,17 @@ bool backend_is_inherited();
 // Fails with the cause and the remedy if it is.
 void check_backend_is_own();
 
+// Work on a thread of our own. At exit it is asked to stop, and waited for before any statics are destroyed.
+class BackgroundWork {
+ public:
+  BackgroundWork();
+  BackgroundWork(const BackgroundWork&) = delete;
+  BackgroundWork& operator=(const BackgroundWork&) = delete;
+  ~BackgroundWork();
+
+  static bool is_to_stop();
+};
+
 // The backend destroys its own statics at exit, and freeing a handle after that crashes. Call this after anything that
 // may have made such statics, so that process_is_exiting() turns true before they go.
 void watch_for_exit();

@@ -1,6 +1,6 @@
 #include "report/report_json.h"
 
-#include <nlohmann/json.hpp>
+#include "report/status_json.h"
 
 namespace hexglass {
 namespace {
@@ -17,6 +17,8 @@ const char* cause_name(Cause cause) {
     case Cause::backend_refused: return "backend_refused";
     case Cause::compile_failed: return "compile_failed";
     case Cause::requested: return "requested";
+    case Cause::precision: return "precision";
+    case Cause::repair: return "repair";
     case Cause::island: return "island";
     case Cause::unused: return "unused";
   }
@@ -74,6 +76,9 @@ Json partition_json(size_t index, const Partition& partition) {
     ops.push_back(
         {{"type", op.type}, {"origin", op.origin}, {"inputs", op.inputs}, {"outputs", op.outputs}, {"text", op.text}});
   }
+  std::vector<std::string> watched;
+  const Watch watch = partition.watch.value_or(Watch());
+  for (const Watch::Spot& spot : watch.sentinels) watched.push_back(spot.node);
   return {{"index", index},
           {"nodes", partition.node_names},
           {"inputs", endpoints_json(partition.endpoints.inputs)},
@@ -81,6 +86,7 @@ Json partition_json(size_t index, const Partition& partition) {
           {"ops", ops},
           {"rewrites", partition.rewrites},
           {"guards", partition.guards},
+          {"sentinels", watched},
           {"optimization_mode", partition.optimization_mode},
           {"compile_seconds", partition.compile_seconds},
           {"from_cache", partition.is_from_cache},
@@ -184,8 +190,8 @@ Json target_json(const Target& target) {
 Json error_json(const ReportedError& error) {
   // In the order of their enums.
   static constexpr std::array kStages = {"unknown", "options", "start", "plan", "load", "export", "run"};
-  static constexpr std::array kCauses = {"other",   "option",        "library", "file",
-                                         "refused", "invalid_model", "backend", "shapes"};
+  static constexpr std::array kCauses = {"other",         "option",  "library", "file",   "refused",
+                                         "invalid_model", "backend", "shapes",  "numbers"};
   return {{"stage", kStages.at(static_cast<size_t>(error.fields.stage))},
           {"cause", kCauses.at(static_cast<size_t>(error.fields.cause))},
           {"nodes", error.fields.nodes},
@@ -194,7 +200,8 @@ Json error_json(const ReportedError& error) {
 
 }  // namespace
 
-std::string report_json(const Plan& plan, const qnn::Backend* backend, const std::optional<ReportedError>& error) {
+std::string report_json(const Plan& plan, const qnn::Backend* backend, const std::optional<ReportedError>& error,
+                        const Status& status) {
   Json regions = Json::array(), binaries = Json::array();
   for (const auto& region : plan.regions) regions.push_back(region_json(regions.size(), region));
   for (const BinaryRecord& record : plan.binaries) binaries.push_back(binary_json(record));
@@ -205,6 +212,7 @@ std::string report_json(const Plan& plan, const qnn::Backend* backend, const std
                        {"backend", backend != nullptr ? backend_json(*backend) : Json()},
                        {"target", backend != nullptr ? target_json(plan.target) : Json()},
                        {"fingerprint", plan.fingerprint},
+                       {"status", status_json(status)},
                        {"nodes", nodes_json(plan)},
                        {"partitions", partitions_json(plan)},
                        {"regions", regions},

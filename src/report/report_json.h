@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/plan.h"
+#include "planner/status.h"
 
 namespace hexglass {
 
@@ -10,6 +11,7 @@ struct ReportedError {
 };
 
 // The JSON that the option report_path asks for; docs/report.md describes it. `backend` is null if none has started.
-std::string report_json(const Plan& plan, const qnn::Backend* backend, const std::optional<ReportedError>& error);
+std::string report_json(const Plan& plan, const qnn::Backend* backend, const std::optional<ReportedError>& error,
+                        const Status& status);
 
 }  // namespace hexglass

@@ -1,7 +1,9 @@
 #include "report/reporter.h"
 
+#include "base/os.h"
 #include "base/text.h"
 #include "report/graph_json.h"
+#include "report/status_json.h"
 
 namespace hexglass {
 namespace {
@@ -37,10 +39,11 @@ ReportedError reported(const std::exception_ptr& failure, ErrorStage stage) {
 }  // namespace
 
 Reporter::Reporter(FileSettings settings, std::shared_ptr<Outputs> outputs, std::shared_ptr<const qnn::Backend> backend,
-                   const Target& target)
+                   const Target& target, std::function<Status()> status)
     : settings_(std::move(settings)),
       outputs_(std::move(outputs)),
       backend_(std::move(backend)),
+      status_(std::move(status)),
       plan_{.target = target} {}
 
 void Reporter::open(const std::filesystem::path& model) {
@@ -84,10 +87,40 @@ void Reporter::record(const std::exception_ptr& failure, ErrorStage stage) noexc
   }
 }
 
-void Reporter::write_report() const {
+void Reporter::update_status() {
   if (!settings_.report_path) return;
-  const std::string report = report_json(plan_, backend_.get(), error_);
-  honour("report_path", [&] { outputs_->write(*settings_.report_path, report_purpose(), report); });
+  const std::lock_guard lock(mutex_);
+  // Counts alone are no reason to bring back a file that has gone, or to put another document into a stream.
+  std::error_code gone;
+  if (written_at_ && written_at_ == std::filesystem::last_write_time(*settings_.report_path, gone)) write_report();
+}
+
+void Reporter::write_status(const std::filesystem::path& path) {
+  nlohmann::ordered_json json = {{"format", "hexglass-status"}, {"version", 1}};
+  json.update(status_json(status_()));
+  outputs_->write(path, beginning_with("a status", R"({"format":"hexglass-status")"),
+                  json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  update_status();
+}
+
+void Reporter::close() noexcept {
+  try {
+    const Status status = status_();
+    if (status.npu_runs + status.cpu_runs != written_runs_) update_status();
+  } catch (...) {
+    return;
+  }
+}
+
+void Reporter::write_report() {
+  if (!settings_.report_path) return;
+  const std::filesystem::path& path = *settings_.report_path;
+  const Status status = status_();
+  const std::string report = report_json(plan_, backend_.get(), error_, status);
+  honour("report_path", [&] { outputs_->write(path, report_purpose(), report); });
+  std::error_code gone;
+  written_at_ = os::is_stream(path) ? std::nullopt : std::optional(std::filesystem::last_write_time(path, gone));
+  written_runs_ = status.npu_runs + status.cpu_runs;
 }
 
 void Reporter::write_op_trace() const {

@@ -73,7 +73,7 @@ std::string refusal_errors(const Plan& plan) {
 std::string fallback_warning(const Plan& plan) {
   // Islands and unused nodes are never the reason why a model needs the CPU.
   const std::vector<Group> groups =
-      group_refusals(plan, {Cause::compile_failed, Cause::requested, Cause::island, Cause::unused});
+      group_refusals(plan, {Cause::compile_failed, Cause::requested, Cause::repair, Cause::island, Cause::unused});
   std::string failures = failure_messages(plan, false);
   if (groups.empty() && compile_errors(plan).empty()) return failures;
 

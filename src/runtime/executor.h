@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/findings.h"
 #include "runtime/run.h"
 
 namespace hexglass {
@@ -18,7 +19,10 @@ class Call {
   virtual ~Call() = default;
 
   virtual Buffer<const void> input(size_t position) const = 0;
+  // Asked again for the same shape, it gives the same buffer.
   virtual Buffer<void> output(size_t position, const Shape& shape) = 0;
+  // False for a repair's trial, which has nothing to do with the runs that the application has under way.
+  virtual bool is_from_host() const { return true; }
 };
 
 // One way to answer a Piece's runs: the NPU, the CPU, or a sequence of both. Threads may run it at the same time.
@@ -26,7 +30,7 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  virtual void run(const Log& log, Call& call) = 0;
+  virtual Findings run(const Log& log, Call& call) = 0;
 };
 
 // For a session that only writes files.
@@ -34,7 +38,7 @@ class RefusingExecutor final : public Executor {
  public:
   explicit RefusingExecutor(std::string sentence) : sentence_(std::move(sentence)) {}
 
-  void run(const Log& /*log*/, Call& /*call*/) override { fail(ErrorCause::option, "{}", sentence_); }
+  Findings run(const Log& /*log*/, Call& /*call*/) override { fail(ErrorCause::option, "{}", sentence_); }
 
  private:
   std::string sentence_;

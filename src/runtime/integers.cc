@@ -4,18 +4,31 @@
 #include <set>
 #include <utility>
 
+#include "runtime/findings.h"
+
 namespace hexglass {
 namespace {
 
 template <typename Integer>
-std::vector<int32_t> checked_int32(const std::string& name, const Buffer<const void>& input) {
+std::vector<int32_t> checked_int32(const std::string& name, const Buffer<const void>& input, Reach& reach) {
   const std::span numbers(static_cast<const Integer*>(input.data), element_count(input.tensor.shape));
+  std::vector<int32_t> narrow(numbers.size());
+  int32_t low = 0, high = 0;
+  uint64_t excess = 0;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    narrow[i] = static_cast<int32_t>(numbers[i]);
+    low = std::min(low, narrow[i]);
+    high = std::max(high, narrow[i]);
+    excess |= std::is_signed_v<Integer> ? (static_cast<uint64_t>(numbers[i]) + 0x80000000) >> 32 : numbers[i] >> 31;
+  }
+  reach = {static_cast<double>(high), -static_cast<double>(low)};
+  if (excess == 0) return narrow;
   const auto large = std::ranges::find_if_not(numbers, [](Integer number) { return std::in_range<int32_t>(number); });
-  if (large == numbers.end()) return {numbers.begin(), numbers.end()};
-  fail(
-      "'{}' holds {} at element {}, and the NPU computes with 32-bit integers ({} to {}). Keep the nodes that read it "
-      "on the CPU with the option cpu_nodes.",
-      name, *large, large - numbers.begin(), INT32_MIN, INT32_MAX);
+  const std::string text =
+      fmt::format("'{}' holds {} at element {}, and the NPU computes with 32-bit integers ({} to {})", name, *large,
+                  large - numbers.begin(), INT32_MIN, INT32_MAX);
+  throw AlarmedFailure(text + ". Keep the nodes that read it on the CPU with the option cpu_nodes.",
+                       {.kind = Alarm::Kind::out_of_range_input, .text = text, .input = name});
 }
 
 // HTP converts a large tensor in tiles, and joins some of them through float32. One number that no float32 holds shows
@@ -40,10 +53,10 @@ void check_kept_digits(const std::string& name, std::span<const Integer> numbers
 
 }  // namespace
 
-std::vector<int32_t> as_int32(const std::string& name, const Buffer<const void>& input) {
-  if (input.tensor.type == ElementType::int64) return checked_int32<int64_t>(name, input);
-  return input.tensor.type == ElementType::uint64 ? checked_int32<uint64_t>(name, input)
-                                                  : checked_int32<uint32_t>(name, input);
+std::vector<int32_t> as_int32(const std::string& name, const Buffer<const void>& input, Reach& reach) {
+  if (input.tensor.type == ElementType::int64) return checked_int32<int64_t>(name, input, reach);
+  return input.tensor.type == ElementType::uint64 ? checked_int32<uint64_t>(name, input, reach)
+                                                  : checked_int32<uint32_t>(name, input, reach);
 }
 
 void widen_into(const Buffer<void>& output, const std::vector<int32_t>& numbers) {

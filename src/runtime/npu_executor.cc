@@ -22,6 +22,10 @@ NpuExecutor::NpuExecutor(const Log& log, const BuiltPartition& partition, const 
       output_positions_(positions_among(ports.outputs, names_of_endpoints(outputs_))),
       onlookers_(std::move(onlookers)),
       input_names_(ports.inputs) {
+  const qnn::Endpoints& endpoints = partition.plan.endpoints;
+  if (graph_ && partition.plan.watch) watcher_.emplace(*partition.plan.watch, endpoints);
+  if (!partition.plan.ops.empty() && graph_ && endpoints.outputs.back().name == kSentinelPort)
+    sentinels_ = endpoints.outputs.back().tensor;
   const qnn::ProfileLevel level = onlookers_.profiler->level();
   profiled_name_ = graph_ && level == qnn::ProfileLevel::optrace ? graph_->name() : partition.plan.name;
   for (const OpRecord& op : partition.plan.ops) origins_.emplace(op.name, op.origin);
@@ -30,26 +34,57 @@ NpuExecutor::NpuExecutor(const Log& log, const BuiltPartition& partition, const 
     onlookers_.profiler->record(log, profiled_name_, step, origins_);
 }
 
-void NpuExecutor::run(const Log& log, Call& call) {
+Findings NpuExecutor::run(const Log& log, Call& call) {
   std::vector<Buffer<const void>> inputs;
   for (const size_t position : input_positions_) inputs.push_back(call.input(position));
   std::vector<Buffer<void>> outputs;
   for (size_t i = 0; i < outputs_.size(); ++i)
     outputs.push_back(call.output(output_positions_[i], outputs_[i].tensor.shape));
+  if (!onlookers_.dump) return graph_ ? run_watched(log, inputs, std::move(outputs)) : Findings();
+  Findings findings = graph_ ? run_watched(log, inputs, outputs) : Findings();
+  dump(log, call, outputs);
+  return findings;
+}
+
+Findings NpuExecutor::run_watched(const Log& log, const std::vector<Buffer<const void>>& inputs,
+                                  std::vector<Buffer<void>> outputs) {
+  std::vector<float> sentinels(sentinels_ ? element_count(sentinels_->shape) : 0);
+  // The empty outputs come last.
+  outputs.resize(graph_->outputs().size());
+  if (sentinels_) outputs.back() = {*sentinels_, sentinels.data()};
   const qnn::ProfileLevel level = onlookers_.profiler->level();
-  std::optional<qnn::Profiled> profiled;
+  Reaches reaches;
+  Findings findings;
   try {
     if (onlookers_.saver_graph) run_graph(log, *onlookers_.saver_graph, inputs, outputs);
-    if (graph_) profiled = run_graph(log, *graph_, inputs, outputs, level);
+    const qnn::Profiled profiled = run_graph(log, *graph_, inputs, outputs, level, watcher_ ? &reaches : nullptr);
+    if (level != qnn::ProfileLevel::off) onlookers_.profiler->record(log, profiled_name_, profiled, origins_);
   } catch (const qnn::CallFailed& failure) {
-    throw failure.explained(fmt::format(
-        "HTP failed while running the partition of {}. An index that is out of range, such as a token id "
-        "beyond its table, can cause this. So can an input that contradicts a shape that the model declares.",
-        description_));
+    if (watcher_ && reaches.inputs.size() == inputs.size()) watcher_->look_at_inputs(reaches, findings);
+    explain(failure, findings);
   }
-  if (profiled && level != qnn::ProfileLevel::off)
-    onlookers_.profiler->record(log, profiled_name_, *profiled, origins_);
-  if (onlookers_.dump) dump(log, call, outputs);
+  if (!watcher_) return findings;
+  watcher_->look_at_inputs(reaches, findings);
+  watcher_->look_at_results(reaches, sentinels, findings);
+  return findings;
+}
+
+void NpuExecutor::explain(const qnn::CallFailed& failure, const Findings& findings) const {
+  const std::string start = fmt::format("HTP failed while running the partition of {}.", description_);
+  if (findings.alarm)
+    throw AlarmedFailure(fmt::format("{} Before that, {}.", start, findings.alarm->text), *findings.alarm);
+  std::vector<std::string> watched;
+  for (const Watch::Spot& spot : watcher_ && !sentinels_ ? watcher_->watch().sentinels : std::vector<Watch::Spot>())
+    watched.push_back(spot.node);
+  const std::string of_sentinels =
+      watched.empty()
+          ? ""
+          : fmt::format(" So does a value that leaves FP16's range at {}: compile the model again with such inputs.",
+                        quoted_list(watched, 3));
+  throw failure.explained(fmt::format(
+      "{} An index that is out of range, such as a token id beyond its table, can cause this. So can an input that "
+      "contradicts a shape that the model declares.{}",
+      start, of_sentinels));
 }
 
 void NpuExecutor::dump(const Log& log, const Call& call, const std::vector<Buffer<void>>& outputs) const {

@@ -3,6 +3,7 @@
 #include "runtime/executor.h"
 #include "runtime/partition_dump.h"
 #include "runtime/profiler.h"
+#include "runtime/watcher.h"
 
 namespace hexglass {
 
@@ -19,9 +20,12 @@ class NpuExecutor final : public Executor {
  public:
   NpuExecutor(const Log& log, const BuiltPartition& partition, const Ports& ports, Onlookers onlookers);
 
-  void run(const Log& log, Call& call) override;
+  Findings run(const Log& log, Call& call) override;
 
  private:
+  Findings run_watched(const Log& log, const std::vector<Buffer<const void>>& inputs,
+                       std::vector<Buffer<void>> outputs);
+  [[noreturn]] void explain(const qnn::CallFailed& failure, const Findings& findings) const;
   void dump(const Log& log, const Call& call, const std::vector<Buffer<void>>& outputs) const;
 
   // Null if all outputs are empty.
@@ -30,6 +34,9 @@ class NpuExecutor final : public Executor {
   std::vector<qnn::Endpoint> outputs_;
   // For each endpoint of the partition, its position among the ports.
   std::vector<size_t> input_positions_, output_positions_;
+  std::optional<Watcher> watcher_;
+  // The last of the graph's outputs, if it has one for its sentinels.
+  std::optional<TensorType> sentinels_;
   Onlookers onlookers_;
   std::string profiled_name_;
   OpOrigins origins_;

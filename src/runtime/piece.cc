@@ -1,5 +1,11 @@
 #include "runtime/piece.h"
 
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/weights.h"
+#include "runtime/cure_search.h"
+
 namespace hexglass {
 namespace {
 
@@ -9,8 +15,8 @@ constexpr size_t kMostUnbuildable = 256;
 }  // namespace
 
 Piece::Piece(std::vector<std::string> node_names, const Ports& ports, std::shared_ptr<Executor> first,
-             std::optional<Source> source)
-    : node_names_(std::move(node_names)), source_(std::move(source)) {
+             std::optional<Source> source, Listeners listeners)
+    : node_names_(std::move(node_names)), ports_(ports), source_(std::move(source)), listeners_(std::move(listeners)) {
   if (first) {
     std::promise<std::shared_ptr<Variant>> built;
     built.set_value(std::make_shared<Variant>(std::move(first)));
@@ -28,16 +34,74 @@ Piece::Piece(std::vector<std::string> node_names, const Ports& ports, std::share
 }
 
 void Piece::run(const Log& log, Call& call) try {
-  if (source_ && !has_weights_) std::call_once(borrowing_, [&] { borrow_weights(call); });
-  executor_for(log, signature_of(call))->run(log, call);
+  if (source_ && !has_weights_) std::call_once(borrowing_, [&] { borrow_weights(log, call); });
+  const Signature signature = signature_of(call);
+  const char* cpu_reason = nullptr;
+  const std::shared_ptr<Variant> variant = variant_for(log, signature, cpu_reason);
+  if (!variant) return run_on_cpu(log, call, signature, cpu_reason);
+  // Each further round follows a repair, and those are few.
+  while (true) {
+    const std::shared_ptr<Tenure> tenure = variant->tenure();
+    if (!tenure->executor) return run_on_cpu(log, call, signature, tenure->cpu_reason);
+    if (!verifier_) return run_unchecked(log, call, *tenure->executor);
+    if (verifier_->run(log, call, signature, variant, tenure)) return;
+  }
 } catch (Error& error) {
   error.complete({.stage = ErrorStage::run, .nodes = node_names_});
   throw;
 }
 
-void Piece::borrow_weights(const Call& call) {
-  for (const Input& weight : weight_inputs_) weights_.emplace(weight.name, call.input(weight.position));
+void Piece::run_unchecked(const Log& log, Call& call, Executor& executor) const {
+  const Findings findings = executor.run(log, call);
+  if (listeners_.parent) return listeners_.parent(findings);
+  if (const std::optional<Alarm>& alarm = findings.alarm) {
+    throw Error(fmt::format("The NPU's answer was withheld, since {}. A precompiled model has no nodes for the CPU to "
+                            "run. `hexglass compile --inputs` with such inputs looks for a cure.",
+                            alarm->text),
+                {.cause = ErrorCause::numbers, .nodes = {alarm->node}});
+  }
+  listeners_.tally->count_npu_run();
+}
+
+void Piece::run_on_cpu(const Log& log, Call& call, const Signature& signature, const char* reason) {
+  cpu_executor(signature)->run(log, call);
+  listeners_.tally->count_cpu_run(reason);
+}
+
+void Piece::borrow_weights(const Log& log, const Call& call) {
+  const Source& source = source_.value();
+  for (const Input& weight : weight_inputs_)
+    weights_.insert_or_assign(weight.name, HeldTensor{call.input(weight.position)});
+  bool is_stale = std::ranges::any_of(source.compiled_weights, [&](const auto& compiled) {
+    const HeldTensor& lent = weights_.at(compiled.first);
+    return view_of_onnx(lent.tensor, lent.data).digest() != compiled.second;
+  });
+  if (source.workshop) {
+    const auto current = [this] {
+      const std::lock_guard lock(mutex_);
+      return source_.value().recipe;
+    };
+    verifier_.emplace(source.verify, source.region, ports_, weights_, *source.maker, *source.workshop,
+                      *listeners_.tally,
+                      Repairer::Recipes{current, [this](const RepairRecord& repair) { add_cure(repair); }});
+    for (const RepairRecord& repair : source.workshop->recall(weights_)) {
+      add_cure(repair);
+      listeners_.tally->add(repair);
+      log.write(repair.cpu_nodes.empty() ? Severity::info : Severity::warning,
+                "From an earlier process, by the option cache_dir: " + printable(repair.message));
+      is_stale = true;
+    }
+  }
+  std::map<Signature, FutureVariant> stale;
+  const std::lock_guard lock(mutex_);
+  if (is_stale) stale.swap(variants_);
   has_weights_ = true;
+}
+
+void Piece::add_cure(const RepairRecord& repair) {
+  const std::lock_guard lock(mutex_);
+  Recipe& recipe = source_.value().recipe;
+  recipe = with_cure(recipe, repair);
 }
 
 Signature Piece::signature_of(const Call& call) const {
@@ -50,22 +114,20 @@ Signature Piece::signature_of(const Call& call) const {
   return signature;
 }
 
-std::shared_ptr<Executor> Piece::executor_for(const Log& log, const Signature& signature) {
-  std::shared_ptr<Variant> variant;
+std::shared_ptr<Variant> Piece::variant_for(const Log& log, const Signature& signature, const char*& cpu_reason) {
   std::unique_lock lock(mutex_);
+  cpu_reason = is_on_cpu_ ? "requested" : "cannot_compile";
   if (const auto known = variants_.find(signature); known != variants_.end()) {
     const FutureVariant future = known->second;
     lock.unlock();
-    variant = future.get();
-  } else if (is_on_cpu_ || unbuildable_.contains(signature)) {
-    lock.unlock();
-  } else if (variants_.size() >= source_.value().most_variants) {
-    lock.unlock();
-    source_->maker->note_no_room(log, signature);
-  } else {
-    variant = add_variant(log, signature, lock);
+    return future.get();
   }
-  return variant ? variant->executor() : cpu_executor(signature);
+  if (is_on_cpu_ || unbuildable_.contains(signature)) return nullptr;
+  if (variants_.size() < source_.value().most_variants) return add_variant(log, signature, lock);
+  lock.unlock();
+  cpu_reason = "max_shapes";
+  source_->maker->note_no_room(log, signature);
+  return nullptr;
 }
 
 // Takes `lock` held, and leaves it released.
@@ -107,14 +169,14 @@ std::shared_ptr<Executor> Piece::cpu_executor(const Signature& signature) {
   return executor;
 }
 
-void Piece::replace_executors(const std::function<std::shared_ptr<Executor>(const Signature&)>& make) {
+void Piece::replace_executors(const std::function<std::shared_ptr<Tenure>(const Signature&)>& make) {
   std::unique_lock lock(mutex_);
   // Nothing can be built before a run has lent the weights, so that run builds it.
   if (!has_weights_) return variants_.clear();
   const std::map<Signature, FutureVariant> variants = variants_;
   lock.unlock();
   // All are made before any is replaced, so that a failure changes nothing.
-  std::vector<std::pair<std::shared_ptr<Variant>, std::shared_ptr<Executor>>> made;
+  std::vector<std::pair<std::shared_ptr<Variant>, std::shared_ptr<Tenure>>> made;
   for (const auto& [signature, future] : variants) {
     std::shared_ptr<Variant> variant;
     try {
@@ -125,7 +187,7 @@ void Piece::replace_executors(const std::function<std::shared_ptr<Executor>(cons
     }
     if (variant) made.emplace_back(variant, make(signature));
   }
-  for (const auto& [variant, executor] : made) variant->replace(executor);
+  for (const auto& [variant, tenure] : made) variant->replace(tenure);
 }
 
 void Piece::rebuild(const Log& log, const Recipe& recipe) {
@@ -140,7 +202,7 @@ void Piece::rebuild(const Log& log, const Recipe& recipe) {
   try {
     replace_executors([&](const Signature& signature) {
       const std::shared_ptr<Executor> executor = source.maker->for_npu(log, signature, recipe, weights_);
-      return executor ? executor : cpu_executor(signature);
+      return std::make_shared<Tenure>(executor, "cannot_compile");
     });
   } catch (...) {
     adopt(earlier, was_on_cpu);
@@ -153,7 +215,7 @@ void Piece::move_to_cpu() {
   std::unique_lock lock(mutex_);
   is_on_cpu_ = true;
   lock.unlock();
-  replace_executors([&](const Signature& signature) { return cpu_executor(signature); });
+  replace_executors([](const Signature& /*signature*/) { return std::make_shared<Tenure>(nullptr, "requested"); });
 }
 
 void Piece::drop_variants() {

@@ -3,28 +3,9 @@
 #include <future>
 #include <set>
 
-#include "graph/region.h"
-#include "planner/plan.h"
-#include "runtime/variant.h"
+#include "runtime/verifier.h"
 
 namespace hexglass {
-
-// The host's own copy of a Piece's weights, by name. It lasts as long as the session.
-using Weights = std::map<std::string, Buffer<const void>>;
-
-// Makes the executors of one Piece from its nodes. Threads may call it at the same time.
-class ExecutorMaker {
- public:
-  virtual ~ExecutorMaker() = default;
-
-  // Null if the CPU is to run these shapes instead.
-  virtual std::shared_ptr<Executor> for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
-                                            const Weights& weights) = 0;
-  // It serves all shapes of these ranks.
-  virtual std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights) = 0;
-  // The Piece has no room for another Variant. Throws if the CPU may not run it.
-  virtual void note_no_room(const Log& log, const Signature& signature) = 0;
-};
 
 // Nodes that were claimed together, and what they have been built into. Any thread may call any function.
 class Piece {
@@ -32,14 +13,24 @@ class Piece {
   // What it takes to build Variants. Without it, a Piece keeps neither nodes nor weights.
   struct Source {
     std::shared_ptr<const Region> region;
-    std::unique_ptr<ExecutorMaker> maker;
+    std::shared_ptr<ExecutorMaker> maker;
     Recipe recipe;
     size_t most_variants = 1;
+    // Those that the first executor was compiled with. An application may replace some, which shows only in a run.
+    std::map<std::string, Digest> compiled_weights;
+    // Null for no checks.
+    std::shared_ptr<Workshop> workshop;
+    VerifySettings verify;
+  };
+  // Who hears of the runs. A child session's Piece has only the second, and leaves the judging to its parent.
+  struct Listeners {
+    std::shared_ptr<Tally> tally;
+    std::function<void(const Findings&)> parent;
   };
 
   // Where the model fixes the shapes, `first` is the executor that was built with the session. Otherwise it is null.
   Piece(std::vector<std::string> node_names, const Ports& ports, std::shared_ptr<Executor> first,
-        std::optional<Source> source);
+        std::optional<Source> source, Listeners listeners);
 
   const std::vector<std::string>& node_names() const { return node_names_; }
   bool has_source() const { return source_.has_value(); }
@@ -62,14 +53,20 @@ class Piece {
   };
 
   Signature signature_of(const Call& call) const;
-  void borrow_weights(const Call& call);
-  std::shared_ptr<Executor> executor_for(const Log& log, const Signature& signature);
+  void borrow_weights(const Log& log, const Call& call);
+  void add_cure(const RepairRecord& repair);
+  void run_unchecked(const Log& log, Call& call, Executor& executor) const;
+  void run_on_cpu(const Log& log, Call& call, const Signature& signature, const char* reason);
+  // Null if the CPU is to run these shapes, for that reason.
+  std::shared_ptr<Variant> variant_for(const Log& log, const Signature& signature, const char*& cpu_reason);
   std::shared_ptr<Variant> add_variant(const Log& log, const Signature& signature, std::unique_lock<std::mutex>& lock);
   std::shared_ptr<Executor> cpu_executor(const Signature& signature);
-  void replace_executors(const std::function<std::shared_ptr<Executor>(const Signature&)>& make);
+  void replace_executors(const std::function<std::shared_ptr<Tenure>(const Signature&)>& make);
 
   const std::vector<std::string> node_names_;
+  const Ports ports_;
   std::optional<Source> source_;
+  const Listeners listeners_;
   std::vector<Input> keyed_inputs_, weight_inputs_;
   // Only a run shows where the weights lie.
   std::once_flag borrowing_;
@@ -89,6 +86,9 @@ class Piece {
   std::mutex cpu_mutex_;
   // By the ranks of the inputs.
   std::map<std::vector<size_t>, std::shared_ptr<Executor>> cpu_executors_;
+
+  // Made by the first run, if runs are checked. Last, so that its repairs end first.
+  std::optional<Verifier> verifier_;
 };
 
 }  // namespace hexglass

@@ -1,7 +1,6 @@
 #include "runtime/run.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/integers.h"
 
@@ -23,16 +22,6 @@ std::vector<Data*> checked_pointers(const std::vector<qnn::Endpoint>& endpoints,
   return pointers;
 }
 
-// HTP widens FP16 to float32 with the last bit set, so 1 comes back as 1.00000012 and upsets a Floor or Less that
-// follows on the CPU. No FP16 value has a bit down there.
-void clear_stray_bit(std::span<float> numbers) {
-  constexpr uint32_t kBelowHalfPrecision = 0xFFF;
-  for (float& number : numbers) {
-    const auto bits = std::bit_cast<uint32_t>(number);
-    number = std::bit_cast<float>((bits & kBelowHalfPrecision) == 1 ? bits - 1 : bits);
-  }
-}
-
 bool converts_integers(const std::vector<qnn::Endpoint>& endpoints) {
   return std::ranges::any_of(endpoints, [](const qnn::Endpoint& each) { return is_wide_integer(each.stored().type); });
 }
@@ -40,13 +29,19 @@ bool converts_integers(const std::vector<qnn::Endpoint>& endpoints) {
 }  // namespace
 
 qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
-                        const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level) {
+                        const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level, Reaches* reaches) {
   std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
   std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
   std::vector<std::vector<int32_t>> narrow_inputs(inputs.size()), narrow_outputs(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!is_wide_integer(inputs[i].tensor.type)) continue;
-    narrow_inputs[i] = as_int32(graph.inputs()[i].name, inputs[i]);
+    const TensorType& tensor = inputs[i].tensor;
+    Reach reach;
+    if (is_wide_integer(tensor.type)) {
+      narrow_inputs[i] = as_int32(graph.inputs()[i].name, inputs[i], reach);
+    } else if (reaches != nullptr) {
+      reach = reach_of(tensor.type, inputs[i].data, element_count(tensor.shape));
+    }
+    if (reaches != nullptr) reaches->inputs.push_back(reach);
     if (graph.inputs()[i].is_narrowed) input_data[i] = narrow_inputs[i].data();
   }
   for (size_t i = 0; i < output_data.size(); ++i) {
@@ -61,7 +56,13 @@ qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::ve
   for (size_t i = 0; i < output_data.size(); ++i) {
     const qnn::Endpoint& output = graph.outputs()[i];
     const size_t count = element_count(output.tensor.shape);
-    if (output.is_widened_half) clear_stray_bit({static_cast<float*>(outputs[i].data), count});
+    Reach reach;
+    if (output.is_widened_half) {
+      reach = mend_widened_halves({static_cast<float*>(outputs[i].data), count});
+    } else if (reaches != nullptr && output.tensor.type == ElementType::float16) {
+      reach = reach_of(output.tensor.type, outputs[i].data, count);
+    }
+    if (reaches != nullptr) reaches->outputs.push_back(reach);
     if (output.is_narrowed) widen_into(outputs[i], narrow_outputs[i]);
     if (converts) check_converted(output.name, outputs[i]);
   }

@@ -5,6 +5,7 @@
 #include "base/os.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "graph/masks.h"
 #include "lower/custom.h"
 #include "precompiled/compatibility.h"
 #include "precompiled/loading.h"
@@ -32,6 +33,7 @@ Build ApplicationBuilder::build(const Log& log, HostGraph& source) {
   }
   session_->open_outputs(log, source.files);
   session_->graph_files.write_input_graph(source.name, graph);
+  mark_masks(graph, {});
   assign_package_ops(graph, session_->backend->package_ops());
   if (std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); }))
     return with_error_fields({.stage = ErrorStage::load}, [&] { return load(log, graph); });
@@ -67,7 +69,8 @@ Build ApplicationBuilder::load(const Log& log, const Graph& graph) {
   };
   forbid(options_.tuning.has_value(), "tuning_path");
   forbid(exporter_ != nullptr, "ep.context_enable");
-  forbid(options_.is_rebuildable, "rebuildable");
+  forbid(options_.verify.mode == VerifySettings::Mode::always, "verify=always");
+  forbid(options_.recipe.headroom != 0, "headroom_bits");
   std::shared_ptr<const qnn::Backend> backend = session_->backend;
   Target target = options_.recipe.target;
   const PrecompiledModel model(log, backend->system(), graph, context_path().parent_path());
@@ -84,6 +87,9 @@ Build ApplicationBuilder::load(const Log& log, const Graph& graph) {
     Build build =
         model.load(log, backend, settings, options_.exporting.joins_group ? &session_->registration->sharing : nullptr);
     build.plan.target = target;
+    for (Partition& partition : build.plan.partitions) {
+      if (!options_.planner.passes.watches) partition.watch.reset();
+    }
     build.plan.fingerprint = checked_fingerprint(graph);
     return build;
   } catch (const Error&) {
@@ -151,8 +157,7 @@ void ApplicationBuilder::change_pieces(const std::function<void(Piece&)>& change
   for (const std::weak_ptr<Piece>& known : pieces_) {
     if (const std::shared_ptr<Piece> piece = known.lock()) pieces.push_back(piece);
   }
-  if (!std::ranges::all_of(pieces, &Piece::has_source))
-    fail("the session has not kept its nodes and weights. Create it with the option 'rebuildable'.");
+  if (!std::ranges::all_of(pieces, &Piece::has_source)) fail("a precompiled model has no nodes to build anew.");
   for (const std::shared_ptr<Piece>& piece : pieces) change(*piece);
   os::return_free_memory();
 }
@@ -165,6 +170,11 @@ void ApplicationBuilder::set_dynamic_option(const Log& log, std::string_view key
     if (name == "workload_type") return session_->run_control.set_workload_type(log, value);
     if (key == "kvcache_rewind") fail("it is for Genie, which Hexglass does not drive.");
     conclude(log);
+    if (name == "status_path") return session_->reporter.write_status(os::expand_home(value));
+    if (name == "repairs") {
+      parse_choice(value, {"wait"});
+      return session_->tally->wait_for_repairs();
+    }
     const std::lock_guard lock(mutex_);
     if (name == "variants") {
       if (parse_choice(value, {"cpu", "drop"}) == "drop") return change_pieces(&Piece::drop_variants);
@@ -174,7 +184,7 @@ void ApplicationBuilder::set_dynamic_option(const Log& log, std::string_view key
     if (!recipe) {
       fail(
           "the dynamic options are ep.dynamic.workload_type and ep.dynamic.qnn_htp_performance_mode, and under the "
-          "same prefix cpu_nodes, disable_rewrites, disable_guards and variants.");
+          "same prefix cpu_nodes, disable_rewrites, disable_guards, variants, repairs and status_path.");
     }
     check_cpu_nodes(*recipe);
     change_pieces([&](Piece& piece) { piece.rebuild(log, *recipe); });

@@ -8,6 +8,7 @@ namespace hexglass {
 class ApplicationBuilder final : public ModelBuilder {
  public:
   explicit ApplicationBuilder(std::shared_ptr<SharedSession> session);
+  ~ApplicationBuilder() override { session_->reporter.close(); }
 
   // Empty unless a precompiled model is written.
   const std::string& compatibility() const { return compatibility_; }
@@ -17,7 +18,8 @@ class ApplicationBuilder final : public ModelBuilder {
  private:
   Build build(const Log& log, HostGraph& source) override;
   const Recipe& recipe() const override { return options_.recipe; }
-  bool keeps_sources() const override { return options_.is_rebuildable; }
+  bool keeps_sources(const Plan& plan) const override { return !exporter_ && plan.binaries.empty(); }
+  Piece::Listeners listeners() const override { return {.tally = session_->tally}; }
   void publish(const Plan& whole) override { session_->reporter.publish(whole); }
   void check_names() const override { check_cpu_nodes(options_.recipe); }
   std::string partition_name(const FusedNode& fused) override { return fused.name; }

@@ -16,7 +16,11 @@ class ChildBuilder final : public ModelBuilder {
  private:
   Build build(const Log& log, HostGraph& source) override;
   const Recipe& recipe() const override { return link_->recipe; }
-  bool keeps_sources() const override { return false; }
+  bool keeps_sources(const Plan& /*plan*/) const override { return false; }
+  Piece::Listeners listeners() const override {
+    return {.parent = [link = link_](const Findings& findings) { link->leave_findings(findings); }};
+  }
+  bool is_trial() const override { return link_->is_trial; }
   void publish(const Plan& whole) override { link_->plan = whole; }
   std::string partition_name(const FusedNode& /*fused*/) override {
     return fmt::format("{}_{}", link_->name, count_++);

@@ -50,6 +50,24 @@ std::string describe_region(const Region& region) {
   }
 }
 
+// The NPU has its own copies of the weights, but the nodes on the CPU go on reading theirs.
+std::shared_ptr<Executor> keeping_weights(const std::shared_ptr<Executor>& executor, const Weights& weights,
+                                          const Plan& plan, bool keeps_all) {
+  std::set<std::string_view> read;
+  for (const Verdict& verdict : plan.verdicts) {
+    if (verdict.refusal) read.insert(verdict.inputs.begin(), verdict.inputs.end());
+    // Its branches read weights that are not among its inputs.
+    keeps_all = keeps_all || (verdict.refusal && verdict.op_type == "If");
+  }
+  // The executor comes second, so that it ends first.
+  const auto kept = std::make_shared<std::pair<std::vector<std::shared_ptr<const void>>, std::shared_ptr<Executor>>>();
+  for (const auto& [name, weight] : weights) {
+    if (weight.owner && (keeps_all || read.contains(name))) kept->first.push_back(weight.owner);
+  }
+  kept->second = executor;
+  return {kept, executor.get()};
+}
+
 }  // namespace
 
 struct ChildExecutors::DumpTurns {
@@ -63,10 +81,10 @@ class ChildExecutors::InDumpTurns final : public Executor {
   InDumpTurns(std::shared_ptr<Executor> inner, std::shared_ptr<DumpTurns> turns)
       : inner_(std::move(inner)), turns_(std::move(turns)) {}
 
-  void run(const Log& log, Call& call) override {
+  Findings run(const Log& log, Call& call) override {
     const std::lock_guard turn(turns_->mutex);
     ++turns_->step;
-    inner_->run(log, call);
+    return inner_->run(log, call);
   }
 
  private:
@@ -87,18 +105,27 @@ std::shared_ptr<Executor> ChildExecutors::in_dump_turns(std::shared_ptr<Executor
   return session_->dumper ? std::make_shared<InDumpTurns>(std::move(executor), dump_turns_) : executor;
 }
 
-std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
-                                                  const Weights& weights) {
-  const auto link = std::make_shared<ChildLink>();
+std::shared_ptr<ChildLink> ChildExecutors::link_for(const Log& log, const Recipe& recipe) const {
+  auto link = std::make_shared<ChildLink>();
   link->session = session_;
   link->log = log;
-  link->name = fmt::format("{}_shape{}", name_, builds_++);
+  link->name = name_;
   link->recipe = recipe;
   link->dump_step = {dump_turns_, &dump_turns_->step};
+  for (const ValueId id : region_->outputs) {
+    if (region_->graph.values[id].is_mask) link->mask_outputs.insert(region_->graph.values[id].name);
+  }
+  return link;
+}
+
+std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
+                                                  const Weights& weights) {
+  const std::shared_ptr<ChildLink> link = link_for(log, recipe);
+  link->name = fmt::format("{}_shape{}", name_, builds_++);
   std::shared_ptr<Executor> executor;
   std::string obstacle;
   try {
-    executor = session_->open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/true), link);
+    executor = session_->host.open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/true), link);
   } catch (const std::exception& error) {
     obstacle = error.what();
   }
@@ -108,7 +135,7 @@ std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signatur
   if (executor || failure) report(signature, plan, !executor);
   if (executor) {
     warn_of_fallback(log, signature, plan);
-    return in_dump_turns(executor);
+    return in_dump_turns(keeping_weights(executor, weights, plan, /*keeps_all=*/session_->dumper != nullptr));
   }
   if (failure) fail_for(signature, failure);
   const std::string message = fmt::format("Hexglass cannot compile {} for {}: {}", description_,
@@ -121,7 +148,33 @@ std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signatur
 
 std::shared_ptr<Executor> ChildExecutors::for_cpu(const Signature& signature, const Weights& weights) {
   return in_dump_turns(
-      session_->open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/false), nullptr));
+      session_->host.open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/false), nullptr));
+}
+
+std::shared_ptr<Executor> ChildExecutors::plain_cpu(const Region& region, const Ports& ports,
+                                                    const Signature& signature, const Weights& weights) {
+  ChildModel model = child_model(region, ports, signature, weights, /*is_fixed=*/false);
+  model.is_plain = true;
+  return session_->host.open_child(model, nullptr);
+}
+
+Workshop::Trial ChildExecutors::for_trial(const Signature& signature, const Recipe& recipe,
+                                          const Weights& weights) try {
+  const std::shared_ptr<ChildLink> link = link_for(Log::silent(), recipe);
+  link->is_trial = true;
+  return {session_->host.open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/true), link),
+          std::move(link->plan)};
+} catch (const std::exception&) {
+  return {};
+}
+
+std::vector<RepairRecord> ChildExecutors::recall(const Weights& weights) {
+  if (session_->options.planner.compiler.cache.folder.empty()) return {};
+  return cures_.emplace(session_->options, *session_->backend, *region_, weights).repairs();
+}
+
+void ChildExecutors::remember(const Log& log, const RepairRecord& repair) {
+  if (cures_) cures_->add(log, repair);
 }
 
 void ChildExecutors::report(const Signature& signature, const Plan& plan, bool has_failed) const {

@@ -18,6 +18,11 @@ struct ChildLink {
   // Counts the Piece's runs, whatever their shapes.
   std::shared_ptr<const std::atomic<int64_t>> dump_step;
 
+  // See mark_masks.
+  std::set<std::string> mask_outputs;
+  // For a repair, which wants no trace of it.
+  bool is_trial = false;
+
   // The child leaves it here.
   Plan plan;
 
@@ -32,7 +37,18 @@ struct ChildLink {
     return entry ? entry.mapped() : nullptr;
   }
 
+  void leave_findings(const Findings& found) {
+    const std::lock_guard lock(mutex);
+    findings[std::this_thread::get_id()].append(found);
+  }
+  Findings take_findings() {
+    const std::lock_guard lock(mutex);
+    auto entry = findings.extract(std::this_thread::get_id());
+    return entry ? std::move(entry.mapped()) : Findings();
+  }
+
   std::mutex mutex;
+  std::map<std::thread::id, Findings> findings;
   std::map<std::thread::id, std::exception_ptr> failures;
 };
 

@@ -35,7 +35,7 @@ void add_inputs(OnnxWriter& writer, ChildModel& model, const Region& region, con
     const auto [id, role] = region.inputs[i];
     const GraphValue& value = region.graph.values[id];
     if (role == Region::Role::weight) {
-      const Buffer<const void>& weight = weights.at(value.name);
+      const HeldTensor& weight = weights.at(value.name);
       if (is_worth_borrowing(weight)) {
         writer.add_input(value, weight.tensor.shape);
         model.borrowed.emplace(value.name, weight);

@@ -23,6 +23,8 @@ struct ChildModel {
   std::vector<size_t> output_positions;
   // Whether the shapes that the host infers for the outputs hold for every run.
   bool has_sure_shapes = false;
+  // The host is to run the nodes just as they are, and to copy no weight for speed's sake.
+  bool is_plain = false;
 };
 
 // If `is_fixed`, the model is for the signature's shapes and sizes alone, and otherwise for any of the same ranks.

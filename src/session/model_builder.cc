@@ -7,6 +7,23 @@
 #include "session/child_executors.h"
 
 namespace hexglass {
+namespace {
+
+std::map<std::string, Digest> digests_of_weights(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::map<std::string, Digest> digests;
+  for (const NodeId node : nodes) {
+    for (const auto* inputs : {&graph.nodes[node].inputs, &graph.nodes[node].implicit_inputs}) {
+      for (const ValueId id : *inputs) {
+        if (id == kAbsent) continue;
+        const GraphValue& value = graph.values[id];
+        if (value.constant && value.producer == kAbsent) digests.emplace(value.name, value.constant->digest());
+      }
+    }
+  }
+  return digests;
+}
+
+}  // namespace
 
 ModelBuilder::ModelBuilder(std::shared_ptr<SharedSession> session,
                            std::shared_ptr<const std::atomic<int64_t>> dump_step)
@@ -50,10 +67,13 @@ std::vector<PieceClaim> ModelBuilder::prepare_pieces(const Graph& graph, Build b
     Pending& pending = pending_.emplace_back(Pending{.index = i});
     const CompiledPartition& compiled = pending.compiled.emplace(std::move(build.compiled[i]));
     for (const qnn::Endpoint& output : partition.outputs()) pending.outputs.push_back(output.name);
-    if (dumper && !is_precompiled)
+    if (dumper && !is_precompiled && !is_trial())
       pending.dump = std::make_shared<PartitionDump>(dumper, graph, BuiltPartition{partition, compiled}, dump_step_);
     if (pending.dump && pending.dump->is_empty()) pending.dump.reset();
-    if (keeps_sources()) pending.region = std::make_shared<Region>(fixed_region_of(graph, partition.nodes));
+    if (keeps_sources(plan)) {
+      pending.region = std::make_shared<Region>(fixed_region_of(graph, partition.nodes));
+      pending.compiled_weights = digests_of_weights(graph, partition.nodes);
+    }
     // ONNX Runtime may have folded an input of a precompiled graph into a constant.
     const bool reads_weights = is_precompiled || (pending.dump && dumper->settings().reads_inputs());
     claims.push_back({partition.nodes, pending.region || reads_weights});
@@ -70,6 +90,7 @@ std::vector<PieceClaim> ModelBuilder::prepare_pieces(const Graph& graph, Build b
 
 std::shared_ptr<Executor> ModelBuilder::first_executor(const Log& log, const BuiltPartition& partition,
                                                        const Pending& pending, const Ports& ports) {
+  if (is_trial()) return std::make_shared<NpuExecutor>(log, partition, ports, Onlookers{std::make_shared<Profiler>()});
   dumps_any_node_ = dumps_any_node_ || pending.dump;
   const auto executor = std::make_shared<NpuExecutor>(
       log, partition, ports,
@@ -96,8 +117,15 @@ Accepted ModelBuilder::accept(const Log& log, const std::vector<FusedNode>& fuse
     const Pending& pending = *by_output.at(output);
     std::optional<Piece::Source> source;
     if (pending.region) {
-      source = {pending.region, std::make_unique<ChildExecutors>(session_, fused.name, pending.region, fused.ports),
-                recipe(), pending.compiled ? 1 : static_cast<size_t>(session_->options.max_shapes)};
+      const Options& options = session_->options;
+      const auto maker = std::make_shared<ChildExecutors>(session_, fused.name, pending.region, fused.ports);
+      source = {.region = pending.region,
+                .maker = maker,
+                .recipe = recipe(),
+                .most_variants = pending.compiled ? 1 : static_cast<size_t>(options.max_shapes),
+                .compiled_weights = pending.compiled_weights,
+                .workshop = options.verify.mode != VerifySettings::Mode::off ? maker : nullptr,
+                .verify = options.verify};
     }
     if (pending.compiled) {
       Partition& partition = plan.partitions[pending.index];
@@ -105,11 +133,12 @@ Accepted ModelBuilder::accept(const Log& log, const std::vector<FusedNode>& fuse
       partitions.push_back({partition, *pending.compiled});
       accepted.pieces.push_back(std::make_shared<Piece>(partition.node_names, fused.ports,
                                                         first_executor(log, partitions.back(), pending, fused.ports),
-                                                        std::move(source)));
+                                                        std::move(source), listeners()));
     } else {
       RegionPlan& region = plan.regions[pending.index];
       region.name = fused.name;
-      accepted.pieces.push_back(std::make_shared<Piece>(region.node_names, fused.ports, nullptr, std::move(source)));
+      accepted.pieces.push_back(
+          std::make_shared<Piece>(region.node_names, fused.ports, nullptr, std::move(source), listeners()));
     }
   }
   adopt(log, partitions, accepted);

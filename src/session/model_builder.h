@@ -73,11 +73,14 @@ class ModelBuilder {
     std::shared_ptr<PartitionDump> dump;
     // Null unless its nodes are kept.
     std::shared_ptr<const Region> region;
+    std::map<std::string, Digest> compiled_weights;
   };
 
   virtual Build build(const Log& log, HostGraph& source) = 0;
   virtual const Recipe& recipe() const = 0;
-  virtual bool keeps_sources() const = 0;
+  virtual bool keeps_sources(const Plan& plan) const = 0;
+  virtual Piece::Listeners listeners() const = 0;
+  virtual bool is_trial() const { return false; }
   // The plan of the whole model so far.
   virtual void publish(const Plan& whole) = 0;
   // Call once no more is asked about the model.

@@ -3,12 +3,12 @@
 namespace hexglass {
 
 SharedSession::SharedSession(const Log& log, std::shared_ptr<Registration> registration, Startup startup,
-                             OpenChild open_child)
+                             HostServices host)
     : registration(std::move(registration)),
       backend(std::move(startup.backend)),
       options(std::move(startup.options)),
-      open_child(std::move(open_child)),
-      reporter(options.files, outputs, backend, options.recipe.target),
+      host(std::move(host)),
+      reporter(options.files, outputs, backend, options.recipe.target, [this] { return tally->status(); }),
       graph_files(options.files, options.planner.compiler, *outputs),
       run_control(log, options.running, options.planner.compiler.context, backend),
       dumper(start_dump()) {

@@ -31,6 +31,8 @@ class Comparison:
     max_abs_error: float | None = None
     not_compared: int = 0
     """Values that are NaN or infinite on the CPU already."""
+    worst_slice_db: float | None = None
+    """The SQNR of the worst row or channel."""
 
     @property
     def agrees(self) -> bool:
@@ -57,7 +59,7 @@ def compare_outputs(actual: Sequence[Sample], expected: Sequence[Sample], min_sq
 
 
 def compare(name: str, actual: object, expected: object, min_sqnr: float) -> Comparison:
-    """Floats agree with an SQNR of at least `min_sqnr` dB and no new NaN or infinity; all else must be equal."""
+    """Floats agree with an SQNR of `min_sqnr` dB, no row far worse and no new NaN; all else must be equal."""
     ours, cpu = _as_array(actual), _as_array(expected)
     tensor = describe_tensor(cpu.dtype, cpu.shape)
     if not (ours.dtype in _PLUGIN_TYPES and cpu.dtype in _PLUGIN_TYPES):
@@ -73,7 +75,7 @@ def compare(name: str, actual: object, expected: object, min_sqnr: float) -> Com
         expected={"type": _PLUGIN_TYPES[cpu.dtype], "shape": cpu.shape},
         min_sqnr=repr(float(min_sqnr)),
     )
-    figures = {key: float(found[key]) for key in ("sqnr_db", "cosine", "max_abs_error") if found[key]}
+    figures = {key: float(found[key]) for key in ("sqnr_db", "cosine", "max_abs_error", "worst_slice_db") if found[key]}
     return Comparison(name, tensor, **(found | figures))
 
 
