@@ -47,6 +47,7 @@ class Figures:
     """Of the worst float output."""
     cosine: float | None
     agrees: bool
+    """False also if the CPU has answered in the NPU's place."""
 
 
 def measure(workload: Workload, repeats: int) -> dict[str, Figures]:
@@ -71,6 +72,7 @@ def save_workload(workload: Workload, folder: Path) -> None:
 
 def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, folder: Path) -> Figures:
     inspected = run_worker("inspect", provider, folder)
+    is_rescued = inspected.pop("cpu_runs", 0) > 0
     expected = CpuSession(workload.model).run(workload.samples[0])
     with np.load(folder / "outputs.npz") as outputs:
         actual = dict(zip(expected, outputs.values(), strict=True))
@@ -85,7 +87,7 @@ def _figures(provider: str, timings: list[dict[str, Any]], workload: Workload, f
         microseconds=run_worker("runs", provider, folder)["microseconds"] if ON_DEVICE else None,
         sqnr_db=min((output.sqnr_db for output in comparisons if output.sqnr_db is not None), default=None),
         cosine=min((output.cosine for output in comparisons if output.cosine is not None), default=None),
-        agrees=all(output.agrees for output in comparisons),
+        agrees=not is_rescued and all(output.agrees for output in comparisons),
     )
 
 

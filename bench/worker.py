@@ -100,7 +100,7 @@ def inspect(provider: str, folder: Path) -> dict[str, float | None]:
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     path = folder / f"{provider}.txt"
     profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
-    reporting = {"report_path": str(path)} if provider == "hexglass" else profiling
+    reporting = {"report_path": str(path), "repair_seconds": "0"} if provider == "hexglass" else profiling
     session = create_session(provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, **reporting})
     with np.load(folder / "inputs.npz") as inputs:
         np.savez(folder / "outputs.npz", *session.run(None, dict(inputs)))
@@ -114,6 +114,7 @@ def _from_report(path: Path) -> dict[str, float | None]:
     report = settled(read_report(path))
     estimates = [partition["estimate"] for partition in report["partitions"] if partition["estimate"]]
     return {
+        "cpu_runs": report["status"]["cpu_runs"],
         "npu_nodes": len(nodes_on(report, "npu")),
         "cpu_nodes": len(nodes_on(report, "cpu")),
         "partitions": len(report["partitions"]),

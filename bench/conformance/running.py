@@ -21,6 +21,7 @@ class Outcome(StrEnum):
 
     RIGHT = "right"
     FOLDED = "folded"
+    RESCUED = "rescued"
     CPU = "cpu"
     FAILS = "fails"
     WRONG = "wrong"
@@ -83,7 +84,17 @@ def _serve(connection: Connection, provider: str, chip: str) -> None:
         except Exception as refusal:  # ONNX Runtime's errors share no base class.
             session = create(model, fallback=True)
             result = Result(Outcome.CPU, ort_message(refusal))
-        fault = mismatch(session.run(None, inputs), case.expected)
+        try:
+            outputs = session.run(None, inputs)
+        except Exception as failure:
+            if provider != "hexglass" or result.outcome != Outcome.RIGHT:
+                raise
+            # It withholds a wrong answer, and by default the CPU then gives the right one.
+            outputs, result = (
+                create(model, fallback=True).run(None, inputs),
+                Result(Outcome.RESCUED, ort_message(failure)),
+            )
+        fault = mismatch(outputs, case.expected)
         return Result(Outcome.WRONG, fault) if fault else result
 
     while True:

@@ -10,24 +10,29 @@ from bench.differential.cases import Case
 from hexglass.errors import ort_message
 from hexglass.model.signature import Sample
 from hexglass.running.cpu import run_by_name
+from hexglass.running.default_session import rescued_runs
 from hexglass.running.report import Node, Report, nodes_on, read_report
+from hexglass.sessions import OptionValue, Status
 
-Verdict = Literal["right", "partly cpu", "cpu", "refused", "fails", "crashes", "wrong"]
-"""Only "right" is a pass. The next three have right values too, but not, or not only, from the NPU."""
+Verdict = Literal["right", "partly cpu", "cpu", "refused", "rescued", "fails", "crashes", "wrong"]
+"""Only "right" is a pass. The next three have right values too, but not, or not only, from the NPU.
+
+"rescued" is a fault that the checks have caught, or their false alarm."""
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-FAULTS: tuple[Verdict, ...] = ("fails", "crashes", "wrong")
+FAULTS: tuple[Verdict, ...] = ("rescued", "fails", "crashes", "wrong")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 
 
-def _run(case: Case, folder: Path) -> Sample:
+def _run(case: Case, folder: Path) -> tuple[Sample, Status]:
     first = quiet_options()
     if case.way == "saved":
         first.add_session_config_entry("ep.context_enable", "1")
         first.add_session_config_entry("ep.context_file_path", str(folder / "saved.onnx"))
-    session = hexglass.session(case.model, first, report_path=folder / "report.json", cache_dir="", **case.options)
+    options: dict[str, OptionValue] = {"report_path": folder / "report.json", "cache_dir": "", "repair_seconds": 0}
+    session = hexglass.session(case.model, first, **options, **case.options)
     if (folder / "saved.onnx").exists():
         session = hexglass.session(folder / "saved.onnx", quiet_options(), cache_dir="", **case.options)
-    return run_by_name(session, case.feed)
+    return run_by_name(session, case.feed), hexglass.status(session, wait=True)
 
 
 def _reason(node: Node) -> str:
@@ -55,7 +60,7 @@ def judge(case: Case) -> tuple[Verdict, str]:
     """The verdict, and a line about it."""
     with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
         try:
-            actual = _run(case, Path(scratch))
+            actual, status = _run(case, Path(scratch))
         except Exception as error:  # ONNX Runtime's errors share no base class.
             return "fails", ort_message(error)
         path = Path(scratch, "report.json")
@@ -63,4 +68,6 @@ def judge(case: Case) -> tuple[Verdict, str]:
     for output in case.outputs:
         if fault := output.fault_in(actual[output.name]):
             return "wrong", f"{output.name}: {fault}"
+    if rescued_runs(status):
+        return "rescued", " ".join(repair["message"] for repair in status["repairs"]) or str(status["reasons"])
     return _placement(report)

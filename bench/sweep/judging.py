@@ -46,7 +46,9 @@ def failure(error: WorkerError) -> Outcome:
 def judge(actual: Sample, expected: Sample, figures: dict[str, Any]) -> Outcome:
     outputs = compare_outputs([actual], [expected], min_sqnr_for(quantised=False))
     faults = [f"{output.name}: {output.fault}" for output in outputs if not output.agrees]
-    verdict: Verdict = "wrong" if faults else "right" if figures["npu_nodes"] else "all on the CPU"
+    figures = dict(figures)
+    is_rescued = figures.pop("cpu_runs", 0) > 0
+    verdict: Verdict = "wrong" if faults else "right" if figures["npu_nodes"] and not is_rescued else "all on the CPU"
     return Outcome(verdict, "; ".join(faults), sqnr_db=worst_sqnr(outputs), **figures)
 
 

@@ -54,6 +54,7 @@ json answer_agreement(const json& question, Buffers buffers) {
           {"exact", found.is_exact},
           {"sqnr_db", figure_to_json(found.sqnr_db)},
           {"worst_slice_db", figure_to_json(found.worst_slice_db)},
+          {"has_wrong_slice", found.has_wrong_slice},
           {"cosine", figure_to_json(found.cosine)},
           {"max_abs_error", figure_to_json(found.max_abs_error)},
           {"not_compared", found.not_compared}};

@@ -160,6 +160,7 @@ Agreement agreement_of_numbers(const Constant& actual, const Constant& expected,
   if (!(*result.sqnr_db >= tolerance.min_sqnr)) {
     result.fault = fmt::format("SQNR is below {:g} dB", tolerance.min_sqnr);
   } else if (result.worst_slice_db && *result.worst_slice_db < min_slice) {
+    result.has_wrong_slice = true;
     result.fault = fmt::format("the SQNR of a row or channel is below {:g} dB", min_slice);
   }
   return result;

@@ -39,6 +39,8 @@ struct Agreement {
   std::optional<double> sqnr_db, cosine, max_abs_error;
   // Nothing for a result too small to have rows.
   std::optional<double> worst_slice_db;
+  // That slice is the only fault.
+  bool has_wrong_slice = false;
   // Values that are NaN or infinite on the CPU already.
   int64_t not_compared = 0;
 

@@ -23,10 +23,13 @@ class OverlapSpotter final : public Call {
     return buffer;
   }
 
-  bool has_overwritten(const Buffer<const void>& input) const {
-    const auto* first = static_cast<const std::byte*>(input.data);
-    return std::ranges::any_of(results_, [&](std::span<const std::byte> result) {
-      return std::less()(first, result.data() + result.size()) && std::less()(result.data(), first + input.bytes);
+  bool has_overwritten(const Sample::Inputs& inputs) const {
+    return std::ranges::any_of(inputs, [&](const auto& input) {
+      const auto* first = static_cast<const std::byte*>(input.second.data);
+      return std::ranges::any_of(results_, [&](std::span<const std::byte> result) {
+        return std::less()(first, result.data() + result.size()) &&
+               std::less()(result.data(), first + input.second.bytes);
+      });
     });
   }
 
@@ -97,11 +100,9 @@ class Verifier::Attempt {
     if (!findings_.alarm && !is_due && !is_unfamiliar) return accept();
 
     if (!is_due) take_inputs(/*copies=*/false);
-    if (!is_due &&
-        std::ranges::any_of(inputs_, [&](const auto& input) { return spotter.has_overwritten(input.second); }))
-      return without_inputs();
+    if (!is_due && spotter.has_overwritten(inputs_)) return without_inputs();
     if (failure && !settings_.may_use_cpu) std::rethrow_exception(failure);
-    // A first run shows whether the alarm has done harm, and whether the model needs a cure at once.
+    // An alarm in one of the first runs is hardly an odd request's, and gets its repair at once.
     if (findings_.alarm && settings_.may_use_cpu && (failure || is_about_input() || !is_due)) return rescue();
     return check();
   }
@@ -190,6 +191,8 @@ class Verifier::Attempt {
     if (!expected && findings_.alarm) refuse_run(*findings_.alarm, "The CPU cannot run these nodes.");
     std::optional<Alarm> fault = expected ? expected->fault_in(call_) : std::nullopt;
     if (expected) verifier_.tally_.count_check();
+    // Without the CPU to answer, an alarm that has done no harm must not fail the run.
+    if (!fault && settings_.may_use_cpu) fault = findings_.alarm;
     if (!fault) {
       std::shared_ptr<Executor> spent;
       const std::lock_guard lock(tenure_->mutex);

@@ -63,6 +63,8 @@ def outcome(case, without=(), **options):
     """("right", the guards that fired), or "wrong", "failed" or "crashed" with what is known."""
     if disabled := [*without, *case.also_disabled]:
         options["disable_guards"] = ";".join(disabled)
+    # The checks would mend the fault that is to be shown.
+    options["verify"] = "off"
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["hexglass.testing.harness"])
     reader, writer = context.Pipe(duplex=False)

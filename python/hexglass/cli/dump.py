@@ -9,6 +9,8 @@ from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
+from hexglass.running.default_session import default_session_note
+from hexglass.running.npu import UNCHECKED
 from hexglass.running.report import nodes_on
 from hexglass.running.wording import counted, describe_bytes, describe_session, some_names
 from hexglass.tools.dumping.both_sides import Dump, dump_workload
@@ -30,11 +32,12 @@ def dump(
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_workload(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options)
-        written = dump_workload(workload, provider_options, folder, progress)
+        written = dump_workload(workload, {**UNCHECKED, **provider_options}, folder, progress)
+        note = default_session_note(workload, provider_options, progress)
     if as_json:
-        print_json(_document(model, written, random=not inputs))
+        print_json(_document(model, written, random=not inputs) | {"default_session": note})
     else:
-        _print_summary(model, written, random=not inputs)
+        _print_summary(model, written, note, random=not inputs)
 
 
 def _cpu_node_names(written: Dump) -> list[str]:
@@ -63,7 +66,7 @@ def _document(model: str, written: Dump, random: bool) -> dict[str, object]:
     }
 
 
-def _print_summary(model: str, written: Dump, random: bool) -> None:
+def _print_summary(model: str, written: Dump, note: str, random: bool) -> None:
     source = "seeded random inputs" if random else counted(len(written.folders), "sample")
     each = "each of " if written.folders[1:] else ""
     files = f"{written.file_count('CPU')} CPU_ and {written.file_count('QNN')} QNN_, for {each}{source}"
@@ -72,4 +75,5 @@ def _print_summary(model: str, written: Dump, random: bool) -> None:
         print_line(f"Nodes on the CPU have CPU_ files only, but for values shared with the NPU: {some_names(on_cpu)}")
     if missing := written.without_cpu_file:
         print_line(f"No CPU_ file for values inside If, Loop or Scan, or that are not arrays: {some_names(missing)}")
+    print_line(note)
     print_verdict(_verdict(written), ok=True)

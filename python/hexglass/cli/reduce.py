@@ -20,7 +20,9 @@ from hexglass.model.loading import Model
 from hexglass.model.signature import describe_tensor
 from hexglass.running.agreement import default_min_sqnr
 from hexglass.running.case_files import CaseFolder, case_command
-from hexglass.running.outcome import Case
+from hexglass.running.default_session import default_session_note
+from hexglass.running.npu import UNCHECKED
+from hexglass.running.outcome import Case, Kind
 from hexglass.running.wording import counted, describe_executor, describe_target
 from hexglass.tools.reducing.search import Finding, Reduction, Settings, reduced
 
@@ -60,15 +62,22 @@ def reduce(
             raise HexglassError(f"reduce takes no report_path: it writes the report to {folder / _REPORT}")
         workload = flags.load_workload(model, dims, inputs)
         _case_folder(folder).check(destinations.check_outputs(workload.files, provider_options))
-        settings = Settings(provider_options, flags.sqnr_threshold(min_sqnr, workload.model), timeout, budget)
+        settings = Settings(
+            {**UNCHECKED, **provider_options}, flags.sqnr_threshold(min_sqnr, workload.model), timeout, budget
+        )
         with reduced(workload, settings, progress) as reduction:
             if reduction:
                 _write(folder, reduction, settings)
+        # Any other failure could take this process with it.
+        is_wrong = reduction and reduction.original.failure.kind is Kind.WRONG_RESULT
+        note = default_session_note(workload, provider_options, progress) if is_wrong else None
     if as_json:
-        print_json(_document(model, folder, reduction, settings))
+        print_json(_document(model, folder, reduction, settings) | {"default_session": note})
     else:
         for line in _account(folder, reduction, settings) if reduction else ():
             print_line(line)
+        if note:
+            print_line(note)
         print_verdict(_verdict(folder, reduction), ok=not reduction)
     raise typer.Exit(MODEL_HAS_PROBLEM if reduction else FINE)
 

@@ -38,6 +38,8 @@ def run(
         _print_summary(model, workload, checked.report, random=not inputs)
         _print_cpu_nodes(checked.report)
         _print_outputs(checked)
+        for repair in checked.settled.repairs if checked.settled else ():
+            print_line(repair["message"])
         if checked.used_npu and not checked.passed:
             print_line("`hexglass compare` finds the node that makes the result wrong.")
         print_verdict(_verdict(checked, threshold), checked.passed)
@@ -47,9 +49,12 @@ def run(
 def _verdict(checked: CpuCheck, threshold: float) -> str:
     if not checked.used_npu:
         return "FAILED: nothing ran on the NPU. Every node stayed on the CPU, so there is nothing to compare."
+    if checked.rescues:
+        return f"FAILED: the CPU had to answer in place of the NPU, since {' and '.join(checked.rescues)}."
     if wrong := [repr(output.name) for output in checked.outputs if not output.agrees]:
         return f"FAILED: does not agree with the CPU in {', '.join(wrong)}."
-    return f"Agrees with the CPU (SQNR of at least {threshold:g} dB)."
+    repaired = ", after a repair" if checked.settled and checked.settled.repairs else ""
+    return f"Agrees with the CPU (SQNR of at least {threshold:g} dB){repaired}."
 
 
 def _document(model: str, workload: Workload, checked: CpuCheck, threshold: float, random: bool) -> dict[str, object]:
@@ -71,6 +76,7 @@ def _document(model: str, workload: Workload, checked: CpuCheck, threshold: floa
         "regions": len(report["regions"]),
         "cpu_nodes": nodes_on(report, "cpu"),
         "min_sqnr_db": threshold,
+        "status": checked.settled.status if checked.settled else None,
         "outputs": [{**asdict(output), "agrees": output.agrees} for output in checked.outputs],
     }
 

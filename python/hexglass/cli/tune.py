@@ -15,6 +15,7 @@ from hexglass.cli.progress import progress
 from hexglass.errors import HexglassError
 from hexglass.model.hub import local_path
 from hexglass.model.loading import load_model
+from hexglass.running.npu import UNCHECKED
 from hexglass.running.wording import counted, describe_session
 from hexglass.tools.tuning import TUNING, Tuner, describe
 
@@ -43,7 +44,7 @@ def tune(
         workload = flags.load_workload(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options, (output, TUNING))
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
-        tuner = Tuner(workload, load_model(local_path(model)), provider_options, threshold, progress)
+        tuner = Tuner(workload, load_model(local_path(model)), {**UNCHECKED, **provider_options}, threshold, progress)
         default, best = tuner.search(budget)
         write_output(output, TUNING, tuner.file_for(best.choices))
     unit = "microseconds" if tuner.is_timed else "estimated cycles"

@@ -33,6 +33,8 @@ class Comparison:
     """Values that are NaN or infinite on the CPU already."""
     worst_slice_db: float | None = None
     """The SQNR of the worst row or channel."""
+    has_wrong_slice: bool = False
+    """Only a row or channel disagrees, and the whole does not."""
 
     @property
     def agrees(self) -> bool:

@@ -9,6 +9,7 @@ from hexglass.errors import NpuError
 from hexglass.model.workload import Workload
 from hexglass.running.agreement import Comparison, compare_outputs
 from hexglass.running.cpu import CpuSession
+from hexglass.running.default_session import Settled, settle
 from hexglass.running.npu import compile_for_npu
 from hexglass.running.report import Report, may_use_npu, nodes_on
 from hexglass.sessions import OptionValue
@@ -19,6 +20,11 @@ class CpuCheck:
     report: Report
     outputs: list[Comparison]
     """Empty if no node is on the NPU: the CPU's agreeing with itself would mean nothing."""
+    settled: Settled | None = None
+
+    @property
+    def rescues(self) -> list[str]:
+        return self.settled.rescues if self.settled else []
 
     @property
     def used_npu(self) -> bool:
@@ -26,7 +32,7 @@ class CpuCheck:
 
     @property
     def passed(self) -> bool:
-        return self.used_npu and all(output.agrees for output in self.outputs)
+        return self.used_npu and not self.rescues and all(output.agrees for output in self.outputs)
 
 
 def check_against_cpu(
@@ -44,9 +50,6 @@ def check_against_cpu(
         raise NpuError("nothing ran on the NPU: ONNX Runtime's optimisations left no node to run")
     if not may_use_npu(npu.report):
         return CpuCheck(npu.report, [])
-    executor = "simulator" if npu.report["backend"]["simulator"] else "NPU"
-    actual = []
-    for number, sample in enumerate(workload.samples, start=1):
-        with step(f"Running sample {number} of {len(workload.samples)} on the {executor}"):
-            actual.append(npu.run(sample))
-    return CpuCheck(npu.report, compare_outputs(actual, expected, min_sqnr) if nodes_on(npu.report, "npu") else [])
+    found = settle(npu, workload.samples, step)
+    outputs = compare_outputs(found.outputs, expected, min_sqnr) if nodes_on(npu.report, "npu") else []
+    return CpuCheck(npu.report, outputs, found)

@@ -17,6 +17,8 @@ from hexglass.running.settings import session_options
 from hexglass.sessions import OptionValue, session
 
 _ALL_SHAPES = 2**31 - 1
+UNCHECKED = {"verify": "off"}
+"""For the tools that are to show the NPU's own answer, right or wrong."""
 
 
 class ReportFile:
@@ -48,8 +50,12 @@ class NpuSession:
         except Exception as error:
             raise _blamed(error, self._report_file.read()) from error
         finally:
-            if self.report and self.report["regions"] and (latest := self._report_file.read()):
-                self.report = settled(latest)
+            if self.report and self.report["regions"]:
+                self.refresh_report()
+
+    def refresh_report(self) -> None:
+        if latest := self._report_file.read():
+            self.report = settled(latest)
 
 
 def compile_for_npu(

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from hexglass.sessions import Status
+
 # The compiler makes estimates for few chips.
 ESTIMATED_CHIP = 77
 
@@ -76,13 +78,18 @@ class Partition(TypedDict):
     ops: list[Op]
     rewrites: list[str]
     guards: list[str]
+    sentinels: list[str]
     estimate: Estimate | None
+    rebuilt: "Build | None"
 
 
-class RegionShape(TypedDict):
-    failed: bool
+class Build(TypedDict):
     nodes: list[Node]
     partitions: list[Partition]
+
+
+class RegionShape(Build):
+    failed: bool
 
 
 class Region(TypedDict):
@@ -122,7 +129,7 @@ class Binary(TypedDict):
 
 class Error(TypedDict):
     stage: Literal["options", "start", "plan", "load", "export", "run"]
-    cause: Literal["option", "library", "file", "refused", "invalid_model", "backend", "shapes", "other"]
+    cause: Literal["option", "library", "file", "refused", "invalid_model", "backend", "shapes", "numbers", "other"]
     nodes: list[str]
     message: str
 
@@ -139,6 +146,7 @@ class Report(TypedDict):
     regions: list[Region]
     binaries: list[Binary]
     error: Error | None
+    status: Status
 
 
 def read_report(path: Path) -> Report:
@@ -147,17 +155,25 @@ def read_report(path: Path) -> Report:
 
 
 def settled(report: Report) -> Report:
-    """As if the model had fixed shapes: each region that has run gives way to what its latest shapes got."""
-    nodes, partitions = list(report["nodes"]), list(report["partitions"])
-    for region in (region for region in report["regions"] if region["shapes"]):
-        shape = region["shapes"][-1]
+    """As if the model had been built once: each region that has run and each repaired partition shows its latest build."""
+    partitions = [part for part in report["partitions"] if not part.get("rebuilt")]
+    places = {part["index"]: place for place, part in enumerate(partitions)}
+    nodes: list[Node] = [
+        {**node, "partition": places.get(node["partition"] or 0)} if node["placement"] == "npu" else node
+        for node in report["nodes"]
+    ]
+    builds: list[tuple[Literal["partition", "region"], int, Build]] = [
+        *(("partition", part["index"], rebuilt) for part in report["partitions"] if (rebuilt := part.get("rebuilt"))),
+        *(("region", region["index"], region["shapes"][-1]) for region in report["regions"] if region["shapes"]),
+    ]
+    for field, index, build in builds:
         first_fusion = 1 + max((node["fusion"]["id"] for node in nodes if node["fusion"]), default=0)
-        verdicts = {tuple(node["outputs"]): node for node in shape["nodes"]}
-        for position, node in enumerate(nodes):
-            if node["region"] == region["index"]:
+        verdicts = {tuple(node["outputs"]): node for node in build["nodes"]}
+        for position, node in enumerate(report["nodes"]):
+            if node[field] == index:
                 nodes[position] = _with_verdict(node, verdicts, len(partitions), first_fusion)
-        partitions += [{**part, "index": part["index"] + len(partitions)} for part in shape["partitions"]]
-    return {**report, "nodes": nodes, "partitions": partitions}
+        partitions += build["partitions"]
+    return {**report, "nodes": nodes, "partitions": [{**part, "index": index} for index, part in enumerate(partitions)]}
 
 
 def _with_verdict(node: Node, verdicts: dict[tuple[str, ...], Node], first_partition: int, first_fusion: int) -> Node:
@@ -188,8 +204,10 @@ def may_use_npu(report: Report) -> bool:
 def _reason_key(node: Node) -> tuple[str, ...]:
     """Equal for nodes that are on the CPU for the same reason, whatever names and sizes that reason quotes."""
     cause = node["cause"] or ""
-    if cause in ("dynamic_shape", "requested", "island", "unused"):
+    if cause in ("dynamic_shape", "requested", "repair", "island", "unused"):
         return (cause,)
+    if cause == "precision":
+        return (cause, node["reason"])
     words = " ".join([node["reason"], *node["backend_lines"]])
     for name in (*node["inputs"], *node["outputs"]):
         words = words.replace(f"'{name}'", "''")

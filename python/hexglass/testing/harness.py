@@ -18,10 +18,11 @@ from hexglass.model.loading import Model, load_model
 from hexglass.model.random_inputs import random_sample
 from hexglass.model.signature import Array, Sample, model_inputs, resolve_shapes
 from hexglass.running.cpu import CpuSession, run_by_name
+from hexglass.running.default_session import rescued_runs
 from hexglass.running.npu import ReportFile
 from hexglass.running.report import Report, nodes_on, settled
 from hexglass.running.settings import session_options
-from hexglass.sessions import OptionValue, session
+from hexglass.sessions import OptionValue, session, status
 
 ModelLike = str | os.PathLike[str] | onnx.ModelProto
 """ONNX's text format, a path, `hf://owner/repo/path.onnx` or a ModelProto."""
@@ -64,7 +65,14 @@ class _RecordingSession(ort.InferenceSession):  # type: ignore[misc]
             self.attempt.report = self.report_file.read()
         names = output_names or [output.name for output in self.get_outputs()]
         self.attempt.actual = dict(zip(names, outputs, strict=True))
+        self._assert_no_rescue()
         return outputs
+
+    def _assert_no_rescue(self) -> None:
+        __tracebackhide__ = True
+        found = status(self, wait=True)
+        told = [repair["message"] for repair in found["repairs"]]
+        assert not (told or rescued_runs(found)), f"the NPU's own answer did not stand: {told or found['reasons']}"
 
 
 class Npu:
@@ -132,7 +140,7 @@ class Npu:
         settings = session_options(attempt.model, cpu_fallback=fallback)
         if log_level is not None:
             settings.log_severity_level = log_level
-        options = {"report_path": self._folder / f"report{self._sessions}.json", **attempt.options}
+        options = {"report_path": self._folder / f"report{self._sessions}.json", "repair_seconds": 0, **attempt.options}
         report_file = ReportFile(user_path(str(options["report_path"])))
         try:
             created = session(attempt.model.proto, settings, **options)

@@ -60,7 +60,7 @@ def profile_workload(workload: Workload, options: Mapping[str, OptionValue]) -> 
         }
         if clash := own.keys() & options.keys():
             raise HexglassError(f"this command sets the option {min(clash)} itself")
-        npu = compile_for_npu(workload.model, {**options, **own})
+        npu = compile_for_npu(workload.model, {"repair_seconds": 0, **options, **own})
         npu.run(workload.samples[0])
         if npu.report is None or not npu.report["partitions"]:
             raise NpuError("nothing ran on the NPU; `hexglass explain` says why")

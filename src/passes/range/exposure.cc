@@ -158,8 +158,10 @@ class ExposureFinder {
     may_overflow_ = true;
     if (is_seen_[id] || saturates) return;
     is_seen_[id] = true;
-    found_.push_back(
-        {after_activation(id), is_one_sided ? Sentinel::Kind::positive_overflow : Sentinel::Kind::overflow, op.origin});
+    found_.push_back({after_activation(id),
+                      is_one_sided && !has_trait(op.type, kHasWeights) ? Sentinel::Kind::positive_overflow
+                                                                       : Sentinel::Kind::overflow,
+                      op.origin});
   }
 
   // A second reader would keep the compiler from fusing these with the op before them.

@@ -1,8 +1,9 @@
 // before: Conv2d -> InstanceNorm
-// after:  the same, and Conv2d -> Abs -> PoolMax2d -> a private output
+// after:  the same, and Conv2d -> a Conv2d to two channels -> a private output
 //
 // Bounds show most tensors to fit FP16. Others are rescaled, and those that remain get sentinels.
 #include <algorithm>
+#include <random>
 
 #include "passes/range/exposure.h"
 #include "passes/range/masks.h"
@@ -19,52 +20,63 @@ namespace {
 // The host looks at so few itself.
 constexpr int64_t kMostUnpooled = 512;
 
-// As [1, height, width, channels], in a shape that fills HTP's tiles of 8 × 8 × 32.
-Value as_image(Value x) {
-  constexpr int64_t kMostChannels = 4096, kTileSide = 8;
-  if (x.rank() == kMaxRank && x.dim(0) == 1 && x.dim(-1) <= kMostChannels && x.dim(-1) >= kTileSide) return x;
-  int64_t channels = x.dim(-1);
-  if (channels > kMostChannels || channels < kTileSide) {
-    channels = 2 * kVectorLength;
-    x = reshape(x, {1, x.size()});
-    // Repeating some elements changes no maximum.
-    if (const int64_t rest = x.size() % channels; rest != 0) x = concat({x, slice(x, 1, 0, channels - rest)}, 1);
-  }
-  const int64_t rows = x.size() / channels,
-                height = rows % kTileSide == 0 && rows >= kTileSide * kTileSide ? kTileSide : 1;
-  return reshape(x, {1, height, rows / height, channels});
+// With a last axis that suits HTP's vectors.
+Value in_rows(Value x) {
+  constexpr int64_t kFewestChannels = 8, kMostChannels = 8192, kChannels = 2 * kVectorLength;
+  if (x.dim(-1) >= kFewestChannels && x.dim(-1) <= kMostChannels) return x;
+  x = reshape(x, {1, x.size()});
+  // Elements that come twice do no harm.
+  if (const int64_t rest = x.size() % kChannels; rest != 0) x = concat({x, slice(x, 1, 0, kChannels - rest)}, 1);
+  return reshape(x, {x.size() / kChannels, kChannels});
 }
 
-Value pooled_maxima(Value image) {
-  // A larger window may not fit on-chip memory.
-  constexpr int64_t kLongestWindow = 64;
-  while (image.size() > image.dim(3)) {
-    Shape window, padding, shape = image.shape();
-    for (const int64_t axis : {1, 2}) {
-      shape[axis] = (image.dim(axis) + kLongestWindow - 1) / kLongestWindow;
-      window.push_back((image.dim(axis) + shape[axis] - 1) / shape[axis]);
-      padding.push_back(shape[axis] * window.back() - image.dim(axis));
-    }
-    image = image.builder().emit(OpType::PoolMax2d, {image}, image.tensor().with_shape(shape),
-                                 {{"filter_size", unsigned_list(window)},
-                                  {"stride", unsigned_list(window)},
-                                  {"pad_amount", unsigned_pairs({0, 0}, padding)},
-                                  {"rounding_mode", 0U}});
+// Two sums of each row, with signs that look random. The matrix unit makes them at a tenth of the cost of a maximum. It
+// takes a mark for infinity, and a number that is nearly one stands out from the rest.
+Value signed_sums(Value x) {
+  constexpr int64_t kSums = 2;
+  const int64_t channels = x.dim(-1);
+  std::minstd_rand random;  // NOLINT(cert-*): the same program must come of every build
+  std::vector<double> signs(channels * kSums);
+  for (double& sign : signs) sign = (random() >> 8) % 2 == 0 ? 1 : -1;
+  Builder& builder = x.builder();
+  if (x.rank() < kMaxRank) {
+    const Value rows = reshape(x, {x.size() / channels, channels});
+    return builder.emit(OpType::FullyConnected,
+                        {rows, builder.constant(Constant::of({x.type(), {kSums, channels}}, signs))},
+                        {x.type(), {rows.dim(0), kSums}}, {{"keep_dims", false}});
+  }
+  return builder.emit(OpType::Conv2d, {x, builder.constant(Constant::of({x.type(), {1, 1, channels, kSums}}, signs))},
+                      {x.type(), {x.dim(0), x.dim(1), x.dim(2), kSums}},
+                      {{"stride", unsigned_list({1, 1})},
+                       {"dilation", unsigned_list({1, 1})},
+                       {"group", 1U},
+                       {"pad_amount", unsigned_pairs({0, 0}, {0, 0})}});
+}
+
+// By windows of 2 × 2, since larger ones cost many times more.
+Value pooled_maxima(Value x) {
+  Value image = x.rank() == kMaxRank ? x : reshape(x, {1, 1, x.size() / x.dim(-1), x.dim(-1)});
+  while (image.dim(1) * image.dim(2) > 1 && image.size() > kMostUnpooled) {
+    const Shape window = {std::min<int64_t>(image.dim(1), 2), std::min<int64_t>(image.dim(2), 2)};
+    const Shape padding = {image.dim(1) % window[0], image.dim(2) % window[1]};
+    const Shape shape = {image.dim(0), (image.dim(1) + 1) / 2, (image.dim(2) + 1) / 2, image.dim(3)};
+    image = x.builder().emit(OpType::PoolMax2d, {image}, image.tensor().with_shape(shape),
+                             {{"filter_size", unsigned_list(window)},
+                              {"stride", unsigned_list(window)},
+                              {"pad_amount", unsigned_pairs({0, 0}, padding)},
+                              {"rounding_mode", 0U}});
   }
   return image;
 }
 
-// Numbers that are all below the limit of `kind` unless the sentinel is to fire. If the host will look at them, it
-// takes their sizes itself.
-Value sentinel_numbers(Value x, Sentinel::Kind kind, const Bound& bound, bool is_for_host) {
+// Numbers that are all below the limit of `kind` unless the sentinel is to fire. For an overflow it is their sizes.
+Value sentinel_numbers(Value x, Sentinel::Kind kind, const Bound& bound) {
   using enum Sentinel::Kind;
-  const bool is_pooled = x.size() > kMostUnpooled;
-  if (is_pooled) x = as_image(x);
-  const bool needs_sizes =
-      kind == overflow ? bound.low < -kOverflowMark && (is_pooled || !is_for_host) : kind == divisor && bound.low < 0;
-  if (needs_sizes) x = abs(x);
+  const bool is_large = x.size() > kMostUnpooled;
+  if (is_large) x = in_rows(x);
+  if (kind == divisor && bound.low < 0) x = abs(x);
   if (kind != overflow && kind != positive_overflow) x = elementwise(OpType::ElementWiseNeg, {x});
-  if (is_pooled) x = pooled_maxima(x);
+  if (is_large) x = kind == overflow ? signed_sums(x) : pooled_maxima(x);
   return cast(reshape(x, {1, 1, 1, x.size()}), ElementType::float32);
 }
 
@@ -111,13 +123,15 @@ void add_sentinels(Program& program, const std::vector<Exposure>& exposed, const
   std::vector<Value> parts;
   for (const auto& [id, kind, origin] : exposed) {
     builder.set_origin(origin.nodes);
-    const Value numbers = sentinel_numbers(builder.value(id), kind, bounds[id], is_for_host);
+    const Value numbers = sentinel_numbers(builder.value(id), kind, bounds[id]);
     program.sentinels.push_back({kind, numbers.size(), origin});
     // Written so that NaN fires.
     const auto index = [&](double number) {
       return builder.constant(Constant::filled({ElementType::int32, {}}, number));
     };
-    parts.push_back(is_for_host ? numbers : select(numbers < limit_of(kind), index(0), index(2)));
+    parts.push_back(is_for_host ? numbers
+                                : select((kind == Sentinel::Kind::overflow ? abs(numbers) : numbers) < limit_of(kind),
+                                         index(0), index(2)));
   }
   const Value all = concat(parts, kMaxRank - 1);
   if (is_for_host) {

@@ -10,7 +10,8 @@ from hexglass.model.loading import Model
 from hexglass.model.workload import Workload
 from hexglass.running.agreement import Comparison, compare_outputs
 from hexglass.running.cpu import CpuSession
-from hexglass.running.npu import compile_for_npu
+from hexglass.running.default_session import default_session_note
+from hexglass.running.npu import UNCHECKED, compile_for_npu
 from hexglass.running.preoptimised import preoptimised
 from hexglass.running.report import Report, nodes_on
 from hexglass.running.taps import BATCH_BYTES
@@ -43,6 +44,7 @@ def analyse(
     """`float_model` is the one from which a quantised model was made."""
     if float_model and (float_model.is_quantised or not workload.model.is_quantised):
         raise HexglassError("--reference takes the float model from which MODEL was quantised")
+    options = {**UNCHECKED, **options}
     runs, report = _run_both_sides(workload, options, min_sqnr, step)
     # The user's report is to describe the user's model, not the last one tried.
     options = {key: value for key, value in options.items() if key != "report_path"}
@@ -69,6 +71,7 @@ def analyse(
             search.run(survey.measurements, blame, cure_seconds)
             cure = search.best
             notes += _search_notes(search, cure_seconds)
+        notes.append(default_session_note(workload, options, step))
     rows = {row.name: row for m in survey.measurements for row in _rows(m, min_sqnr)}
     _add_findings(rows, audit, min_sqnr, has_reference=reference is not None)
     op_types = {name: row.op_type for name, row in rows.items()}

@@ -106,7 +106,7 @@ class CureSearch:
             return False
         outputs = compare_outputs(list(map(npu.run, self._runs.samples)), self._runs.cpu, self._runs.min_sqnr)
         worst_db = min(map(decibels, outputs))
-        if worst_db < self._least_db:
+        if worst_db < self._least_db or not all(output.agrees for output in outputs):
             return False
         if self.best is None:
             self._least_db += min(_MARGIN_DB, (worst_db - self._least_db) / 2)

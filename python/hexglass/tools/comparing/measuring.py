@@ -55,7 +55,11 @@ class Measurement:
 def decibels(comparison: Comparison) -> float:
     """One scale for all comparisons, including those that have no SQNR."""
     if comparison.sqnr_db is not None:
-        return comparison.sqnr_db
+        return (
+            comparison.worst_slice_db
+            if comparison.has_wrong_slice and comparison.worst_slice_db is not None
+            else comparison.sqnr_db
+        )
     return math.inf if comparison.agrees else -math.inf
 
 
