@@ -155,7 +155,7 @@ def read_report(path: Path) -> Report:
 
 
 def settled(report: Report) -> Report:
-    """As if the model had been built once: each region that has run and each repaired partition shows its latest build."""
+    """As if the model had been built once: regions that have run and rebuilt partitions show their latest builds."""
     partitions = [part for part in report["partitions"] if not part.get("rebuilt")]
     places = {part["index"]: place for place, part in enumerate(partitions)}
     nodes: list[Node] = [

@@ -72,7 +72,8 @@ class _RecordingSession(ort.InferenceSession):  # type: ignore[misc]
         __tracebackhide__ = True
         found = status(self, wait=True)
         told = [repair["message"] for repair in found["repairs"]]
-        assert not (told or rescued_runs(found)), f"the NPU's own answer did not stand: {told or found['reasons']}"
+        doubts = told or rescued_runs(found)
+        assert not doubts, f"the NPU's own answer did not stand: {doubts}"
 
 
 class Npu:
