@@ -69,7 +69,14 @@ Value pool(Value image, Window window, bool is_max) {
   // With strides of 2, some oblong kernels crash the backend.
   Builder& builder = image.builder();
   const bool is_oblong = window.kernel[0] != window.kernel[1] && all_equal(window.strides, 2);
-  const bool is_native = all_equal(window.dilations, 1) && !(is_oblong && builder.guard("pool_oblong_stride"));
+  const bool is_dense = all_equal(window.dilations, 1);
+  const bool is_native = is_dense && !(is_oblong && builder.guard("pool_oblong_stride"));
+  if (is_dense && !is_native && !is_max) {
+    // Every column, and then each second. Unlike a sum of slices, this has a quantised form.
+    window.strides[1] = 1;
+    window.output[1] = window.input[1] + window.pads_before[1] + window.pads_after[1] - window.kernel[1] + 1;
+    return slice(pool(image, window, is_max), 2, 0, window.output[1], 2);
+  }
   const bool is_padded = !all_equal(window.pads_before, 0) || !all_equal(window.pads_after, 0);
   if (!is_native || (is_padded && !has_usual_padding(window, is_max) && builder.guard("pool_unusual_padding")) ||
       (is_padded && !is_max && averages_to_zero(window, image.dim(-1)) && builder.guard("pool_padded_zeros")))

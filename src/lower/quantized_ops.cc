@@ -45,9 +45,13 @@ class QuantizedOp {
     for (Value& x : activations) {
       if (x.encoding()) x = requantized(x, converts_first ? result_ : as_unsigned(x.tensor(), size));
     }
+    if (overflows_sum() && builder_.guard("long_quantized_sum")) return reduced_in_steps();
     require_result_in_reach();
     if (size == 2 && is_one_of(op_.type, {OpType::ElementWiseAdd, OpType::ElementWiseSubtract})) refine_coarse_term();
-    if (op_.type == OpType::LayerNorm) store_gain_and_bias();
+    if (op_.type == OpType::LayerNorm) {
+      require_short_norm();
+      store_gain_and_bias();
+    }
     if (size == 2) require_fine_enough();
     if (is_coarse_pool() && builder_.guard("square_pool_16_bit")) return requantized(oblong_pool(), wanted_);
 
@@ -112,6 +116,60 @@ class QuantizedOp {
     const TensorType finer = covering(result_, {std::max(own.low, -reach), std::min(own.high, reach)});
     if (4 * step_of(finer) < input_step() && builder_.guard("coarse_term"))
       inputs_[coarse] = requantized(inputs_[coarse], finer);
+  }
+
+  // How many elements the op adds up for each result.
+  int64_t term_count() const {
+    if (op_.type == OpType::PoolAvg2d) return element_count(op_.integers("filter_size"));
+    if (!is_one_of(op_.type, {OpType::ReduceMean, OpType::ReduceSum})) return 1;
+    return inputs_[0].size() / element_count(result_.shape);
+  }
+
+  // The stored integers are added in 32 bits with a sign.
+  bool overflows_sum() const { return term_count() > INT32_MAX / range_of(result_.type).high; }
+
+  // One step of a long reduction. Without a `form`, its result has room for all that the elements can come to.
+  Value reduced(Value x, const Axes& axes, const std::optional<TensorType>& form = std::nullopt) const {
+    Op part = op_;
+    part.params["axes"] = unsigned_list(axes);
+    part.params["keep_dims"] = true;
+    Shape shape = x.shape();
+    for (const int64_t axis : axes) shape[axis] = 1;
+    TensorType whole = as_unsigned(x.tensor(), 2);
+    if (op_.type == OpType::ReduceSum) {
+      const auto count = static_cast<double>(element_count(permuted(x.shape(), axes)));
+      whole.encoding = Encoding::of(step_of(whole) * count, whole.encoding->zero_point());
+    }
+    return quantized_op(part, {x}, form.value_or(whole).with_shape(shape), chip_);
+  }
+
+  // One axis and then the others. A single axis is first cut into rows.
+  Value reduced_in_steps() const {
+    require(op_.type != OpType::PoolAvg2d, "its window of {} elements would overflow HTP's quantised sum",
+            term_count());
+    const Axes axes = op_.integers("axes");
+    if (axes.size() > 1)
+      return reshape(reduced(reduced(inputs_[0], {axes[0]}), {axes.begin() + 1, axes.end()}, wanted_), wanted_.shape);
+    Value x = reshape(inputs_[0], around_axis(inputs_[0].shape(), axes[0]));
+    const int64_t outer = x.dim(0), inner = x.dim(2);
+    auto rows = static_cast<int64_t>(std::sqrt(x.dim(1)));
+    while (x.dim(1) % rows != 0) --rows;
+    if (rows == 1) {
+      // A zero makes a prime length even, and changes a mean by less than a part in 32,768.
+      const Value zeros = builder_.constant(Constant::filled({ElementType::float32, {outer, 1, inner}}, 0));
+      x = builder_.emit(OpType::Concat, {x, requantized(zeros, x.tensor())},
+                        x.tensor().with_shape({outer, x.dim(1) + 1, inner}), {{"axis", 1U}});
+      return reshape(reduced(x, {1}, wanted_), wanted_.shape);
+    }
+    const int64_t columns = x.dim(1) / rows;
+    const Value partial = reduced(reshape(x, {outer, rows, columns * inner}), {1});
+    return reshape(reduced(reshape(partial, {outer, columns, inner}), {1}, wanted_), wanted_.shape);
+  }
+
+  void require_short_norm() const {
+    const int64_t count = element_count(permuted(inputs_[0].shape(), op_.integers("axes")));
+    if (count > 1 << 16 && builder_.guard("long_quantized_norm"))
+      refuse("HTP's quantised LayerNorm would overflow over {} elements", count);
   }
 
   void store_gain_and_bias() {
@@ -235,11 +293,15 @@ class QuantizedOp {
     // Every result is a whole number of input steps, and 127 of those reach past either end of the wanted range.
     if (has_8_bits && is_one_of(op_.type, {OpType::ElementWiseMultiply, OpType::ElementWiseNeg}) && factor() > 2 &&
         builder_.guard("fine_result_8_bit")) {
-      return {result_.type, result_.shape, Encoding::of(input_step(), 128)};
+      // A hair coarser, which spares a product the Convert of `product_of_equal_step`.
+      return {result_.type, result_.shape, Encoding::of(input_step() * (1 + 0x1p-20), 128)};
     }
     if (const std::optional<RealRange> range = reach(); range && range->low <= 0 && range->high > range->low) {
       TensorType natural = covering(result_, *range);
-      if (16 * step_of(natural) < step_of(result_) && builder_.guard("coarse_result")) return natural;
+      // A 16-bit reduction is also wrong once a step of its result is more than 2^16 steps of its sum.
+      const bool is_long = !has_8_bits && has_trait(op_.type, kReduces) && term_count() >= 4096;
+      const double most = is_long ? 65535.0 / static_cast<double>(term_count()) : 16;
+      if (most * step_of(natural) < step_of(result_) && builder_.guard("coarse_result")) return natural;
     }
     return result_;
   }

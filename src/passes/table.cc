@@ -107,6 +107,7 @@ const std::vector<Pass>& all_passes() {
       {guards, add_large_borders},
       {guards, sum_constants_in_halves},
       {guards, bound_masks, &PassSettings::overflows_to_nan},
+      {guards, tile_afterwards},  // Gives ops new neighbours. It runs again at the end, for the shields.
       {guards, reroute_movement},
       {guards, reroute_quantized},
       {guards, keep_clipping},

@@ -46,7 +46,8 @@ std::vector<Guard> float_and_integer_guards() {
        "A Reshape that cuts a Conv's one pixel into as many as it reads moves before the Conv",
        "Negates before and after the Reshape"},
       {"pool_oblong_stride", "v68 to v81", "2.49 to 2.51",
-       "MaxPool of 2 × 1 with strides of 2 crashes, as do other oblong kernels", "Pools from slices"},
+       "MaxPool of 2 × 1 with strides of 2 crashes, as do other oblong kernels",
+       "Pools from slices, or averages every column and drops half"},
       {"pool_unusual_padding", "v68 to v81", "2.49 to 2.51",
        "An average of 4 × 4 with pads 0, 1, 1, 1 gives other values, as do others that are not centred",
        "Pads the image first"},
@@ -86,7 +87,8 @@ std::vector<Guard> float_and_integer_guards() {
        "(a − b) + b in integers, or a slice that is added to itself, becomes something else", "A shield"},
       {"reshaped_broadcast", "v68 to v81", "2.49 to 2.51",
        "Mul of [2, 32] as [2, 4, 8, 1] and [2, 32] as [2, 4, 1, 8] loses its broadcast", "A shield"},
-      {"tiled_column", "v68 to v81", "2.49 to 2.51", "In Sub([3, 1], Tile([3, 1]) to [3, 40]), the Tile is dropped",
+      {"tiled_column", "v68 to v81", "2.49 to 2.51",
+       "In Sub([3, 1], Tile([3, 1]) to [3, 40]), the Tile is dropped. So it is before products, powers and some sums",
        "Tiles the result"},
       {"constant_sum", "v68 to v81", "2.49 to 2.51",
        "ReduceSum of 6,000 constants is rounded to FP16 after each of them", "Sums halves"},
@@ -139,6 +141,9 @@ std::vector<Guard> float_and_integer_guards() {
        "int32 → int16 → int32 becomes one conversion through FP16", "Keeps the int32"},
       {"int8_sign", "v68 to v81", "2.49 to 2.51", "An int8 that is moved and then cast is taken for unsigned",
        "Dequantises it, and moves no Cast to int8"},
+      {"clamp_after_large_kernel", "v68, v69", "2.51",
+       "A Relu is lost after a Conv of 9 × 9 with strides of 2 over three small images",
+       "Flattens and shields the Conv's result"},
   };
 }
 

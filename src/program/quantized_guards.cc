@@ -86,10 +86,10 @@ std::vector<Guard> quantized_guards() {
        "Converts the mask to the range that can show"},
       {"mean_of_many_images", "v68 to v81", "2.49 to 2.51",
        "The mean of each row of uint8[16, 512, 8] is wrong from the ninth image on", "Takes it of one list of rows"},
-      {"wide_swish_16_bit", "v68 to v81", "2.49 to 2.51",
-       "x × Sigmoid(x) after a 16-bit Conv gives 0 for some x beyond 40", "Takes a maximum before the Sigmoid"},
-      {"batched_swish_16_bit", "v68 to v81", "2.51", "x × Sigmoid(x) after a 16-bit MatMul of [9, 5, 44] gives 5 dB",
-       "Takes a maximum before the Sigmoid"},
+      {"swish_height_16_bit", "v68 to v81", "2.51",
+       "A 16-bit x × Sigmoid(x) of an image of 10 × 10 gives other values, as do all of 9 to 12 rows, and taller ones "
+       "of up to 8 columns",
+       "Takes a maximum after the Sigmoid"},
       {"pool_in_two_steps", "v68 to v81", "2.51",
        "An average of 4 × 4 with strides of 4 is taken as two of 2 × 2, and the first is clipped to the result's range",
        "Averages in 16 bits, in the range of the input"},
@@ -171,6 +171,22 @@ std::vector<Guard> quantized_guards() {
        "Floats times int8[185, 64] give other values from the 33rd column on, as do all rows of weights that do not "
        "fill 32-bit words",
        "Pads the rows"},
+      {"product_of_equal_step", "v68 to v81", "2.51",
+       "A quantised Mul crashes or never ends compiling if its operands' scales multiply to 1.000001 times its "
+       "result's",
+       "Computes in slightly coarser steps, and converts"},
+      {"long_quantized_sum", "v68 to v81", "2.51",
+       "A 16-bit mean, sum or average pool of 200 × 200 elements overflows, as does any of more than 32,768",
+       "Reduces in several steps; floats for a pool"},
+      {"long_quantized_norm", "v68 to v81", "2.51",
+       "An 8-bit LayerNormalization of 70,000 elements gives other values, and so does a 16-bit one of 140,000",
+       "Floats"},
+      {"prelu_of_long_rows", "v69 to v81", "2.51",
+       "A PRelu or LeakyRelu of computed uint16[130, 2100] leaves rows unwritten, and at other sizes crashes",
+       "Moves the rows to an earlier axis"},
+      {"sum_with_larger_constant", "v68 to v81", "2.51",
+       "In uint8[2] + constant [7, 2] → Reshape to [7, 1, 2] → Mul or Add of a number, only the first row is right",
+       "Swaps the operands"},
   };
 }
 

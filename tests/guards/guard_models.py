@@ -324,3 +324,9 @@ def depthwise_last_channels():
 @case
 def pool_uneven_strides():
     return node("AveragePool", normal(1, 3, 28, 28), kernel_shape=[9, 4], strides=[1, 4])
+
+
+@case
+def clamp_after_large_kernel():
+    graph = "g (float[3,8,10,6] x) => (float[] y) { c = Conv<pads=[4,4,4,4], strides=[2,2]>(x, w)  y = Relu(c) }"
+    return Case(model(graph, w=normal(8, 8, 9, 9, scale=0.05)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
 from graphs import integers, model, normal
 from guard_cases import Case, case
 from qdq import around, on_stored
@@ -360,14 +361,6 @@ def mean_of_many_images():
 
 
 @case
-def wide_swish_16_bit():
-    first = "c = Conv(x, w)  n = QuantizeLinear(c, wide, centre)  o = DequantizeLinear(n, wide, centre)  s = Sigmoid(o)"
-    operands = {"x": words_around(30000, 1, 20, 12, 41, scale=0.0055), "w": symmetric(20, 20, 1, 1, scale=0.001)}
-    operands |= {"wide": np.float32(0.00247), "centre": u16(32668)}
-    return clipped_case(first, "r = Mul(o, d)", (2.0**-16, u16(0)), (0.034, u16(246)), steps=8, **operands)
-
-
-@case
 def strided_16_bit_kernel():
     operands = {"x": words_around(20000, 2, 3, 17, 17), "w": symmetric(3, 3, 3, 9, scale=[0.001] * 3)}
     return stored_case("r = Conv<strides=[2,2]>(x, w)", (2e-4, u16(32768)), steps=16, **operands)
@@ -383,7 +376,7 @@ def bias_rounded_down():
 
 
 @case
-def batched_swish_16_bit():
+def swish_height_16_bit():
     first = "c = MatMul(x, w)  n = QuantizeLinear(c, fine, mid)  o = DequantizeLinear(n, fine, mid)  s = Sigmoid(o)"
     operands = {"x": words_around(10000, 9, 5, 44), "w": symmetric(44, 64, scale=0.001)}
     operands |= {"fine": np.float32(5e-5), "mid": u16(32768)}
@@ -394,3 +387,40 @@ def batched_swish_16_bit():
 def pool_in_two_steps():
     pool = "r = AveragePool<kernel_shape=[4,4], strides=[4,4]>(x)"
     return stored_case(pool, (0.005, u8(128)), x=bytes_around(120, 1, 32, 16, 16))
+
+
+@case
+def product_of_equal_step():
+    operands = {"x": bytes_around(10, 8, 16, 16, scale=2**-5), "g": bytes_around(10, 8, 16, 16, scale=2**-9, seed=1)}
+    return replace(stored_case("r = Mul(x, g)", (2**-14 / 1.000001, u8(135)), **operands), seconds=10)
+
+
+@case
+def long_quantized_sum():
+    x = around(55000, 8000, 1, 4, 200, 200, dtype=u16), 1e-4, 0
+    return stored_case("r = GlobalAveragePool(x)", (1e-4, u16(0)), steps=2, x=x)
+
+
+@case
+def long_quantized_norm():
+    operands = {"x": (around(200, 50, 1, 70000), 0.02, 0), "w": (around(200, 20, 70000), 0.005, 0)}
+    return stored_case("r = LayerNormalization(x, w)", (0.02, u8(128)), steps=2, **operands)
+
+
+@case
+def prelu_of_long_rows():
+    x = words_around(20000, 130, 2100, scale=2**-13)
+    clipped = clipped_case("s = Relu(x)", "r = LeakyRelu(d)", (2**-14, u16(0)), (2**-15, u16(0)), steps=0, x=x)
+    # A Dequantize on the NPU would hide it.
+    clipped.model.graph.node.pop()
+    clipped.model.graph.output[0].CopyFrom(onnx.ValueInfoProto(name="q"))
+    return clipped
+
+
+@case
+def sum_with_larger_constant():
+    operands = {"x": bytes_around(50, 2), "w": bytes_around(100, 7, 2, scale=0.01), "rows": [7, 1, 2]}
+    second = """h = Reshape(d, rows)  n = QuantizeLinear(h, step, zero)  e = DequantizeLinear(n, step, zero)
+        r = Mul(e, w_gain)"""
+    operands["w_gain"] = np.array(200, u8), 0.004, 0
+    return clipped_case("s = Add(x, w)", second, (0.02, u8(128)), (0.02, u8(128)), steps=2, **operands)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from graphs import check_node, integers, model, normal, one_node, with_shapes
+from qdq import around, float_ops, on_stored
 
 
 @pytest.mark.parametrize("between", ["Identity", "Relu"])
@@ -480,3 +481,43 @@ def test_single_elements_for_indices_of_several_axes(npu, table, picked):
 @pytest.mark.parametrize("shape", [(2000, 24), (3000, 32), (2, 1600, 16)], ids=str)
 def test_a_running_sum_over_many_rows(npu, shape):
     check_node(npu, "CumSum", [normal(*shape, scale=0.1), np.int64(-2)], constants=[1], atol=0.05)
+
+
+@pytest.mark.parametrize("then", ["y = Pow(t, three)", "n = Abs(t)  y = Sub(a, n)", "n = Add(three, t)  y = Mul(n, a)"])
+def test_floats_that_read_a_tiled_column(npu, then):
+    graph = f"g (float[3,2,1] a, float[3,2,1] x) => (float[] y) {{ m = Mul(x, a)  t = Tile(m, r)  {then} }}"
+    constants = {"three": np.float32([[3]])} if "three" in then else {}
+    npu.assert_matches_cpu(model(graph, r=[1, 1, 2], **constants), atol=0.01)
+
+
+@pytest.mark.parametrize("op_type", ["ReduceMean", "ReduceSum"])
+@pytest.mark.parametrize("coarseness", [1, 12])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((2, 8192), [1]), ((2, 32769), [1]), ((70001, 3), [0]), ((1, 63, 2048), [1, 2]), ((2, 40009, 2), [0, 1])],
+    ids=str,
+)
+def test_a_long_16_bit_reduction(npu, shape, axes, coarseness, op_type):
+    step = 1e-5 * coarseness * (np.prod([shape[axis] for axis in axes]) if op_type == "ReduceSum" else 1)
+    x = around(55000, 8000, *shape, dtype=np.uint16), 1e-5, 0
+    graph, feed = on_stored(f"r = {op_type}(x, axes)", (step, np.uint16(0)), x=x, axes=axes)
+    assert float_ops(npu.assert_matches_cpu(graph, feed, atol=3.5 * step, rtol=0.001).report) == ["Dequantize"]
+
+
+@pytest.mark.parametrize("image", [(10, 10), (9, 40), (12, 12), (20, 4), (13, 13)], ids=str)
+def test_a_16_bit_swish_after_a_convolution(npu, image):
+    body = """c = Conv(x, w)  n = QuantizeLinear(c, x_scale, x_zero)  o = DequantizeLinear(n, x_scale, x_zero)
+        s = Sigmoid(o)  p = QuantizeLinear(s, unit, zero)  d = DequantizeLinear(p, unit, zero)  r = Mul(o, d)"""
+    x = around(32000, 30000, 1, 8, *image, dtype=np.uint16), 1e-4, 32000
+    operands = {"x": x, "w": (around(0, 127, 8, 8, 1, 1, dtype=np.int8), 0.001, 0)}
+    graph, feed = on_stored(body, (1e-4, np.uint16(10000)), unit=np.float32(2**-16), zero=np.uint16(0), **operands)
+    report = npu.assert_matches_cpu(graph, feed, atol=0.001, rtol=0.002).report
+    assert ("swish_height_16_bit" in report["partitions"][0]["guards"]) == (image != (13, 13))
+
+
+@pytest.mark.parametrize("kernel", [[3, 1], [1, 3], [5, 3]], ids=str)
+def test_a_quantised_oblong_average_with_strides_of_2_needs_no_floats(npu, kernel):
+    pads = [size // 2 for size in kernel] * 2
+    pool = f"r = AveragePool<kernel_shape={kernel}, pads={pads}, strides=[2,2], ceil_mode=1, count_include_pad=1>(x)"
+    graph, feed = on_stored(pool, (0.02, np.uint8(121)), x=(around(121, 100, 1, 13, 16, 23), 0.02, 121))
+    assert float_ops(npu.assert_matches_cpu(graph, feed, atol=0.023, rtol=0).report) == ["Dequantize"]

@@ -169,6 +169,8 @@ void keep_clipping(Program& program, PassContext& context) {
        {add_bias_from_right, widen_sum_by_product, part_root_from_quotient, part_from_clipped_operands})
     apply_guard(program, context, rule);
   apply_guard(program, context, [&](Builder& builder, const Op& op) { return clip_in_floats(builder, op, context); });
+  // After `unclipped_sum`, which makes products.
+  coarsen_products(program, context);
 }
 
 }  // namespace hexglass

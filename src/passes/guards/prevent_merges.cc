@@ -135,6 +135,18 @@ bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
   return convolution != nullptr && std::ranges::max(convolution->integers("pad_amount")) > 0;
 }
 
+// Conv of 9 × 9 with strides of 2 over a batch -> Relu: the compiler merges the two, then cuts the kernel into pieces
+// of 8 and forgets the clamp.
+bool would_forget_clamp(const Op& op, Value x) {
+  constexpr int64_t kLongestPiece = 8;
+  if (!is_one_of(op.type, {OpType::Relu, OpType::ReluMinMax, OpType::ElementWiseMaximum, OpType::ElementWiseMinimum}))
+    return false;
+  const Op* convolution = is_float(x.type()) ? convolution_of(before_rearranging(x)) : nullptr;
+  if (convolution == nullptr || convolution->integers("stride") != Shape{2, 2}) return false;
+  const Value image = x.builder().value(convolution->inputs[0]), kernel = x.builder().value(convolution->inputs[1]);
+  return image.dim(0) > 1 && std::max(kernel.dim(0), kernel.dim(1)) > kLongestPiece;
+}
+
 // Conv that gives one pixel -> Reshape into as many pixels as the Conv reads: the compiler moves the Reshape before the
 // Conv.
 bool would_spread_pixel(const Op& op, Value x, Value reshaped) {
@@ -282,6 +294,8 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // A bare shield would merge into the convolution as well.
   if (would_turn_convolution(op, inputs[0], y) && builder.guard("turned_convolution"))
     inputs[0] = shielded(reshape(inputs[0], {y.size()}));
+  if (would_forget_clamp(op, inputs[0]) && builder.guard("clamp_after_large_kernel"))
+    inputs[0] = reshape(shielded(reshape(inputs[0], {inputs[0].size()})), inputs[0].shape());
   // The clamp becomes that activation instead, and lies where the Tanh is flat.
   if (op.type == OpType::Tanh && would_tabulate(inputs[0]) && builder.guard("tanh_as_activation"))
     inputs[0] = clip(inputs[0], -16, 16);

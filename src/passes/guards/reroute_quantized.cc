@@ -156,32 +156,70 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
       reshape(builder.emit(op.type, pieces, y.tensor().with_shape({lines, 1, y.dim(-1)}), {{"axis", 2U}}), y.shape())};
 }
 
-// Conv2d -> x * Sigmoid(x) in 16 bits becomes one op, which gives 0 for some x beyond 40.
-std::vector<Value> part_wide_sigmoid_from_product(Builder& builder, const Op& op) {
-  constexpr double kWidestSafeRange = 16;
-  if (op.type != OpType::Sigmoid) return {};
-  const Value x = builder.value(op.inputs[0]);
-  const Op* source = source_before(x, {OpType::Reshape, OpType::Transpose});
-  if (x.type() != ElementType::uint16 || source == nullptr || !has_trait(source->type, kHasWeights) ||
-      real_range(x.tensor()).largest_size() <= kWidestSafeRange || !builder.guard("wide_swish_16_bit"))
+// [2] + constant [7, 2] -> Reshape [7, 1, 2] -> Multiply by a number: only the first row is right, unless the constant
+// is on the left.
+std::vector<Value> add_larger_constant_from_left(Builder& builder, const Op& op) {
+  if (op.type != OpType::ElementWiseAdd) return {};
+  const Value x = builder.value(op.inputs[0]), offsets = builder.value(op.inputs[1]), y = builder.value(op.outputs[0]);
+  if (!y.encoding() || !offsets.constant() || x.size() == y.size() || !builder.guard("sum_with_larger_constant"))
     return {};
-  return {builder.emit(op.type, {fenced(x)}, builder.value(op.outputs[0]).tensor())};
+  return {builder.emit(op.type, {offsets, x}, y.tensor())};
 }
 
-// MatMul of [9, 5, 44] -> x * Sigmoid(x) in 16 bits becomes one op, whose result keeps the encoding of the product.
-std::vector<Value> part_sigmoid_from_batched_product(Builder& builder, const Op& op) {
-  if (op.type != OpType::Sigmoid) return {};
-  const Value x = builder.value(op.inputs[0]);
-  const Op* source = source_before(x, {OpType::Reshape});
-  if (source != nullptr && source->type == OpType::ElementWiseAdd && reads_constant(builder, *source)) {
-    const size_t product = builder.value(source->inputs[0]).constant() ? 1 : 0;
-    source = source_before(builder.value(source->inputs[product]), {OpType::Reshape});
+// The shapes at which the compiler rearranges an image before its one op for x * Sigmoid(x).
+bool has_awkward_height(Value x) {
+  constexpr int64_t kTile = 8;
+  return x.rank() > 2 && x.dim(-3) > kTile && (x.dim(-3) <= kTile + kTile / 2 || x.dim(-2) <= kTile);
+}
+
+// The same for any shape that the elements of `x` have had since they were computed.
+bool has_had_awkward_height(Value x) {
+  const Op* op = x.builder().producer(x.id());
+  return has_awkward_height(x) || (op != nullptr && is_one_of(op->type, {OpType::Reshape, OpType::Transpose}) &&
+                                   has_had_awkward_height(x.builder().value(op->inputs[0])));
+}
+
+// x * Sigmoid(x) of uint16[1, 10, 10, 8] becomes one op, which gives other values.
+std::vector<Value> part_gate_from_awkward_image(Builder& builder, const Op& op) {
+  if (op.type != OpType::ElementWiseMultiply) return {};
+  std::vector<Value> factors = builder.inputs_of(op);
+  for (const size_t gate : {0, 1}) {
+    const Op* sigmoid = source_before(factors[gate], {OpType::Reshape, OpType::Transpose});
+    if (factors[gate].type() != ElementType::uint16 || sigmoid == nullptr || sigmoid->type != OpType::Sigmoid) continue;
+    const Value x = builder.value(sigmoid->inputs[0]);
+    if (before_rearranging(x).id() != before_rearranging(factors[1 - gate]).id() ||
+        !(has_had_awkward_height(x) || has_had_awkward_height(factors[gate])) || !builder.guard("swish_height_16_bit"))
+      continue;
+    factors[gate] = fenced(factors[gate]);
+    return {builder.emit(op.type, factors, builder.value(op.outputs[0]).tensor())};
   }
-  if (x.type() != ElementType::uint16 || source == nullptr || !has_trait(source->type, kHasWeights) ||
-      has_trait(source->type, kConvolves2d) || x.rank() < 3 || x.size() == x.dim(-1) * x.dim(-2) ||
-      !builder.guard("batched_swish_16_bit"))
+  return {};
+}
+
+// The compiler never ends if the product of two steps is a hair more than a step of the result. It rounds as it works
+// that out, so a hair less is no safer.
+std::vector<Value> coarsen_product_of_equal_step(Builder& builder, const Op& op) {
+  const Value y = builder.value(op.outputs[0]);
+  if (op.type != OpType::ElementWiseMultiply || !y.encoding()) return {};
+  const std::vector<Value> factors = builder.inputs_of(op);
+  const double step = step_of(factors[0].tensor()) * step_of(factors[1].tensor());
+  const double excess = step / step_of(y.tensor()) - 1;
+  if (excess == 0 || excess < -0x1p-22 || excess > 0x1p-15 || !builder.guard("product_of_equal_step")) return {};
+  const TensorType coarser{y.type(), y.shape(), Encoding::of(step * (1 + 0x1p-13), y.encoding()->zero_point())};
+  return {requantized(builder.emit(op.type, factors, coarser), y.tensor())};
+}
+
+// A PRelu of computed uint16[72, 2100] crashes, or leaves its last rows unwritten. As a column of rows it does not.
+std::vector<Value> stack_long_rows_of_prelu(Builder& builder, const Op& op) {
+  constexpr int64_t kLongestSafeRow = 2048, kMostSafeRows = 32;
+  if (op.type != OpType::Prelu) return {};
+  const Value x = builder.value(op.inputs[0]), slopes = builder.value(op.inputs[1]), y = builder.value(op.outputs[0]);
+  if (x.type() != ElementType::uint16 || x.rank() < 2 || x.dim(-1) <= kLongestSafeRow || x.dim(-2) <= kMostSafeRows ||
+      x.size() > x.dim(-2) * x.dim(-1) || !builder.guard("prelu_of_long_rows"))
     return {};
-  return {builder.emit(op.type, {fenced(x)}, builder.value(op.outputs[0]).tensor())};
+  const auto stacked = [](Value z) { return z.size() == 1 ? z : reshape(z, {z.size() / z.dim(-1), 1, z.dim(-1)}); };
+  const Value rows = stacked(x);
+  return {reshape(builder.emit(op.type, {rows, stacked(slopes)}, y.tensor().with_shape(rows.shape())), y.shape())};
 }
 
 // The mean of each row of uint8[16, 512, 8] is right only in the first 8 images, and sums fare alike. As one list of
@@ -201,10 +239,14 @@ std::vector<Value> mean_of_listed_rows(Builder& builder, const Op& op) {
 
 }  // namespace
 
+void coarsen_products(Program& program, PassContext& context) {
+  apply_guard(program, context, coarsen_product_of_equal_step);
+}
+
 void reroute_quantized(Program& program, PassContext& context) {
   for (const auto rule : {convert_for_sum_with_zero, part_tanh_from_product, pad_before_9_by_9, give_depthwise_two_taps,
                           widen_depthwise_2_by_2, repeat_single_number, gather_from_even_rows, mean_of_listed_rows,
-                          part_wide_sigmoid_from_product, part_sigmoid_from_batched_product})
+                          add_larger_constant_from_left, part_gate_from_awkward_image, stack_long_rows_of_prelu})
     apply_guard(program, context, rule);
   apply_guard(program, context, add_columns_to_lines);
 }

@@ -34,6 +34,7 @@ void sum_constants_in_halves(Program& program, PassContext& context);
 void bound_masks(Program& program, PassContext& context);
 void reroute_movement(Program& program, PassContext& context);
 void reroute_quantized(Program& program, PassContext& context);
+void coarsen_products(Program& program, PassContext& context);
 void keep_clipping(Program& program, PassContext& context);
 void round_small_tensors(Program& program, PassContext& context);
 void reshape_windows(Program& program, PassContext& context);
