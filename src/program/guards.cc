@@ -144,6 +144,9 @@ std::vector<Guard> float_and_integer_guards() {
       {"clamp_after_large_kernel", "v68, v69", "2.51",
        "A Relu is lost after a Conv of 9 × 9 with strides of 2 over three small images",
        "Flattens and shields the Conv's result"},
+      {"sum_of_shifted_rows", "v73 to v81", "2.51",
+       "The sum of two slices of a Concat of 2,000 rows, 4 rows apart, is wrong in its last rows, as in a CumSum",
+       "A shield"},
   };
 }
 

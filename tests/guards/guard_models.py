@@ -330,3 +330,9 @@ def pool_uneven_strides():
 def clamp_after_large_kernel():
     graph = "g (float[3,8,10,6] x) => (float[] y) { c = Conv<pads=[4,4,4,4], strides=[2,2]>(x, w)  y = Relu(c) }"
     return Case(model(graph, w=normal(8, 8, 9, 9, scale=0.05)))
+
+
+@case
+def sum_of_shifted_rows():
+    graph = model("g (float[2000,24] x) => (float[] y) { y = CumSum(x, first) }", first=np.int64(0))
+    return Case(graph, {"x": normal(2000, 24, scale=0.1)}, atol=0.05)

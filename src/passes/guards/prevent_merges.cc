@@ -90,6 +90,16 @@ bool would_misplace_rows(const Op& op, Value x) {
          x.rank() > 2 && x.dim(-1) == kVectorLength;
 }
 
+// Concat of 2,000 rows -> Slice from row 4 -> Add of another slice: the last rows of the sum are wrong. So it is from
+// any row in the middle of a tile of 8, as in one step of a running sum.
+bool would_spoil_last_rows(const Op& op, Value x) {
+  constexpr int64_t kTile = 8, kMostSafeRows = 512;
+  const Op* slicing = source_of(x, OpType::StridedSlice);
+  if (op.type != OpType::ElementWiseAdd || slicing == nullptr || !is_float(x.type()) || x.rank() < 2) return false;
+  return x.dim(-2) > kMostSafeRows && slicing->integers("ranges")[3 * (x.rank() - 2)] % kTile == kTile / 2 &&
+         source_of(x.builder().value(slicing->inputs[0]), OpType::Concat) != nullptr;
+}
+
 // A Slice that keeps the first 8 elements of rows of 32 gets the last row wrong. So does the first quarter of rows of
 // 4, 8 or 16.
 bool would_lose_last_row(const Op& op, Value x) {
@@ -253,6 +263,7 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
          (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||
+         (would_spoil_last_rows(op, x) && builder.guard("sum_of_shifted_rows")) ||
          (would_convolve_lines(op, x) && builder.guard("product_of_lines")) ||
          (would_take_row_as_bias(op, x, y) && builder.guard("row_as_bias")) ||
          (would_join_windows(op, x) && builder.guard("joined_windows")) ||
