@@ -90,6 +90,16 @@ bool would_misplace_rows(const Op& op, Value x) {
          x.rank() > 2 && x.dim(-1) == kVectorLength;
 }
 
+// Concat of 2,000 rows -> Slice from row 4 -> Add of another slice: the last rows of the sum are wrong. So it is from
+// any row in the middle of a tile of 8, as in one step of a running sum.
+bool would_spoil_last_rows(const Op& op, Value x) {
+  constexpr int64_t kTile = 8, kMostSafeRows = 512;
+  const Op* slicing = source_of(x, OpType::StridedSlice);
+  if (op.type != OpType::ElementWiseAdd || slicing == nullptr || !is_float(x.type()) || x.rank() < 2) return false;
+  return x.dim(-2) > kMostSafeRows && slicing->integers("ranges")[3 * (x.rank() - 2)] % kTile == kTile / 2 &&
+         source_of(x.builder().value(slicing->inputs[0]), OpType::Concat) != nullptr;
+}
+
 // A Slice that keeps the first 8 elements of rows of 32 gets the last row wrong. So does the first quarter of rows of
 // 4, 8 or 16.
 bool would_lose_last_row(const Op& op, Value x) {
@@ -133,6 +143,18 @@ bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
   if (std::min(x.dim(1), x.dim(2)) > 1 || padded_to_rank(reshaped.shape(), kMaxRank) != turned) return false;
   const Op* convolution = convolution_of(x);
   return convolution != nullptr && std::ranges::max(convolution->integers("pad_amount")) > 0;
+}
+
+// Conv of 9 × 9 with strides of 2 over a batch -> Relu: the compiler merges the two, then cuts the kernel into pieces
+// of 8 and forgets the clamp.
+bool would_forget_clamp(const Op& op, Value x) {
+  constexpr int64_t kLongestPiece = 8;
+  if (!is_one_of(op.type, {OpType::Relu, OpType::ReluMinMax, OpType::ElementWiseMaximum, OpType::ElementWiseMinimum}))
+    return false;
+  const Op* convolution = is_float(x.type()) ? convolution_of(before_rearranging(x)) : nullptr;
+  if (convolution == nullptr || convolution->integers("stride") != Shape{2, 2}) return false;
+  const Value image = x.builder().value(convolution->inputs[0]), kernel = x.builder().value(convolution->inputs[1]);
+  return image.dim(0) > 1 && std::max(kernel.dim(0), kernel.dim(1)) > kLongestPiece;
 }
 
 // Conv that gives one pixel -> Reshape into as many pixels as the Conv reads: the compiler moves the Reshape before the
@@ -241,6 +263,7 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
          (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||
+         (would_spoil_last_rows(op, x) && builder.guard("sum_of_shifted_rows")) ||
          (would_convolve_lines(op, x) && builder.guard("product_of_lines")) ||
          (would_take_row_as_bias(op, x, y) && builder.guard("row_as_bias")) ||
          (would_join_windows(op, x) && builder.guard("joined_windows")) ||
@@ -282,6 +305,8 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // A bare shield would merge into the convolution as well.
   if (would_turn_convolution(op, inputs[0], y) && builder.guard("turned_convolution"))
     inputs[0] = shielded(reshape(inputs[0], {y.size()}));
+  if (would_forget_clamp(op, inputs[0]) && builder.guard("clamp_after_large_kernel"))
+    inputs[0] = reshape(shielded(reshape(inputs[0], {inputs[0].size()})), inputs[0].shape());
   // The clamp becomes that activation instead, and lies where the Tanh is flat.
   if (op.type == OpType::Tanh && would_tabulate(inputs[0]) && builder.guard("tanh_as_activation"))
     inputs[0] = clip(inputs[0], -16, 16);
