@@ -22,7 +22,10 @@ struct NotedCall final : Call {
 struct NamedExecutor final : Executor {
   explicit NamedExecutor(std::string name) : name(std::move(name)) {}
 
-  void run(const Log& /*log*/, Call& call) override { static_cast<NotedCall&>(call).answered_by = name; }
+  Findings run(const Log& /*log*/, Call& call) override {
+    static_cast<NotedCall&>(call).answered_by = name;
+    return {};
+  }
 
   std::string name;
 };
@@ -57,14 +60,16 @@ struct OpenPiece {
     return call.answered_by;
   }
 
-  CountingMaker* maker = new CountingMaker;
+  std::shared_ptr<CountingMaker> maker = std::make_shared<CountingMaker>();
+  std::shared_ptr<Tally> tally = std::make_shared<Tally>();
   Piece piece{{"node"},
               {{"x"}, {"y"}},
               nullptr,
               Piece::Source{std::make_shared<Region>(Region{{.values = {{.name = "x"}}}, {{0, Region::Role::data}}}),
-                            std::unique_ptr<ExecutorMaker>(maker),
+                            maker,
                             {},
-                            /*most_variants=*/2}};
+                            /*most_variants=*/2},
+              {tally}};
 };
 
 }  // namespace
@@ -78,6 +83,8 @@ TEST_CASE_FIXTURE(OpenPiece, "each shape is built once, and those beyond the lim
   }
   CHECK(maker->builds == 3);
   CHECK(maker->without_room == 2);
+  CHECK(tally->status().npu_runs == 4);
+  CHECK(tally->status().reasons == std::map<std::string, int64_t>{{"cannot_compile", 2}, {"max_shapes", 2}});
 }
 
 TEST_CASE_FIXTURE(OpenPiece, "runs go on with the old executor while a rebuild is under way") {
