@@ -42,7 +42,7 @@ def resident_mib():
 
 
 def test_a_static_variant_is_swapped_while_eight_threads_run_it(tmp_path):
-    session = open_session(CHAIN, rebuildable=1, report_path=tmp_path / "report.json")
+    session = open_session(CHAIN, report_path=tmp_path / "report.json")
     [before] = session.run(None, FEED)
     done, answers = threading.Event(), [[] for _ in range(8)]
 
@@ -79,7 +79,7 @@ def test_a_static_variant_is_swapped_while_eight_threads_run_it(tmp_path):
 
 def test_a_recipe_that_comes_before_the_first_run_is_built_by_it(tmp_path):
     graph = model("g (float[4,512] x) => (float[4,512] y) { y = MatMul(x, w) }", w=normal(512, 512, scale=0.04))
-    session = open_session(graph, rebuildable=1, report_path=tmp_path / "report.json")
+    session = open_session(graph, report_path=tmp_path / "report.json")
     change(session, disable_rewrites="all")
     assert_answered_by("npu", session, graph, {"x": normal(4, 512)})
     [partition] = read_report(tmp_path / "report.json")["partitions"]
@@ -114,7 +114,7 @@ FILLED = model(
     ids=["static", "then", "else", "tensor_attribute"],
 )
 def test_the_same_piece_answers_from_the_cpu_and_from_the_npu_again(graph, feed):
-    session = open_session(graph, STRICT, rebuildable=1)
+    session = open_session(graph, STRICT)
     assert_answered_by("npu", session, graph, feed)
     change(session, variants="cpu")
     assert_answered_by("cpu", session, graph, feed)
@@ -130,7 +130,7 @@ def table(rows):
 
 def test_the_cpu_borrows_the_weights(tmp_path):
     graph, feed = table(2)
-    session = open_session(saved(graph, tmp_path / "m.onnx"), rebuildable=1)
+    session = open_session(saved(graph, tmp_path / "m.onnx"))
     session.run(None, feed)
     change(session, variants="drop")
     before = resident_mib()
@@ -143,7 +143,7 @@ def test_the_cpu_borrows_the_weights(tmp_path):
 @pytest.mark.parametrize("rows", [2, "n"])
 def test_dropping_a_variant_gives_its_memory_back(tmp_path, rows):
     graph, feed = table(rows)
-    session = open_session(saved(graph, tmp_path / "m.onnx"), rebuildable=1)
+    session = open_session(saved(graph, tmp_path / "m.onnx"))
     for _ in range(2):
         assert_answered_by("npu", session, graph, feed)
         change(session, workload_type="Default")
@@ -153,7 +153,7 @@ def test_dropping_a_variant_gives_its_memory_back(tmp_path, rows):
 
 
 def test_a_recipe_that_cannot_be_built_leaves_the_variant_as_it_was():
-    session = open_session(CHAIN, STRICT, rebuildable=1)
+    session = open_session(CHAIN, STRICT)
     [before] = session.run(None, FEED)
     with pytest.raises(Exception, match=r"'bend' \(Sin\): the option cpu_nodes names it"):
         change(session, cpu_nodes="bend")
@@ -163,18 +163,18 @@ def test_a_recipe_that_cannot_be_built_leaves_the_variant_as_it_was():
     np.testing.assert_array_equal(session.run(None, FEED)[0], before)
 
 
-def test_a_session_keeps_nothing_unless_it_is_asked_to():
-    with pytest.raises(Exception, match="Create it with the option 'rebuildable'"):
-        change(open_session(CHAIN), variants="cpu")
+def test_a_session_without_checks_can_be_rebuilt_too():
+    session = open_session(CHAIN, verify="off")
+    assert_answered_by("npu", session, CHAIN, FEED)
+    change(session, variants="cpu")
+    assert_answered_by("cpu", session, CHAIN, FEED)
 
 
 def test_precompiled_models_have_no_nodes_to_rebuild(tmp_path):
     path = saved(dense()[0], tmp_path / "m.onnx")
-    with pytest.raises(Exception, match=r"'rebuildable' .* excludes 'ep.context_enable'"):
-        open_session(path, WRITES, rebuildable=1)
-    open_session(path, WRITES)
-    with pytest.raises(Exception, match="'rebuildable' is set, but the model is precompiled"):
-        open_session(tmp_path / "m_ctx.onnx", rebuildable=1)
+    for session in open_session(path, WRITES), open_session(tmp_path / "m_ctx.onnx"):
+        with pytest.raises(Exception, match="a precompiled model has no nodes to build anew"):
+            change(session, variants="cpu")
 
 
 def test_an_application_cannot_pass_for_a_child():

@@ -1,13 +1,17 @@
 // An application that ends its sessions in one of many ways, always logging at VERBOSE:
 //   shutdown_host SCENARIO LIBONNXRUNTIME PLUGIN BACKEND MODEL
-// MODEL negates a float[4] or float[n] called "x" into "y". It prints "done" if all went as it should.
+// MODEL negates a float[4] or float[n] called "x" into "y". For the scenarios with a repair, it does so by way of
+// x * x / x. It prints "done" if all went as it should.
 #include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
 
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <memory>
@@ -44,13 +48,20 @@ Ort::Env make_env() {
   return env;
 }
 
-void run(Ort::Session& session, int64_t size = 4) {
+struct Numbers {
+  float scale = 1, tolerance = 0;
+};
+constexpr Numbers kRounded{1, 0.01F}, kOverflowing{1000, 10};
+
+void run(Ort::Session& session, int64_t size = 4, Numbers numbers = {}) {
   std::array<float, 4> x = {1, -2, 3, -4};
+  for (float& value : x) value *= numbers.scale;
   const Ort::Value input = Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault),
                                                     x.data(), size, &size, 1);
   const char *input_name = "x", *output_name = "y";
   const std::vector<Ort::Value> outputs = session.Run({}, &input_name, &input, 1, &output_name, 1);
-  for (int i = 0; i < size; ++i) expect(outputs[0].GetTensorData<float>()[i] == -x[i], "the result is right");
+  for (int i = 0; i < size; ++i)
+    expect(std::abs(outputs[0].GetTensorData<float>()[i] + x[i]) <= numbers.tolerance, "the result is right");
 }
 
 struct Setup {
@@ -58,6 +69,7 @@ struct Setup {
   void* log_state = nullptr;
   std::unordered_map<std::string, std::string> options;
   bool allows_fallback = false;
+  Numbers numbers;
 };
 
 // A session that has run once, on the NPU.
@@ -72,7 +84,22 @@ Ort::Session open(Ort::Env& env, Setup setup = {}) {
   setup.options["backend_path"] = paths.backend;
   options.AppendExecutionProvider_V2(env, devices, setup.options);
   Ort::Session session(env, paths.model, options);
-  run(session);
+  run(session, 4, setup.numbers);
+  return session;
+}
+
+// A session whose repair has just begun the first of its compiles.
+Ort::Session open_under_repair(Ort::Env& env, Listener* listener = nullptr) {
+  const std::string gate = std::string(paths.model) + ".gate";
+  setenv("SHIM_GATE", gate.c_str(), 1);
+  Ort::Session session = open(env, {.log_function = listener != nullptr ? Listener::receive : nullptr,
+                                    .log_state = listener,
+                                    .allows_fallback = true,
+                                    .numbers = kRounded});
+  std::ofstream(gate).close();
+  run(session, 4, kOverflowing);
+  while (std::filesystem::is_empty(gate)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  std::filesystem::remove(gate);
   return session;
 }
 
@@ -175,7 +202,7 @@ std::map<std::string, std::function<void()>> scenarios() {
       {"threads_run_during_rebuilds",
        [] {
          Ort::Env env = make_env();
-         Ort::Session session = open(env, {.options = {{"rebuildable", "1"}}});
+         Ort::Session session = open(env);
          std::vector<std::jthread> threads;
          for (int thread = 0; thread < 8; ++thread) {
            threads.emplace_back([&](const std::stop_token& stop) {
@@ -189,6 +216,30 @@ std::map<std::string, std::function<void()>> scenarios() {
            session.SetEpDynamicOptions(&key, &value, 1);
            run(session);
          }
+       }},
+      {"session_ends_during_repair",
+       [] {
+         Ort::Env env = make_env();
+         open_under_repair(env, std::make_unique<Listener>().get());
+       }},
+      {"exit_during_repair",
+       [] {
+         static auto* application = new Application;
+         application->session = open_under_repair(application->env.emplace(make_env()));
+       }},
+      {"threads_run_during_repair",
+       [] {
+         Ort::Env env = make_env();
+         Ort::Session session = open_under_repair(env);
+         std::vector<std::jthread> threads;
+         for (int thread = 0; thread < 3; ++thread) {
+           threads.emplace_back([&](const std::stop_token& stop) {
+             for (; !stop.stop_requested(); pause_for_chatter()) run(session, 4, kOverflowing);
+           });
+         }
+         const char *key = "ep.dynamic.repairs", *value = "wait";
+         session.SetEpDynamicOptions(&key, &value, 1);
+         run(session, 4, kOverflowing);
        }},
       {"threads_open_sessions",
        [] {

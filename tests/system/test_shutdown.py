@@ -64,6 +64,14 @@ CPP_CASES = [
     *((scenario, "n", "address") for scenario in SHAPE_ENDINGS),
     *((scenario, "n", "release") for scenario in ("session_destroyed_during_exit", "threads_bring_shapes")),
 ]
+REPAIR_CASES = [
+    ("session_ends_during_repair", "4", "address"),
+    ("session_ends_during_repair", "n", "address"),
+    ("session_ends_during_repair", "4", "thread"),
+    ("exit_during_repair", "4", "release"),
+    ("exit_during_repair", "4", "address"),
+    ("threads_run_during_repair", "4", "thread"),
+]
 
 
 def negation(folder, size):
@@ -81,17 +89,28 @@ def assert_ends_well(command, **environment):
     assert [line for line in findings if not any(library in line for library in UNSEEN)] == []
 
 
-@pytest.mark.parametrize("runtime", PACKAGES)
-@pytest.mark.parametrize(("scenario", "size", "build"), CPP_CASES)
-def test_a_cpp_application(tmp_path, scenario, size, build, runtime):
+def assert_host_ends_well(scenario, path, build, runtime, *, needs_shim):
     [library] = PACKAGES[runtime].glob("onnxruntime/capi/libonnxruntime.so.*")
-    backend = shim_path(build) if SHAPE_ENDINGS[scenario] else hexglass.get_qnn_htp_path()
+    backend = shim_path(build) if needs_shim else hexglass.get_qnn_htp_path()
     host, plugin = BUILD / build / "tests/shutdown_host", BUILD / build / "libhexglass.so"
     assert_ends_well(
-        [host, scenario, library, plugin, backend, negation(tmp_path, size)],
+        [host, scenario, library, plugin, backend, path],
         SHIM_BACKEND=hexglass.get_qnn_htp_path(),
         **SANITIZER_OPTIONS,
     )
+
+
+@pytest.mark.parametrize("runtime", PACKAGES)
+@pytest.mark.parametrize(("scenario", "size", "build"), CPP_CASES)
+def test_a_cpp_application(tmp_path, scenario, size, build, runtime):
+    assert_host_ends_well(scenario, negation(tmp_path, size), build, runtime, needs_shim=SHAPE_ENDINGS[scenario])
+
+
+@pytest.mark.parametrize("runtime", PACKAGES)
+@pytest.mark.parametrize(("scenario", "size", "build"), REPAIR_CASES)
+def test_a_cpp_application_with_a_repair_under_way(tmp_path, scenario, size, build, runtime):
+    graph = model(f"g (float[{size}] x) => (float[{size}] y) {{ s = Mul(x, x)  q = Div(s, x)  y = Neg(q) }}")
+    assert_host_ends_well(scenario, saved(graph, tmp_path / "detour.onnx"), build, runtime, needs_shim=True)
 
 
 @pytest.mark.parametrize("runtime", PACKAGES)
