@@ -17,7 +17,7 @@ def square(length=2):
 
 @pytest.mark.parametrize("label", ["../a b", "../a/b"])
 def test_overflow(npu, label):
-    npu.assert_matches_cpu(square(), {"x": [1, 5000]}, options={"soc_model": "SM8650"})
+    npu.assert_matches_cpu(square(), {"x": [1, 5000]}, options={"verify": "off"})
 
 def test_later_assertion(npu):
     assert npu.session(square()).run(None, {"x": np.float32([2, 3])})[0].sum() == 0
@@ -58,13 +58,19 @@ def test_each_failing_test_leaves_a_folder_and_a_command(pytester):
     assert 6e4 < tensor(overflow / "actual/output_0.pb")[1] < 2e5
     [op] = json.loads((overflow / "report.json").read_text())["partitions"][0]["ops"]
     assert op["text"] in (overflow / "qnn_graph.txt").read_text()
-    command = f"hexglass compare {overflow}/model.onnx --inputs {overflow}/test_data_set_0 --option soc_model=SM8650"
+    command = f"hexglass compare {overflow}/model.onnx --inputs {overflow}/test_data_set_0 --option verify=off"
     assert shlex.split(command) in [line.split() for line in result.outlines]
 
     for file in "test_data_set_0/output_0.pb", "actual/output_0.pb":
         np.testing.assert_array_equal(tensor(later / file), [4, 9])
     assert tensor(shrunk / "actual/output_0.pb").shape == (4,)
-    assert sorted(file.name for file in refused.iterdir()) == ["model.onnx", "test_data_set_0"]
+    assert {file.name for file in refused.iterdir()} == {
+        "model.onnx",
+        "test_data_set_0",
+        "report.json",
+        "qnn_graph.txt",
+    }
+    assert json.loads((refused / "report.json").read_text())["error"]["stage"] == "options"
 
 
 def test_a_flag_keeps_passing_tests_in_a_chosen_folder_beside_other_files(pytester):

@@ -164,10 +164,10 @@ def test_the_cure_keeps_the_users_own_cpu_nodes():
 
 
 def test_the_cure_uses_the_names_that_inlining_makes():
-    graph = """g (float[4,8] x) => (float[4,8] y) { a = HardSwish(x) r = local.Norm(a) y = Sub(r, x) }
+    graph = """g (float[4,8] x) => (float[4,8] y) { a = HardSwish(x) r = local.Norm(a) y = Add(r, x) }
         <domain: "local", opset_import: ["": 18]> Norm(p) => (q) { s = Mul(p, p) [root] q = Sqrt(s) }"""
     result = compared(model(graph), {"x": np.abs(X) * 400})
-    assert [row.op_type for row in result.nodes] == ["HardSwish", "Mul", "Sqrt", "Sub"]
+    assert [row.op_type for row in result.nodes] == ["HardSwish", "Mul", "Sqrt", "Add"]
     assert result.blamed in result.cure.cpu_nodes
 
 

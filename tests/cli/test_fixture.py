@@ -19,7 +19,17 @@ def test_the_result_holds_outputs_report_and_ops(npu, tmp_path):
 
 def test_wrong_values_fail(npu):
     with pytest.raises(AssertionError, match="output 'y'"):
-        npu.assert_matches_cpu(parse(SQUARE), {"x": [1, 2, 3, 5000]})
+        npu.assert_matches_cpu(parse(SQUARE), {"x": [1, 2, 3, 5000]}, options={"verify": "off"})
+
+
+def test_a_right_answer_from_the_cpu_fails(npu):
+    feed = {"x": np.float32([1, 2, 3, 5000])}
+    with pytest.raises(Exception, match="outgrow FP16"):
+        npu.assert_matches_cpu(parse(SQUARE), feed)
+    with pytest.raises(AssertionError, match=r"own answer did not stand.*outgrow FP16"):
+        npu.session(parse(SQUARE)).run(None, feed)
+    with pytest.raises(AssertionError, match=r"own answer did not stand.*non_finite_input"):
+        npu.session(parse(SQUARE)).run(None, {"x": np.float32([1, 2, 3, np.nan])})
 
 
 def test_placement_must_be_exactly_as_stated(npu):

@@ -54,9 +54,10 @@ def test_an_infinite_sqnr_is_still_json(tmp_path):
 def test_a_result_that_overflows_fp16_is_status_1(tmp_path):
     model = save(tmp_path, "g (float[8] x) => (float[8] y) { y = Mul(x, x) }")
     np.save(tmp_path / "x.npy", np.full(8, 5000.0))
-    result = hexglass("run", model, "--inputs", tmp_path / "x.npy")
-    assert result.returncode == 1
-    assert "FAILED: does not agree with the CPU in 'y'" in result.stdout
+    for verify, verdict in ("auto", "the CPU had to answer"), ("off", "does not agree with the CPU in 'y'"):
+        result = hexglass("run", model, "--inputs", tmp_path / "x.npy", "--option", f"verify={verify}")
+        assert result.returncode == 1
+        assert f"FAILED: {verdict}" in result.stdout
 
 
 def test_min_sqnr_overrides_the_rule(chain):
@@ -81,7 +82,7 @@ def test_a_model_that_never_reaches_the_npu_is_status_1(tmp_path, graph):
 def test_a_failure_while_running_on_the_npu_is_status_1(tmp_path):
     np.save(tmp_path / "x.npy", np.array([1, 2**40]))
     model = save(tmp_path, "g (int64[2] x) => (float[2] y) { y = Cast<to=1>(x) }")
-    result = hexglass("run", model, "--inputs", tmp_path / "x.npy", "--json")
+    result = hexglass("run", model, "--inputs", tmp_path / "x.npy", "--json", "--option", "verify=off")
     assert result.returncode == 1
     assert strict_json(result.stdout)["error"].startswith(f"'x' holds {2**40}")
 

@@ -35,7 +35,7 @@ def test_the_variables_dump_each_shape_under_the_original_names(npu, monkeypatch
     settings = {"DUMP_OUTPUT_DATA": 1, "DUMP_DATA_DESTINATION": "sqlite", "SQLITE_DB_PREFIX": tmp_path / "dump"}
     for name, value in settings.items():
         monkeypatch.setenv(f"ORT_DEBUG_NODE_IO_{name}", str(value))
-    session = npu.session(OVERFLOWS, fallback=False)
+    session = npu.session(OVERFLOWS, fallback=False, verify="off")
     for length in 2, 3, 2:
         session.run(None, {"x": normal(1, length, 8)})
     [path] = tmp_path.glob("dump*.db")
@@ -44,7 +44,7 @@ def test_the_variables_dump_each_shape_under_the_original_names(npu, monkeypatch
 
 
 def test_the_profile_has_each_shapes_graph(npu, tmp_path):
-    session = npu.session(OVERFLOWS, profiling_level="basic", profiling_file_path=tmp_path / "p.csv")
+    session = npu.session(OVERFLOWS, verify="off", profiling_level="basic", profiling_file_path=tmp_path / "p.csv")
     for length in 2, 3, 2:
         session.run(None, {"x": normal(1, length, 8)})
     with (tmp_path / "p.csv").open() as file:

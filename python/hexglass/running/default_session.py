@@ -1,7 +1,8 @@
 """What a session with its checks on makes of a workload, once its repairs are over."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from hexglass.base.progress import Step
@@ -71,7 +72,17 @@ def settled_quietly(workload: Workload, options: Mapping[str, OptionValue], step
     settings = session_options(workload.model)
     settings.log_severity_level = LOG_ONLY_FATAL
     kept = {key: value for key, value in options.items() if not key.startswith((*_OUTPUT_OPTIONS, "verify"))}
-    return settle(compile_for_npu(workload.model, kept, settings), workload.samples, step)
+    with _without_dump_variables():
+        return settle(compile_for_npu(workload.model, kept, settings), workload.samples, step)
+
+
+@contextmanager
+def _without_dump_variables() -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("ORT_DEBUG_NODE_IO_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def default_session_note(workload: Workload, options: Mapping[str, OptionValue], step: Step = nullcontext) -> str:
