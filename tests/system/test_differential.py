@@ -16,8 +16,9 @@ from bench.differential.quantising import Quantiser
 from bench.differential.trial import judge
 
 _SEEDS = range(30, 110)
-# These need floats, on a chip that has none. Every other seed must be right with all of its nodes on the NPU.
-_OFF_THE_NPU = {52: "cpu", 89: "partly cpu"}
+# 52 and 89 need floats, on a chip that has none, and 85 casts an input to an integer, for which it needs float32.
+# Every other seed must be right with all of its nodes on the NPU.
+_OFF_THE_NPU = {52: "cpu", 85: "partly cpu", 89: "partly cpu"}
 
 
 def test_random_graphs_give_the_cpus_results_on_the_npu():

@@ -21,7 +21,8 @@ def test_runs_whole_on_the_npu_with_no_transpose_between_convolutions():
     (partition,) = trial.report["partitions"]
     ops = [op["type"] for op in partition["ops"]]
     convolutions = [index for index, op in enumerate(ops) if op == "Conv2d"]
-    assert len(convolutions) == 20
+    # Those after the model's last layer are sentinels.
+    assert ops[: ops.index("FullyConnected")].count("Conv2d") == 20
     assert "Transpose" not in ops[convolutions[0] : convolutions[-1]]
 
 

@@ -18,7 +18,7 @@ FIGURES = {"npu_nodes": 5, "cpu_nodes": 0, "partitions": 1, "cycles": 2000, "unp
 ONES = np.ones(8, np.float32)
 HEADER = '<ir_version: 9, opset_import: ["": 18]> g (float[4, 8] x) => (float[4, 8] y)'
 RIGHT = HEADER + "{ t = Mul(x, x) y = Add(t, x) }"
-# FP16 has no digits left for x beside 4,096, whatever computes it.
+# FP16 has no digits left for x beside 4,096, whatever computes it. The check notices, and the CPU answers.
 DROWNED = HEADER + "<float offset = {4096}> { t = Add(x, offset) u = Abs(t) y = Sub(u, offset) }"
 
 
@@ -55,7 +55,7 @@ def test_a_right_row_has_both_providers_figures_until_its_model_changes(sweep):
 
     result, kept = sweep("swin", "--only", HEXGLASS, swin=DROWNED)
     assert result.exit_code == 1
-    assert "**wrong**" in result.stdout
+    assert "**all on the CPU**" in result.stdout
     assert list(kept["swin"]["outcomes"]) == [HEXGLASS]
     assert kept["swin"]["rounded_sqnr_db"] < 5
 
@@ -113,6 +113,7 @@ def test_speed_counts_only_rows_that_both_get_right_on_the_npu():
     assert "| Hexglass | 6 | 4 | 3 | 1 | 0 | 1 |" in text
     assert "| Both right, and whole on the NPU | 2 | 0.50 | 1.06 | 2.00, `priced` | 3 and 0 |" in text
     assert "| Of these, with every op priced | 1 | 2.00 | 2.00 | 2.00, `priced` | 0 and 0 |" in text
+    assert text.count("**wrong**") == 2
     assert "| `crashed` | n/a | **crashed** |  |  |  | 5 / 0 | 1 | 40.0 | 2 |" in text
     assert "`rescued`: Hexglass leaves to the CPU 2 Conv (compile_failed)." in text
     assert "`crashed`: Hexglass, crashed: `SIGSEGV`" in text
