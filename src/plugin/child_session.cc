@@ -93,6 +93,9 @@ ChildSession::ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> l
     options.SetGraphOptimizationLevel(ORT_DISABLE_ALL)
         .DisableMemPattern()
         .AddConfigEntry("session.disable_prepacking", "1");
+  // On x86 without VNNI the CPU's sums of bytes saturate, unless this optimiser changes their type.
+  if (model.multiplies_bytes)
+    options.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED).AddConfigEntry("session.x64quantprecision", "1");
   const std::string token = link_ ? tokens.issue(link_) : "";
   try {
     if (link_) choose_npu(options, environment, link_->session->registration->name, token);

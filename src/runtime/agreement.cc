@@ -45,12 +45,13 @@ class SliceSums {
     }
   }
 
-  // A slice's mean signal counts as at least `floor`, or `sparse_floor` if it is mostly zeros.
+  // A slice's mean signal counts as at least `floor`, or `sparse_floor` if it is mostly zeros or only a run.
   std::optional<double> worst_db(double floor, double sparse_floor) const {
     std::optional<double> worst;
     for (const Cut& cut : cuts_) {
       for (const auto& [signal, noise, count, zeros] : cut.slices) {
-        const double db = decibels(std::max(signal, count * (2 * zeros > count ? sparse_floor : floor)), noise);
+        const bool is_sparse = 2 * zeros > count || cut.period > 0;
+        const double db = decibels(std::max(signal, count * (is_sparse ? sparse_floor : floor)), noise);
         worst = std::min(worst.value_or(db), db);
       }
     }

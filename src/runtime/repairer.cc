@@ -88,11 +88,16 @@ void Repairer::repair(const Case& wrong, const Weights& weights, const std::func
   } catch (const std::exception& error) {
     ending = fmt::format(" The repair failed: {}", error.what());
   }
+  if (!cured && !is_wanted()) {
+    return log.write(Severity::warning,
+                     printable(fmt::format("The NPU's answer was withheld, since {}. Cure: the CPU answered, and the "
+                                           "session ended before another was found.",
+                                           wrong.alarm.text)));
+  }
   // An overflow may be one odd request's, and the watch goes on finding those.
   const bool gives_up = settings_.may_use_cpu && wrong.alarm.kind == Alarm::Kind::failed_check;
   if (!cured) record = {record.nodes, record.cause, gives_up ? RepairRecord::Cure::cpu : RepairRecord::Cure::none};
-  if (!cured && !has_time())
-    ending = is_wanted() ? " The time of the option repair_seconds was up." : " The session ended first.";
+  if (!cured && !has_time()) ending = " The time of the option repair_seconds was up.";
   const bool has_other_nodes = !record.nodes.empty() && record.nodes != std::vector{wrong.alarm.node};
   record.message = printable(fmt::format(
       "The NPU's answer was withheld, since {}.{} Cure: {}{}.{}", wrong.alarm.text,

@@ -74,13 +74,14 @@ class Verifier::Attempt {
 
   bool run() {
     std::unique_lock lock(tenure_->mutex);
-    const bool stands_in = tenure_->is_under_repair && settings_.may_use_cpu, is_new = !tenure_->probation.is_over();
+    const bool stands_in = tenure_->is_under_repair && settings_.may_use_cpu,
+               is_new = verifier_.can_check_ && !tenure_->probation.is_over();
     lock.unlock();
     if (stands_in) return answer_from_cpu("repairing");
     is_uniform_ = is_new && has_uniform_inputs();
     lock.lock();
-    const bool is_due =
-        settings_.mode == VerifySettings::Mode::always || (is_new && tenure_->probation.is_due(is_uniform_));
+    const bool is_due = verifier_.can_check_ && (settings_.mode == VerifySettings::Mode::always ||
+                                                 (is_new && tenure_->probation.is_due(is_uniform_)));
     lock.unlock();
     if (is_due) take_inputs(/*copies=*/true);
 
@@ -176,21 +177,23 @@ class Verifier::Attempt {
     std::shared_ptr<Executor> reference;
     try {
       reference = plain_cpu(&Tenure::reference, checker.region(), checker.ports());
-    } catch (const std::runtime_error& error) {
-      verifier_.can_check_ = false;
+      return checker.expect(log_, *reference, inputs_, verifier_.weights_);
+    } catch (const std::exception& error) {
+      // A run that the CPU refuses may be one bad request, which must not end the checks.
+      if (!reference) verifier_.can_check_ = false;
       log_.write(Severity::info,
                  fmt::format("The CPU cannot run a partition's nodes, so they are watched but not checked: {}",
                              printable(error.what())));
       return std::nullopt;
     }
-    return checker.expect(log_, *reference, inputs_, verifier_.weights_);
   }
 
   bool check() {
     std::optional<Expectation> expected = expectation();
     if (!expected && findings_.alarm) refuse_run(*findings_.alarm, "The CPU cannot run these nodes.");
-    std::optional<Alarm> fault = expected ? expected->fault_in(call_) : std::nullopt;
-    if (expected) verifier_.tally_.count_check();
+    if (!expected) return accept();
+    std::optional<Alarm> fault = expected->fault_in(call_);
+    verifier_.tally_.count_check();
     // Without the CPU to answer, an alarm that has done no harm must not fail the run.
     if (!fault && settings_.may_use_cpu) fault = findings_.alarm;
     if (!fault) {
@@ -269,7 +272,7 @@ class Verifier::Attempt {
     const bool is_repairing = expected && begin_repair(alarm, std::move(*expected)).valid();
     try {
       answer_from_cpu(format_as(alarm.kind));
-    } catch (const std::runtime_error& error) {
+    } catch (const std::exception& error) {
       refuse_run(alarm, fmt::format("The CPU fails too: {}", error.what()));
     }
     if (is_repeated && !is_repairing && !is_about_input()) give_up(alarm);

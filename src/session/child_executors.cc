@@ -1,5 +1,7 @@
 #include "session/child_executors.h"
 
+#include "graph/op_kinds.h"
+
 #include <algorithm>
 
 #include "base/os.h"
@@ -155,6 +157,10 @@ std::shared_ptr<Executor> ChildExecutors::plain_cpu(const Region& region, const 
                                                     const Signature& signature, const Weights& weights) {
   ChildModel model = child_model(region, ports, signature, weights, /*is_fixed=*/false);
   model.is_plain = true;
+  model.multiplies_bytes = std::ranges::any_of(region.graph.nodes, [](const Node& node) {
+    return is_any_of(node, {"DynamicQuantizeMatMul", "MatMulInteger", "MatMulIntegerToFloat", "QAttention", "QGemm",
+                            "QLinearConv", "QLinearMatMul"});
+  });
   return session_->host.open_child(model, nullptr);
 }
 

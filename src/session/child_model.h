@@ -25,6 +25,8 @@ struct ChildModel {
   bool has_sure_shapes = false;
   // The host is to run the nodes just as they are, and to copy no weight for speed's sake.
   bool is_plain = false;
+  // Only of a plain one.
+  bool multiplies_bytes = false;
 };
 
 // If `is_fixed`, the model is for the signature's shapes and sizes alone, and otherwise for any of the same ranks.

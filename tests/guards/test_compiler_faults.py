@@ -69,7 +69,9 @@ def test_a_long_sum_of_constants_in_the_body_of_a_function(npu):
 
 
 def test_the_logarithm_of_zero_is_the_lowest(npu):
-    [y] = npu.session(model("g (float[2] x) => (float[2] y) { y = Log(x) }")).run(None, {"x": np.float32([0, 1e-6])})
+    [y] = npu.session(model("g (float[2] x) => (float[2] y) { y = Log(x) }"), verify="off").run(
+        None, {"x": np.float32([0, 1e-6])}
+    )
     np.testing.assert_allclose(y, np.log([2**-24, 1e-6]), rtol=0.01)
 
 

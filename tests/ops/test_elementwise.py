@@ -165,4 +165,4 @@ def test_wide_unsigned_integers_run_up_to_31_bits(npu, dtype):
     graph, feed = one_node("Add", [np.array([0, 2**30], dtype), np.array([5, 2**30 - 1], dtype)])
     npu.assert_matches_cpu(graph, feed)
     with pytest.raises(Exception, match="holds 2147483648"):
-        npu.session(graph).run(None, feed | {"in0": np.array([0, 2**31], dtype)})
+        npu.session(graph, fallback=False).run(None, feed | {"in0": np.array([0, 2**31], dtype)})

@@ -72,7 +72,9 @@ def test_each_operator_runs_on_a_chip_without_floats(npu, tmp_path, op_type):
 @pytest.mark.parametrize(("activations", "weights"), [(S8, S8), (U8, U8)], ids=str)
 def test_signed_values_and_a_zero_point_for_each_channel(npu, tmp_path, activations, weights):
     body = "p = MaxPool<kernel_shape=[2,2]>(c)  r = Pad(p, pads)"
-    check_without_floats(npu, *in_operator_format(tmp_path, body, activations, weight_type=weights, per_channel=True))
+    # With all 8 bits, the CPU's own sums saturate on processors without VNNI.
+    settings = {"weight_type": weights, "per_channel": True, "reduce_range": True}
+    check_without_floats(npu, *in_operator_format(tmp_path, body, activations, **settings))
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -21,6 +21,9 @@ def some_axes(shape):
 def test_a_reduction(npu, op_type, shape, keepdims, data):
     axes = data.draw(st.none() | some_axes(shape))
     x = np.abs(normal(*shape)) if op_type == "ReduceLogSum" else normal(*shape)
+    if op_type == "ReduceProd":
+        # Hundreds of small factors underflow.
+        x = np.copysign(1 + x / 20, x)
     if axes is None or data.draw(st.booleans()):
         check_node(npu, op_type, [x, axes and np.array(axes)], constants=[1], keepdims=keepdims, atol=0.004)
     else:

@@ -234,7 +234,7 @@ def test_half_weights_round_to_the_nearest_and_saturate(npu):
     table = normal(1025, 33)
     table[0, :8] = table[-1, -8:] = 0, 1e-8, 2e-7, -3e-5, 1 + 2**-11, 1 + 3 * 2**-11, 65519, -1e9
     graph, feed = one_node("Gather", [table, np.int32([0, 500, 1024])], constants=[0])
-    (rows,) = npu.session(graph).run(None, feed)
+    (rows,) = npu.session(graph, verify="off").run(None, feed)
     assert npu.report["partitions"][0]["rewrites"] == ["half_weights"]
     np.testing.assert_array_equal(np.float16(rows), np.float16(np.clip(table[[0, 500, 1024]], -65504, 65504)))
 

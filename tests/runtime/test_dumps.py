@@ -30,10 +30,10 @@ COUNTING = {"x": np.arange(16, dtype="f").reshape(2, 8) - 3}
 def dump(npu, monkeypatch):
     """Runs a model once with the variables given, and returns its session."""
 
-    def run(graph, feed, **variables):
+    def run(graph, feed, verify="auto", **variables):
         for name, value in variables.items():
             monkeypatch.setenv(f"ORT_DEBUG_NODE_IO_{name.upper()}", str(value))
-        session = npu.session(graph, fallback=False)
+        session = npu.session(graph, fallback=False, verify=verify)
         session.run(None, feed)
         return session
 
@@ -169,7 +169,7 @@ def test_standard_output(dump, capfd):
 
 def test_statistics_count_nan_and_infinity(dump, capfd):
     x = np.array([np.nan, np.inf, -np.inf, 2] * 4, "f").reshape(2, 8)
-    dump(PAIR, {"x": x}, name_filter="first", dump_statistics_data=1)
+    dump(PAIR, {"x": x}, verify="off", name_filter="first", dump_statistics_data=1)
     assert "Min=2, Max=2, NaN=4, Inf=8" in capfd.readouterr().out
 
 

@@ -89,7 +89,7 @@ def test_a_size_that_depends_on_values_starts_a_second_region(npu):
     for x in normal(2, 4, 3), normal(2, 4, 3, seed=1) * 2, normal(1, 4, 5):
         assert_like_cpu(session.run(None, {"x": x}), STRETCH, {"x": x}, atol=0.05)
         report = settled(npu.report)
-        [frames] = [node for node in nodes_on(report, "cpu") if node["cause"] != "island"]
+        [frames] = [node for node in nodes_on(report, "cpu") if node["cause"] not in ("island", "precision")]
         assert (frames["name"], "depends on the values in 'total'" in frames["reason"]) == ("frames", True)
         assert {"encode", "decode", "flatten"} <= {node["name"] for node in nodes_on(report, "npu")}
     assert [len(region["shapes"]) for region in npu.report["regions"]] == [2, 3]

@@ -70,6 +70,8 @@ class ExposureFinder {
         is_one_of(op.type, {OpType::Relu, OpType::ReluMinMax, OpType::Gelu, OpType::HardSwish, OpType::ElementWiseAbs,
                             OpType::ElementWiseNeg, OpType::Elu, OpType::TopK, OpType::ElementWiseFloor,
                             OpType::ElementWiseCeil, OpType::ElementWiseRound, OpType::GridSample, OpType::RoiAlign});
+    // The steps that bring an angle into one turn only make it smaller.
+    if (op.origin.nodes.size() == 1 && stands_for(op, {"Cos", "Sin"})) return false;
     if (op.type == OpType::Cast) return !is_float(program_.tensors[op.inputs[0]].type);
     if (op.type == OpType::ElementWiseMultiply) return size_of_factor(op, 0) > 1 && size_of_factor(op, 1) > 1;
     const auto is_too_large = [&](TensorId id) {
