@@ -69,6 +69,21 @@ class PrecisionFinder {
     return sources;
   }
 
+  // All that compute `value`, masks and indices among them, back to a choice among elements.
+  NodeSet all_sources(ValueId value) const {
+    NodeSet sources;
+    for (std::vector<ValueId> open = {value}; !open.empty();) {
+      const ValueId id = open.back();
+      open.pop_back();
+      const NodeId source = id == kAbsent || graph_.values[id].constant ? kAbsent : graph_.values[id].producer;
+      if (source == kAbsent || selects(graph_.nodes[source]) || is_any_of(graph_.nodes[source], {"Shape", "Size"}))
+        continue;
+      if (sources.insert(source).second) std::ranges::copy(graph_.nodes[source].inputs, std::back_inserter(open));
+    }
+    std::erase_if(sources, [&](NodeId id) { return sizes_.folds(id); });
+    return sources;
+  }
+
   // Those of `nodes` that are, or follow, one for which `starts` holds.
   NodeSet from_first(const NodeSet& nodes, const NodeTest& starts) const {
     NodeSet later;
@@ -123,7 +138,7 @@ class PrecisionFinder {
     NodeSet layers, nodes = float_sources(node.input(0), is_light, &layers);
     nodes.insert(id);
     if (becomes_a_size(id)) {
-      NodeSet whole, all = float_sources(node.input(0), [](const Node&each) { return !selects(each); });
+      NodeSet whole, all = all_sources(node.input(0));
       for (NodeId each = 0; each < std::ssize(graph_.nodes); ++each) whole.insert(each);
       if (2 * weights_of(all) <= weights_of(whole)) nodes.merge(all);
       return place(nodes, id, "makes a size of a float");

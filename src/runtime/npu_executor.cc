@@ -79,12 +79,12 @@ void NpuExecutor::explain(const qnn::CallFailed& failure, const Findings& findin
   const std::string of_sentinels =
       watched.empty()
           ? ""
-          : fmt::format(" So does a value that leaves FP16's range at {}: compile the model again with such inputs.",
+          : fmt::format(" A precompiled model fails so that no wrong answer gets out, when a value leaves FP16's range at {}: compile the model again with such inputs.",
                         quoted_list(watched, 3));
   throw failure.explained(fmt::format(
-      "{} An index that is out of range, such as a token id beyond its table, can cause this. So can an input that "
-      "contradicts a shape that the model declares.{}",
-      start, of_sentinels));
+      "{}{} An index that is out of range, such as a token id beyond its table, can {}cause this. So can an input that "
+      "contradicts a shape that the model declares.",
+      start, of_sentinels, watched.empty() ? "" : "also "));
 }
 
 void NpuExecutor::dump(const Log& log, const Call& call, const std::vector<Buffer<void>>& outputs) const {

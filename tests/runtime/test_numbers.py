@@ -109,7 +109,7 @@ def residual_stream():
     for i in range(3):
         body += f"""  n{i} = LayerNormalization(h{i}, gain)  u{i} = MatMul(n{i}, up{i})  r{i} = Relu(u{i})
             d{i} = MatMul(r{i}, down{i})  h{i + 1} = Add(h{i}, d{i})"""
-        weights |= {f"up{i}": normal(64, 128, scale=8, seed=i), f"down{i}": normal(128, 64, scale=200, seed=i)}
+        weights |= {f"up{i}": normal(64, 128, scale=8, seed=i), f"down{i}": normal(128, 64, scale=2000, seed=i)}
     return model(f"g (int64[16] x) => (float[16,64] y) {{ {body}  y = LayerNormalization(h3, gain) }}", **weights)
 
 

@@ -89,7 +89,7 @@ def test_graphs_and_the_op_trace_as_json(tmp_path):
     folders = dict.fromkeys(["json_qnn_graph_dir", "dump_qnn_ep_input_graph_dir", "framework_op_trace_dir"], tmp_path)
     proto = split_by_det()[0]
     proto.graph.name = "../up"
-    open_session(proto, verify="off", headroom_bits=0, **switches, **folders)
+    open_session(proto, verify="off", **switches, **folders)
     files = {path.name: json.loads(path.read_text()) for path in tmp_path.iterdir()}
     assert files["___up.0_qnn_ep_input_graph.json"]["op_types"] == ["Det", "Mul", "Sub", "Tanh"]
     trace = files["qnn_op_trace.json"]

@@ -130,7 +130,10 @@ class Rescaler {
 
   std::map<TensorId, Group> survey() {
     std::map<TensorId, Group> groups;
-    for (const Port& input : program_.inputs) groups[group_of(input.tensor)].given.push_back(input.tensor);
+    for (const Port& input : program_.inputs) {
+      groups[group_of(input.tensor)].given.push_back(input.tensor);
+      groups[group_of(input.tensor)].needs_extra_ops = true;
+    }
     for (const Port& output : program_.outputs) groups[group_of(output.tensor)].needs_extra_ops = true;
     for (const Op& op : program_.ops) {
       const Scaling scaling = scaling_of(op);
