@@ -71,13 +71,13 @@ Value pool(Value image, Window window, bool is_max) {
   const bool is_oblong = window.kernel[0] != window.kernel[1] && all_equal(window.strides, 2);
   const bool is_dense = all_equal(window.dilations, 1);
   const bool is_native = is_dense && !(is_oblong && builder.guard("pool_oblong_stride"));
-  if (is_dense && !is_native && !is_max) {
-    // Every column, and then each second. Unlike a sum of slices, this has a quantised form.
+  const bool is_padded = !all_equal(window.pads_before, 0) || !all_equal(window.pads_after, 0);
+  if (is_dense && !is_native && (!is_max || is_padded)) {
+    // Every column, and then each second. Unlike a sum of slices, this has a quantised form, and needs no border.
     window.strides[1] = 1;
     window.output[1] = window.input[1] + window.pads_before[1] + window.pads_after[1] - window.kernel[1] + 1;
     return slice(pool(image, window, is_max), 2, 0, window.output[1], 2);
   }
-  const bool is_padded = !all_equal(window.pads_before, 0) || !all_equal(window.pads_after, 0);
   if (!is_native || (is_padded && !has_usual_padding(window, is_max) && builder.guard("pool_unusual_padding")) ||
       (is_padded && !is_max && averages_to_zero(window, image.dim(-1)) && builder.guard("pool_padded_zeros")))
     image = pad_explicitly(image, window, is_max ? -kLargestHalf : 0);

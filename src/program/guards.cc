@@ -40,14 +40,14 @@ std::vector<Guard> float_and_integer_guards() {
       {"depthwise_last_channels", "v73 to v81", "2.49 to 2.51",
        "A depthwise Conv of 257 or 258 channels, or 256 more, gets the last one or two wrong", "Cuts it in two"},
       {"turned_convolution", "v68 to v81", "2.49 to 2.51",
-       "A padded Conv1d whose steps then come first is turned on its side, but its padding is not",
+       "A padded Conv1d whose steps then come first, or are cut into rows, takes that shape, but its padding does not",
        "Flattens and shields its result"},
       {"spread_pixel", "v68 to v81", "2.49 to 2.51",
        "A Reshape that cuts a Conv's one pixel into as many as it reads moves before the Conv",
        "Negates before and after the Reshape"},
       {"pool_oblong_stride", "v68 to v81", "2.49 to 2.51",
        "MaxPool of 2 × 1 with strides of 2 crashes, as do other oblong kernels",
-       "Pools from slices, or averages every column and drops half"},
+       "Pools from slices, or pools every column and drops half"},
       {"pool_unusual_padding", "v68 to v81", "2.49 to 2.51",
        "An average of 4 × 4 with pads 0, 1, 1, 1 gives other values, as do others that are not centred",
        "Pads the image first"},
@@ -147,6 +147,16 @@ std::vector<Guard> float_and_integer_guards() {
       {"sum_of_shifted_rows", "v73 to v81", "2.51",
        "The sum of two slices of a Concat of 2,000 rows, 4 rows apart, is wrong in its last rows, as in a CumSum",
        "A shield"},
+      {"reversed_axes", "v68 to v81", "2.51",
+       "A transposed [256, 12] as [1, 12, 4, 64] gives zeros when a Transpose reverses its axes",
+       "Leaves the first axis out"},
+      {"transposed_depthwise", "v68 to v81", "2.51",
+       "A depthwise ConvTranspose of 5 × 5 with strides of 2 and 2 or 4 channels gives 11 dB, as do those of 6, 9 and "
+       "10",
+       "Adds columns of zeros to the kernel"},
+      {"pool_of_scaled_border", "v68 to v81", "2.51",
+       "An average of 7 × 7 over a padded image of 4 × 80 gives 7 dB if a Mul or a shield lies between",
+       "Negates before and after the pool"},
   };
 }
 

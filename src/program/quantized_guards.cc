@@ -118,7 +118,8 @@ std::vector<Guard> quantized_guards() {
       {"elu_tiny_scale", "v68 to v81", "2.49 to 2.51",
        "A 16-bit Elu of an input with the scale 0.000001 gives other values", "Floats"},
       {"slopes_along_rows", "v68 to v81", "2.49 to 2.51",
-       "A PRelu with a slope for each row after a MatMul gives other values", "Spells it out"},
+       "A PRelu with a slope for each row after a MatMul gives other values",
+       "Spells it out, or takes a quantised maximum first"},
       {"depthwise_2_by_2", "v73 to v81", "2.49 to 2.51",
        "An 8-bit depthwise Conv of 2 × 2 with strides of 2 and up to 4 channels gives other values",
        "Adds a column of zeros to the kernel"},
@@ -138,7 +139,8 @@ std::vector<Guard> quantized_guards() {
        "A 16-bit MatMul or Conv with a scale for each channel reads past a change of encoding, which loses a Relu",
        "A maximum between them"},
       {"unclipped_floats", "v68 to v81", "2.49 to 2.51",
-       "A Quantize of [1, 16] is dropped together with the Dequantize after it, and so is its clipping. A Softmax "
+       "A Quantize of [1, 16] is dropped together with the Dequantize after it, and so is its clipping, even across a "
+       "Concat. A Softmax "
        "loses it too",
        "Clips the floats"},
       {"corner_border", "v68 to v81", "2.49 to 2.51",
@@ -187,6 +189,13 @@ std::vector<Guard> quantized_guards() {
       {"sum_with_larger_constant", "v68 to v81", "2.51",
        "In uint8[2] + constant [7, 2] → Reshape to [7, 1, 2] → Mul or Add of a number, only the first row is right",
        "Swaps the operands"},
+      {"stride_of_single_row", "v68 to v81", "2.51",
+       "A Conv of 1 × 1 with strides of 2 that gives one row of 56 is wrong before a quantised Add",
+       "Takes the one row, and no stride across rows"},
+      {"maximum_of_slices", "v68 to v81", "2.51",
+       "The maximum of three slices of uint8[1, 14, 10, 8], as in a dilated MaxPool, has its first rows rotated. So "
+       "have minima and products",
+       "Flattens and shields the slices"},
   };
 }
 

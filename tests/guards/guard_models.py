@@ -336,3 +336,21 @@ def clamp_after_large_kernel():
 def sum_of_shifted_rows():
     graph = model("g (float[2000,24] x) => (float[] y) { y = CumSum(x, first) }", first=np.int64(0))
     return Case(graph, {"x": normal(2000, 24, scale=0.1)}, atol=0.05)
+
+
+@case
+def reversed_axes():
+    graph = "g (float[256,12] x) => (float[] y) { a = Abs(x)  t = Transpose(a)  r = Reshape(t, s)  y = Transpose(r) }"
+    return Case(model(graph, s=[1, 12, 4, 64]))
+
+
+@case
+def transposed_depthwise():
+    graph = "g (float[1,4,3,3] x) => (float[] y) { y = ConvTranspose<group=4, strides=[2,2]>(x, w) }"
+    return Case(model(graph, w=normal(4, 1, 5, 5)))
+
+
+@case
+def pool_of_scaled_border():
+    graph = "g (float[1,16,4,80] x) => (float[] y) { y = AveragePool<kernel_shape=[7,7], pads=[3,3,3,3]>(x) }"
+    return Case(model(graph))

@@ -424,3 +424,17 @@ def sum_with_larger_constant():
         r = Mul(e, w_gain)"""
     operands["w_gain"] = np.array(200, u8), 0.004, 0
     return clipped_case("s = Add(x, w)", second, (0.02, u8(128)), (0.02, u8(128)), steps=2, **operands)
+
+
+@case
+def stride_of_single_row():
+    operands = {"x": bytes_around(100, 1, 8, 2, 112), "z": bytes_around(100, 1, 8, 1, 56), "w": symmetric(8, 8, 1, 1)}
+    return clipped_case(
+        "s = Conv<strides=[2,2]>(x, w)", "r = Add(z, d)", (0.02, u8(128)), (0.04, u8(128)), steps=2, **operands
+    )
+
+
+@case
+def maximum_of_slices():
+    pool = "r = MaxPool<kernel_shape=[1,3], dilations=[2,2]>(x)"
+    return stored_case(pool, (0.02, u8(121)), x=bytes_around(60, 1, 8, 14, 10))

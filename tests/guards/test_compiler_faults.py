@@ -521,3 +521,55 @@ def test_a_quantised_oblong_average_with_strides_of_2_needs_no_floats(npu, kerne
     pool = f"r = AveragePool<kernel_shape={kernel}, pads={pads}, strides=[2,2], ceil_mode=1, count_include_pad=1>(x)"
     graph, feed = on_stored(pool, (0.02, np.uint8(121)), x=(around(121, 100, 1, 13, 16, 23), 0.02, 121))
     assert float_ops(npu.assert_matches_cpu(graph, feed, atol=0.023, rtol=0).report) == ["Dequantize"]
+
+
+@pytest.mark.parametrize(("line", "image"), [([1, 16], [1, 4, 4, 8]), ([16, 1], [2, 8, 8])], ids=str)
+def test_a_padded_line_that_is_cut_into_rows_after_its_convolution(npu, line, image):
+    graph = f"""g (float{[1, 8, *line]} x) => (float[] y) {{
+        c = Conv<pads=[1,1,1,1]>(x, w)  t = Transpose<perm=[0,2,3,1]>(c)  r = Reshape(t, image)  y = Abs(r) }}"""
+    npu.assert_matches_cpu(model(graph, w=normal(8, 8, 3, 3, scale=0.2), image=image))
+
+
+def requantised(source, result, encoding):
+    step = f"{encoding}_scale, {encoding}_zero"
+    return f" {result}_q = QuantizeLinear({source}, {step})  {result} = DequantizeLinear({result}_q, {step}) "
+
+
+def test_quantised_slopes_along_rows_after_a_product_and_its_bias(npu):
+    body = "p = MatMul(x, w)" + requantised("p", "a", "y") + "s = Add(a, wb)" + requantised("s", "b", "c")
+    operands = {"x": (around(128, 100, 1, 59, 32), 0.02, 128), "w": (around(0, 127, 32, 64, dtype=np.int8), 0.003, 0)}
+    operands |= {"wb": (around(128, 100, 64), 0.005, 128), "ws": (around(100, 90, 59, 1), 0.003, 0)}
+    operands |= {"c_scale": np.float32(0.05), "c_zero": np.uint8(128)}
+    npu.assert_matches_cpu(*on_stored(body + "r = PRelu(b, ws)", (0.05, np.uint8(128)), **operands), atol=0.11)
+
+
+def test_a_convolution_keeps_the_clipping_of_signed_16_bit_activations(npu):
+    body = "p = MaxPool<kernel_shape=[2,2]>(x)" + requantised("p", "a", "c") + "r = Conv(a, w)"
+    operands = {"x": (around(0, 30000, 1, 3, 9, 9, dtype=np.int16), 1.5e-5, -2431)}
+    operands |= {"w": (around(0, 127, 3, 3, 3, 3, dtype=np.int8), [0.002, 0.003, 0.001], 0)}
+    operands |= {"c_scale": np.float32(2.9e-5), "c_zero": np.int16(-23587)}
+    npu.assert_matches_cpu(*on_stored(body, (5e-5, np.int16(0)), **operands), atol=0.003)
+
+
+@pytest.mark.parametrize("step", [0.01, 2.57e-7])
+@pytest.mark.parametrize("between", ["Concat<axis=1>(a, b)", "Transpose(a)"])
+def test_floats_that_are_quantised_moved_and_dequantised_are_clipped(npu, between, step):
+    body = requantised("x", "a", "c") + requantised("v", "b", "c") + f"m = {between}" + requantised("m", "y", "c")
+    graph = f"g (float[4,256] x, float[4,256] v) => (float[] y, float[] b) {{ {body} }}"
+    graph = model(graph, 21, c_scale=np.float32(step), c_zero=np.uint8(124))
+    feed = {"x": normal(4, 256, scale=300 * step), "v": normal(4, 256, scale=300 * step, seed=1)}
+    npu.assert_matches_cpu(graph, feed, atol=1.5 * step, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_quantised_product_of_a_single_padded_row(npu, dtype):
+    middle = np.iinfo(dtype).max // 2
+    body = "p = Pad(x, pads)" + requantised("p", "a", "x") + "r = MatMul(a, w)"
+    x, w = (around(middle, middle, 7, dtype=dtype), 1 / middle, middle), (around(0, 127, 8, 2, dtype=np.int8), 0.005, 0)
+    npu.assert_matches_cpu(*on_stored(body, (2 / middle, dtype(middle)), x=x, w=w, pads=[0, 1]), atol=0.02)
+
+
+@pytest.mark.parametrize("window", ["[5,3], pads=[2,1,2,1]", "[13,7], pads=[6,3,6,3]"])
+def test_a_padded_oblong_maximum_of_bytes_with_strides_of_2(npu, window):
+    pool, x = f"r = MaxPool<strides=[2,2], kernel_shape={window}>(x)", (around(135, 20, 1, 8, 28, 16), 0.1, 135)
+    npu.assert_matches_cpu(*on_stored(pool, (0.05, np.uint8(0)), x=x))

@@ -61,6 +61,16 @@ bool scales_by_number(Builder& builder, const Op& op) {
          std::ranges::any_of(builder.inputs_of(op), [](Value x) { return x.constant() && x.size() == 1; });
 }
 
+// Whether this Convert or one before it, which the compiler joins, does more than change the sign of the type. Even
+// where nothing is clipped, a change of scale has given other values.
+bool changes_numbers(Builder& builder, const Op& convert) {
+  const Value x = builder.value(convert.inputs[0]);
+  if (step_of(x.tensor()) != step_of(builder.value(convert.outputs[0]).tensor()) || may_clip(builder, convert))
+    return true;
+  const Op* earlier = source_before(x, {OpType::Reshape, OpType::Transpose});
+  return earlier != nullptr && earlier->type == OpType::Convert && changes_numbers(builder, *earlier);
+}
+
 // Whether the compiler would merge `op` with `source`, which computes its operand `x`, and lose something by it.
 bool would_lose_clipping(const Op& source, Value x, const Op& op) {
   Builder& builder = x.builder();
@@ -75,12 +85,9 @@ bool would_lose_clipping(const Op& source, Value x, const Op& op) {
     return op.type == OpType::ElementWiseMultiply && may_clip(builder, source) && builder.guard("unclipped_gate");
   if (source.type == OpType::Convert) {
     const bool has_channel_weights = weight_axis(op, 2) && builder.value(op.inputs[1]).encoding().value().axis >= 0;
-    // Even where nothing is clipped, a change of scale has given other values.
     const bool has_16_bits =
         x.type() == ElementType::uint16 && element_size(builder.value(source.inputs[0]).type()) == 2;
-    const bool changes =
-        step_of(builder.value(source.inputs[0]).tensor()) != step_of(x.tensor()) || may_clip(builder, source);
-    return has_16_bits && has_channel_weights && changes && builder.guard("unclipped_input");
+    return has_16_bits && has_channel_weights && changes_numbers(builder, source) && builder.guard("unclipped_input");
   }
   const bool is_gain = source.type == OpType::ElementWiseMultiply && reads_constant(builder, source);
   const bool merges = (op.type == OpType::Softmax && scales_by_number(builder, source)) ||
@@ -136,6 +143,15 @@ std::vector<Value> part_root_from_quotient(Builder& builder, const Op& op) {
   return {builder.emit(op.type, {dividend, shielded(divisor)}, builder.value(op.outputs[0]).tensor())};
 }
 
+// Whether some elements of `x` come from a Quantize, and have only been moved since.
+bool is_freshly_quantized(Value x) {
+  const Op* source = x.builder().producer(x.id());
+  if (source == nullptr || !x.encoding()) return false;
+  return source->type == OpType::Quantize ||
+         (has_trait(source->type, kComputesNothing) &&
+          std::ranges::any_of(x.builder().inputs_of(*source), is_freshly_quantized));
+}
+
 // The compiler would drop a Quantize together with the Dequantize, or have a Softmax give floats.
 std::vector<Value> clip_in_floats(Builder& builder, const Op& op, PassContext& context) {
   if (op.type != OpType::Dequantize) return {};
@@ -149,16 +165,20 @@ std::vector<Value> clip_in_floats(Builder& builder, const Op& op, PassContext& c
     if (source == nullptr || !has_trait(source->type, kComputesNothing) || source->type == OpType::Concat) break;
   }
   if (source == nullptr ||
-      !(source->type == OpType::Quantize || (source->type == OpType::Softmax && kept.high < 0.999)) ||
+      !(is_freshly_quantized(builder.value(source->outputs[0])) ||
+        (source->type == OpType::Softmax && kept.high < 0.999)) ||
       !builder.guard("unclipped_floats"))
     return {};
   const Value stored = builder.value(op.inputs[0]);
   const TensorType result = builder.value(op.outputs[0]).tensor();
-  const size_t first = builder.program().ops.size();
-  const Value clipped = clip(builder.emit(op.type, {stored}, result), kept.low, kept.high);
-  if (context.accepts(builder.program(), builder.program().ops.back())) return {clipped};
-  // A chip without floats must keep the two apart.
-  builder.retract(first);
+  // A clamp misreads bounds below FP16's normal numbers.
+  if (kept.largest_size() > 0x1p-10) {
+    const size_t first = builder.program().ops.size();
+    const Value clipped = clip(builder.emit(op.type, {stored}, result), kept.low, kept.high);
+    if (context.accepts(builder.program(), builder.program().ops.back())) return {clipped};
+    builder.retract(first);
+  }
+  // Otherwise, as on a chip without floats, the two must be kept apart.
   return {builder.emit(op.type, {shielded(requantized(stored, as_unsigned(stored.tensor())))}, result)};
 }
 

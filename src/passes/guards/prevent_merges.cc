@@ -30,6 +30,19 @@ bool would_absorb_border(const Op& op, Value x) {
   return (is_integer_op || is_quantized_op || op.params.contains("stride")) && has_constant_border(x);
 }
 
+// Concat(zeros, x) -> Multiply or Add of a constant -> average of 7 × 7: all three merge, and give other values. A
+// shield is such a product too.
+bool would_pool_scaled_border(const Op& op, Value x) {
+  if (op.type != OpType::PoolAvg2d || !is_float(x.type())) return false;
+  if (x.dim(-1) >= kVectorLength && std::ranges::max(op.integers("filter_size")) < 6) return false;
+  Builder& builder = x.builder();
+  while (const Op* source = source_of(before_rearranging(x))) {
+    if (!has_trait(source->type, kElementwise) || !reads_constant(builder, *source)) break;
+    x = builder.value(builder.value(source->inputs[0]).constant() ? source->inputs.back() : source->inputs[0]);
+  }
+  return has_constant_border(x);
+}
+
 // A slice of a quantised tensor would take its border from the wrong place.
 bool would_misplace_border(const Op& op, Value x) {
   return op.type == OpType::StridedSlice && x.encoding() && has_constant_border(x);
@@ -135,12 +148,12 @@ const Op* convolution_of(Value x) {
   return source != nullptr && source->type == OpType::Conv2d ? source : nullptr;
 }
 
-// Padded Conv1d -> Reshape that puts the steps first: the compiler turns the convolution on its side, but not its
-// padding.
+// Padded Conv1d -> Reshape that puts the steps first, or cuts them into rows: the compiler gives the convolution that
+// shape, but not its padding.
 bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
-  if (op.type != OpType::Reshape || x.rank() != kMaxRank || x.dim(1) == x.dim(2)) return false;
-  const Shape turned = {x.dim(0), x.dim(2), x.dim(1), x.dim(3)};
-  if (std::min(x.dim(1), x.dim(2)) > 1 || padded_to_rank(reshaped.shape(), kMaxRank) != turned) return false;
+  if (op.type != OpType::Reshape || x.rank() != kMaxRank || std::min(x.dim(1), x.dim(2)) > 1) return false;
+  const Shape image = padded_to_rank(reshaped.shape(), kMaxRank);
+  if (image[0] != x.dim(0) || image.back() != x.dim(3) || image == x.shape()) return false;
   const Op* convolution = convolution_of(x);
   return convolution != nullptr && std::ranges::max(convolution->integers("pad_amount")) > 0;
 }
@@ -189,6 +202,17 @@ bool would_slice_before_pool(const Op& op, Value x) {
   return op.type == OpType::StridedSlice && source_of(before_rearranging(x), OpType::PoolAvg2d) != nullptr;
 }
 
+// The maximum of three slices of the columns of uint8[1, 14, 10, 8] has its first rows rotated.
+bool would_rotate_columns(const Op& op, Value x) {
+  constexpr int64_t kTile = 8;
+  const Op* slicing = source_of(x, OpType::StridedSlice);
+  if (!is_one_of(op.type, {OpType::ElementWiseMaximum, OpType::ElementWiseMinimum, OpType::ElementWiseMultiply}) ||
+      slicing == nullptr || x.type() != ElementType::uint8 || x.rank() < 3 || x.dim(-3) <= kTile)
+    return false;
+  const Value whole = x.builder().value(slicing->inputs[0]);
+  return whole.dim(-2) > x.dim(-2) || whole.dim(-3) > x.dim(-3);
+}
+
 // A quantised extreme over several axes would move before the Transpose, with the wrong axes.
 bool would_reduce_wrong_axes(const Op& op, Value x) {
   return (op.type == OpType::ReduceMax || op.type == OpType::ReduceMin) && x.encoding() &&
@@ -232,12 +256,15 @@ bool would_tabulate(Value x) {
   return is_float(x.type()) && source != nullptr && kConvolving.contains(source->type);
 }
 
-// After a product, a PRelu is wrong from the fifth row on if its slopes lie along the rows.
+// After a product and its bias, a PRelu is wrong from the fifth row on if its slopes lie along the rows.
 bool would_misread_slopes(const Op& op, Value x) {
-  if (op.type != OpType::Prelu || !is_float(x.type()) ||
-      source_of(before_rearranging(x), OpType::FullyConnected) == nullptr)
-    return false;
-  const Value slopes = x.builder().value(op.inputs[1]);
+  if (op.type != OpType::Prelu) return false;
+  Builder& builder = x.builder();
+  Value product = before_rearranging(x);
+  if (const Op* sum = source_of(product, OpType::ElementWiseAdd); sum != nullptr && reads_constant(builder, *sum))
+    product = before_rearranging(builder.value(sum->inputs[builder.value(sum->inputs[0]).constant() ? 1 : 0]));
+  if (source_of(product, OpType::FullyConnected) == nullptr) return false;
+  const Value slopes = builder.value(op.inputs[1]);
   return slopes.size() > 1 && slopes.dim(-1) != slopes.size();
 }
 
@@ -302,6 +329,15 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // A shield does not stop this one.
   if (would_spread_pixel(op, inputs[0], y) && builder.guard("spread_pixel"))
     return {elementwise(OpType::ElementWiseNeg, {reshape(elementwise(OpType::ElementWiseNeg, inputs), y.shape())})};
+  if (would_pool_scaled_border(op, inputs[0]) && builder.guard("pool_of_scaled_border")) {
+    const Value negated = builder.emit(op.type, {elementwise(OpType::ElementWiseNeg, inputs)}, y.tensor(), op.params);
+    return {elementwise(OpType::ElementWiseNeg, {negated})};
+  }
+  // A bare shield keeps the tiles, and their fault.
+  for (Value& x : inputs) {
+    if (would_rotate_columns(op, x) && builder.guard("maximum_of_slices"))
+      x = reshape(shielded(reshape(x, {x.size()})), x.shape());
+  }
   // A bare shield would merge into the convolution as well.
   if (would_turn_convolution(op, inputs[0], y) && builder.guard("turned_convolution"))
     inputs[0] = shielded(reshape(inputs[0], {y.size()}));
@@ -313,8 +349,10 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   if (op.type == OpType::Sigmoid && would_tabulate(inputs[0]) && builder.guard("sigmoid_as_activation"))
     inputs[0] = clip(inputs[0], kFlatSigmoid, kLargestHalf);
   if (op.type == OpType::ElementWiseMultiply) share_clamp_with_gate(inputs);
-  if (would_misread_slopes(op, inputs[0]) && builder.guard("slopes_along_rows"))
-    return {clip(inputs[0], 0, kLargestHalf) + clip(inputs[0], -kLargestHalf, 0) * inputs[1]};
+  if (would_misread_slopes(op, inputs[0]) && builder.guard("slopes_along_rows")) {
+    if (!y.encoding()) return {clip(inputs[0], 0, kLargestHalf) + clip(inputs[0], -kLargestHalf, 0) * inputs[1]};
+    inputs[0] = fenced(inputs[0]);
+  }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (needs_shield(builder, op, inputs, i)) inputs[i] = shielded(inputs[i]);
   }

@@ -34,6 +34,15 @@ std::vector<Value> transpose_as_matrix(Builder& builder, const Op& op) {
   return {reshape(transpose(reshape(x, {side, side}), {1, 0}), y.shape())};
 }
 
+// [4096, 12] -> Transpose -> [1, 12, 4, 1024] -> Transpose that reverses the axes: all but 48 elements are zeros.
+std::vector<Value> reverse_three_axes(Builder& builder, const Op& op) {
+  if (op.type != OpType::Transpose || op.integers("perm") != Axes{3, 2, 1, 0}) return {};
+  const Value x = builder.value(op.inputs[0]), y = builder.value(op.outputs[0]);
+  if (x.dim(0) > 1 || !builder.guard("reversed_axes")) return {};
+  const Value cube = reshape(x, {x.dim(1), x.dim(2), x.dim(3)});
+  return {reshape(transpose(cube, {2, 1, 0}), y.shape())};
+}
+
 // The compiler can fail to tile a constant that joins a batch of integer images.
 std::vector<Value> join_images_as_rows(Builder& builder, const Op& op) {
   const Value y = builder.value(op.outputs[0]);
@@ -49,7 +58,7 @@ std::vector<Value> join_images_as_rows(Builder& builder, const Op& op) {
 }  // namespace
 
 void reroute_movement(Program& program, PassContext& context) {
-  for (const auto rule : {gather_short_rows, transpose_as_matrix, join_images_as_rows})
+  for (const auto rule : {gather_short_rows, transpose_as_matrix, reverse_three_axes, join_images_as_rows})
     apply_guard(program, context, rule);
 }
 

@@ -151,6 +151,11 @@ std::vector<Value> add_columns_to_lines(Builder& builder, const Op& op) {
   if (bordered_axis(builder.program(), op) != -1 || !builder.guard("corner_border")) return {};
   const int64_t lines = y.size() / y.dim(-1);
   std::vector<Value> pieces = builder.inputs_of(op);
+  if (lines == 1) {
+    // Before a product, the end of a lone line is left unwritten too.
+    for (Value& x : pieces) x = reshape(x, {x.size(), 1});
+    return {reshape(builder.emit(op.type, pieces, y.tensor().with_shape({y.size(), 1}), {{"axis", 0U}}), y.shape())};
+  }
   for (Value& x : pieces) x = reshape(x, {lines, 1, x.dim(-1)});
   return {
       reshape(builder.emit(op.type, pieces, y.tensor().with_shape({lines, 1, y.dim(-1)}), {{"axis", 2U}}), y.shape())};

@@ -150,11 +150,39 @@ std::vector<Value> widen_strided_16_bit_kernel(Builder& builder, const Op& op) {
   return {with_kernel_width(builder, op, 17)};
 }
 
+// With strides of 2, a transposed convolution is four plain ones of half the size. If those are squares of 3 or 5 over
+// two or four single channels, they are wrong.
+std::vector<Value> widen_transposed_depthwise(Builder& builder, const Op& op) {
+  if (op.type != OpType::TransposeConv2d || op.integers("stride") != Shape{2, 2}) return {};
+  const Value kernel = builder.value(op.inputs[1]);
+  const int64_t channels = kernel.dim(2), half = (kernel.dim(1) + 1) / 2;
+  if (std::get<uint32_t>(op.params.at("group")) != channels || kernel.dim(3) > 1 || (channels != 2 && channels != 4) ||
+      half < 3 || half % 2 == 0 || (kernel.dim(0) + 1) / 2 != half || !builder.guard("transposed_depthwise"))
+    return {};
+  return {with_kernel_width(builder, op, 2 * half + 1)};
+}
+
+// Before an Add, the compiler folds a single row of results into 8, and then applies the stride to those.
+std::vector<Value> drop_stride_of_single_row(Builder& builder, const Op& op) {
+  if (op.type != OpType::Conv2d) return {};
+  std::vector<Value> inputs = builder.inputs_of(op);
+  const Value y = builder.value(op.outputs[0]);
+  const Shape strides = op.integers("stride"), pads = op.integers("pad_amount");
+  if (y.dim(1) > 1 || inputs[1].dim(0) > 1 || strides[0] == 1 || pads[0] + pads[1] > 0 ||
+      !builder.guard("stride_of_single_row"))
+    return {};
+  inputs[0] = slice(inputs[0], 1, 0, 1);
+  Params params = op.params;
+  params["stride"] = unsigned_list({1, strides[1]});
+  return {builder.emit(op.type, inputs, y.tensor(), params)};
+}
+
 }  // namespace
 
 void reshape_windows(Program& program, PassContext& context) {
-  for (const auto rule : {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, stride_depthwise_afterwards,
-                          widen_depthwise_9_by_9, widen_strided_16_bit_kernel})
+  for (const auto rule :
+       {pool_axes_apart, turn_narrow_pool, cut_depthwise_earlier, stride_depthwise_afterwards, widen_depthwise_9_by_9,
+        widen_strided_16_bit_kernel, widen_transposed_depthwise, drop_stride_of_single_row})
     apply_guard(program, context, rule);
 }
 
