@@ -22,11 +22,6 @@ class Case:
     reference: Callable[[], Workload] | None = None
 
 
-def _blames_the_residual_stream(result: Result) -> bool:
-    """T5's feed-forward layer of block 6 overflows first. Its clamped attention mask comes earlier, and is harmless."""
-    return result.kind is Kind.OVERFLOW and "block.6/layer.1" in (result.blamed or "") and result.cure is not None
-
-
 def _blames_the_masks_scale(result: Result) -> bool:
     return result.kind is Kind.ABSURD_SCALE and "5.2e+33" in result.verdict and result.at_fault != "npu"
 
@@ -39,7 +34,7 @@ _float_minilm = partial(minilm, tokens=24)
 _minilm_with_float_min_mask = partial(minilm_a16w8, tokens=24, mend_mask=False)
 
 CASES = {
-    "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_the_residual_stream),
+    "flan-t5": Case(lambda: flan_t5(tokens=8, text="Translate to German: Hello"), _blames_nothing),
     "minilm": Case(_float_minilm, _blames_nothing),
     "minilm-mask": Case(_minilm_with_float_min_mask, _blames_the_masks_scale),
     "minilm-mask-reference": Case(_minilm_with_float_min_mask, _blames_the_masks_scale, _float_minilm),

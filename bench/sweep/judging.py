@@ -48,7 +48,8 @@ def judge(actual: Sample, expected: Sample, figures: dict[str, Any]) -> Outcome:
     faults = [f"{output.name}: {output.fault}" for output in outputs if not output.agrees]
     figures = dict(figures)
     is_rescued = figures.pop("cpu_runs", 0) > 0
-    verdict: Verdict = "wrong" if faults else "right" if figures["npu_nodes"] and not is_rescued else "all on the CPU"
+    unless_wrong: Verdict = "rescued" if is_rescued else "right" if figures["npu_nodes"] else "all on the CPU"
+    verdict: Verdict = "wrong" if faults else unless_wrong
     return Outcome(verdict, "; ".join(faults), sqnr_db=worst_sqnr(outputs), **figures)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from hexglass.base.files import write_atomically
 
-Verdict = Literal["right", "wrong", "all on the CPU", "failed", "crashed", "timed out"]
+Verdict = Literal["right", "wrong", "rescued", "all on the CPU", "failed", "crashed", "timed out"]
 
 
 @dataclass(frozen=True)

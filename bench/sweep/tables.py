@@ -39,10 +39,11 @@ def _counts(results: dict[str, Result], providers: list[str]) -> str:
         count = Counter(outcome.verdict for outcome in outcomes)
         whole = sum(outcome.verdict == "right" and not outcome.cpu_nodes for outcome in outcomes)
         no_result = count["failed"] + count["crashed"] + count["timed out"]
-        cells = [len(outcomes), count["right"], whole, count["wrong"], count["all on the CPU"], no_result]
+        by_cpu = count["rescued"] + count["all on the CPU"]
+        cells = [len(outcomes), count["right"], whole, count["wrong"], by_cpu, no_result]
         return [_PROVIDERS[provider], *cells]
 
-    header = ("Provider", "Rows", "Right", "Of these, whole on the NPU", "Wrong", "All on the CPU", "No result")
+    header = ("Provider", "Rows", "Right", "Of these, whole on the NPU", "Wrong", "Answered by the CPU", "No result")
     return _table(header, map(line, providers))
 
 

@@ -55,7 +55,7 @@ def test_a_right_row_has_both_providers_figures_until_its_model_changes(sweep):
 
     result, kept = sweep("swin", "--only", HEXGLASS, swin=DROWNED)
     assert result.exit_code == 1
-    assert "**all on the CPU**" in result.stdout
+    assert "**rescued**" in result.stdout
     assert list(kept["swin"]["outcomes"]) == [HEXGLASS]
     assert kept["swin"]["rounded_sqnr_db"] < 5
 
