@@ -1,6 +1,6 @@
 """Runs ONNX models on Qualcomm's NPU under stock ONNX Runtime.
 
-Besides `session` and `status`, this module has the functions and constants of `onnxruntime_qnn`, and can be imported
+Besides `session`, `register` and `status`, this module has the functions and constants of `onnxruntime_qnn`, and can be imported
 in its place.
 """
 
@@ -17,7 +17,7 @@ from hexglass.paths import (
     get_qnn_gpu_path,
     get_qnn_htp_path,
 )
-from hexglass.sessions import session, status
+from hexglass.sessions import register, session, status
 
 __version__ = version("hexglass")
 
@@ -45,6 +45,7 @@ __all__ = [
     "get_qnn_cpu_path",
     "get_qnn_gpu_path",
     "get_qnn_htp_path",
+    "register",
     "session",
     "status",
 ]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import onnx
     import onnxruntime as ort
 
+_OWN_NAME = "HexglassExecutionProvider"
 OptionValue = str | int | float | bool | os.PathLike[str] | Sequence[str] | None
 
 
@@ -43,6 +44,8 @@ class Status(TypedDict):
     reasons: dict[str, int]
     repairs: list[Repair]
     repairs_under_way: int
+    padded_runs: int
+    padded_share: float
 
 
 _lock = threading.Lock()
@@ -78,6 +81,16 @@ def session(
     return ort.InferenceSession(source, sess_options, enable_fallback=0)
 
 
+def register() -> str:
+    """Registers the plugin under a name that works in `providers=[...]`, and returns that name.
+
+    ONNX Runtime keeps "QNNExecutionProvider" there for the provider that it can be built with, and so runs on the CPU.
+    """
+    with _lock:
+        _register_plugin(_OWN_NAME)
+    return _OWN_NAME
+
+
 def status(session: ort.InferenceSession, *, wait: bool = False) -> Status:
     """Who has answered the session's runs so far, why, and which cures were taken.
 
@@ -89,7 +102,10 @@ def status(session: ort.InferenceSession, *, wait: bool = False) -> Status:
             session.set_ep_dynamic_options({"ep.dynamic.repairs": "wait"})
         session.set_ep_dynamic_options({"ep.dynamic.status_path": str(path)})
         if not path.exists():
-            raise HexglassError(f"this session does not use Hexglass; its providers are {session.get_providers()}")
+            raise HexglassError(
+                f"this session does not use Hexglass; its providers are {session.get_providers()}. "
+                "To ask for it by name, pass providers=[hexglass.register()]"
+            )
         found = json.loads(path.read_bytes())
     return cast(Status, {key: found[key] for key in Status.__annotations__})
 
@@ -117,7 +133,7 @@ def option_text(key: str, value: OptionValue) -> str:
 
 
 def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) -> None:
-    devices = _register_plugin()
+    devices = _register_plugin(EP_NAME)
     if sess_options not in _attached:
         sess_options.add_provider_for_devices(devices, _with_backend(options))
         _attach_cpu(sess_options)
@@ -144,22 +160,23 @@ def _attach_cpu(sess_options: ort.SessionOptions) -> None:
     sess_options.add_provider_for_devices([cpu], {})
 
 
-def _register_plugin() -> list[ort.OrtEpDevice]:
+def _register_plugin(name: str) -> list[ort.OrtEpDevice]:
     """Returns the plugin's devices. ONNX Runtime is asked each time, since the user may have unregistered it."""
     import onnxruntime as ort
 
     def registered_devices() -> list[ort.OrtEpDevice]:
-        return [device for device in ort.get_ep_devices() if device.ep_name == EP_NAME]
+        return [device for device in ort.get_ep_devices() if device.ep_name == name]
 
     if not registered_devices():
         check_plugin_exists()
-        ort.register_execution_provider_library(EP_NAME, str(PLUGIN))
-        _attached.update(dict.fromkeys(_attached))
+        ort.register_execution_provider_library(name, str(PLUGIN))
+        if name == EP_NAME:
+            _attached.update(dict.fromkeys(_attached))
     devices = registered_devices()
     owner = devices[0].ep_metadata.get("library_path", "this build of ONNX Runtime")
     if Path(owner).resolve() != PLUGIN.resolve():
         raise HexglassError(
-            f"{EP_NAME} is already provided by {owner}; release its sessions and call "
-            f"onnxruntime.unregister_execution_provider_library({EP_NAME!r}), or do not register it"
+            f"{name} is already provided by {owner}; release its sessions and call "
+            f"onnxruntime.unregister_execution_provider_library({name!r}), or do not register it"
         )
     return devices

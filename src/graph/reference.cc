@@ -186,6 +186,8 @@ class HistoryTracer {
 Reference reference_for(const Region& region) {
   Reference reference{region};
   reference.region.graph = without_dynamic_rounding(region);
+  // With this, the CPU would round the activations to bytes.
+  for (Node& node : reference.region.graph.nodes) node.attributes.erase("accuracy_level");
   const HistoryTracer tracer(reference);
   std::vector<ValueId>& outputs = reference.region.outputs;
   for (const ValueId id : region.outputs) reference.outputs.push_back(tracer.traits_of(id));

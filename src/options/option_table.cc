@@ -171,10 +171,14 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) {
               options.fails_on_compile_error = parse_choice(value, {"fallback", "fail"}) == "fail";
             }},
-           {"max_shapes", "a count", "4",
-            "How many sets of shapes each [dynamic region](shapes.md) is compiled for. Further ones run on the CPU, "
-            "with one warning. 0 leaves all nodes without fixed shapes there.",
+           {"max_shapes", "a count", "4 to 32, by the model's size",
+            "How many sets of [shapes](shapes.md#many-shapes) each dynamic region keeps compiled at once. 0 leaves all "
+            "nodes without fixed shapes to the CPU.",
             [](Options& options, Text value) { options.max_shapes = parse_number(value, 0, INT32_MAX); }},
+           {"pad_shapes", "0, 1", "1",
+            "Whether shapes that vary are [rounded up to buckets](shapes.md#buckets), where that leaves the answer as "
+            "it is.",
+            [](Options& options, Text value) { options.pads_shapes = parse_flag(value); }},
            {"op_packages", "`Op:Path:Entry[:Target]`, `,` between", "none",
             "† Libraries of custom ops. Every node of such an op type goes to its package, with its numbers and "
             "lists as parameters.",

@@ -237,7 +237,7 @@ Options fitted_to_backend(Options options, const qnn::Backend& backend) {
          backend.chip().label());
   }
   options.planner.makes_regions =
-      options.max_shapes > 0 && !compiler.exports && why_it_cannot_run(options, backend).empty();
+      options.max_shapes != 0 && !compiler.exports && why_it_cannot_run(options, backend).empty();
   return options;
 }
 

@@ -25,7 +25,9 @@ struct Options {
   std::vector<qnn::OpPackage> op_packages;
   bool raw_backend_log = false;
   bool fails_on_compile_error = false;
-  int max_shapes = 4;
+  // By default it follows from the size of a region's weights.
+  std::optional<int> max_shapes;
+  bool pads_shapes = true;
   VerifySettings verify;
   PlannerSettings planner;
   // That of each Piece's first build.

@@ -152,6 +152,8 @@ struct ShapePlan {
   Plan plan;
   // The run that brought these shapes ended in an error.
   bool has_failed = false;
+  // Its graphs have been freed.
+  bool is_dropped = false;
 };
 
 struct RegionPlan {
@@ -160,8 +162,9 @@ struct RegionPlan {
   // In the graph that it was cut from.
   std::vector<NodeId> nodes;
   std::vector<std::string> node_names;
-  // In the order in which they were met. Only the last can have failed.
+  // In the order in which they were met, with only the latest of those that are dropped. Only the last can have failed.
   std::vector<ShapePlan> shapes;
+  int64_t compiles = 0;
   bool exceeded_max_shapes = false;
 };
 

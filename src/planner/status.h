@@ -23,7 +23,9 @@ struct RepairRecord {
 };
 
 struct Status {
-  int64_t npu_runs = 0, cpu_runs = 0, checked_runs = 0;
+  int64_t npu_runs = 0, cpu_runs = 0, checked_runs = 0, padded_runs = 0;
+  // Of the elements that regions have given the NPU.
+  double padded_share = 0;
   // How many runs the CPU has answered for each reason.
   std::map<std::string, int64_t> reasons;
   std::vector<RepairRecord> repairs;

@@ -9,11 +9,16 @@
 namespace hexglass {
 namespace {
 
-std::string remedy_for_dynamic(const GraphValue& value) {
+std::string remedy_for_dynamic(const Graph& graph, const GraphValue& value) {
   std::vector<std::string> flags;
   for (const std::string& symbol : value.symbols) {
-    // Shape inference invents such names for sizes that it cannot work out.
-    if (!symbol.empty() && !symbol.starts_with("unk__")) flags.push_back(fmt::format("--dim {}=N", symbol));
+    // Only those of inputs can be set. Shape inference invents names for the sizes that it cannot work out.
+    const auto is_input_with_it = [&](const GraphValue& other) {
+      return other.producer == kAbsent && std::ranges::count(other.symbols, symbol) > 0;
+    };
+    if (symbol.empty() || symbol.starts_with("unk__") || std::ranges::none_of(graph.values, is_input_with_it)) continue;
+    const bool needs_quotes = symbol.find_first_of(" *?()/") != std::string::npos;
+    flags.push_back(fmt::format("--dim {1}{0}=N{1}", symbol, needs_quotes ? "'" : ""));
   }
   if (flags.empty()) return "Give the model's inputs fixed sizes, unless this size depends on their values.";
   return fmt::format(
@@ -35,7 +40,7 @@ std::optional<Refusal> check_static(const Graph& graph, const Node& node) {
       return Refusal{
           Cause::dynamic_shape,
           fmt::format("its {} is {}, and HTP needs fixed shapes", is_input ? "input" : "output", value.describe()),
-          remedy_for_dynamic(value)};
+          remedy_for_dynamic(graph, value)};
     }
   }
   return std::nullopt;

@@ -88,19 +88,27 @@ ChildSession::ChildSession(const ChildModel& model, std::shared_ptr<ChildLink> l
   Ort::Env environment = host_environment();
   Ort::SessionOptions options;
   // Its errors come back as a status, and its provider writes to the parent's log.
-  options.SetIntraOpNumThreads(1).SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
+  options.SetIntraOpNumThreads(model.threads).SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL).DisableCpuMemArena();
+  // The parent has a pool of the same size, which must get the cores back.
+  options.AddConfigEntry("session.force_spinning_stop", "1");
+  // It would keep a plan of memory for every shape that it has met.
+  if (!link_) options.DisableMemPattern();
   if (model.is_plain)
-    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL)
-        .DisableMemPattern()
-        .AddConfigEntry("session.disable_prepacking", "1");
+    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).AddConfigEntry("session.disable_prepacking", "1");
   // On x86 without VNNI the CPU's sums of bytes saturate, unless this optimiser changes their type.
   if (model.multiplies_bytes)
     options.SetGraphOptimizationLevel(ORT_ENABLE_EXTENDED).AddConfigEntry("session.x64quantprecision", "1");
   const std::string token = link_ ? tokens.issue(link_) : "";
   try {
     if (link_) choose_npu(options, environment, link_->session->registration->name, token);
-    session_ = Ort::Session::CreateModelEditorSession(environment, model.onnx.data(), model.onnx.size(), options);
-    session_.FinalizeModelEditorSession(lending(model, host_memory_), options);
+    if (model.precompiled.empty()) {
+      session_ = Ort::Session::CreateModelEditorSession(environment, model.onnx.data(), model.onnx.size(), options);
+      session_.FinalizeModelEditorSession(lending(model, host_memory_), options);
+    } else {
+      session_ = Ort::Session(environment, model.precompiled.data(), model.precompiled.size(), options);
+      const std::vector<std::string> read = session_.GetInputNames();
+      std::erase_if(inputs_, [&](const ChildModel::Input& input) { return std::ranges::count(read, input.name) == 0; });
+    }
   } catch (...) {
     tokens.redeem(token);
     throw;

@@ -39,7 +39,7 @@ class ChildSession final : public Executor {
 
   const std::shared_ptr<ChildLink> link_;
   const std::shared_ptr<const ActiveRuns> parent_runs_;
-  const std::vector<ChildModel::Input> inputs_;
+  std::vector<ChildModel::Input> inputs_;
   const std::vector<std::string> outputs_;
   const std::vector<size_t> output_positions_;
   // They point into the members above.

@@ -1,5 +1,7 @@
 #include "plugin/kernel.h"
 
+#include <thread>
+
 #include "base/os.h"
 #include "plugin/import.h"
 
@@ -18,6 +20,23 @@ class HostCall final : public Call {
   Buffer<void> output(size_t position, const Shape& shape) override {
     Ort::UnownedValue value = context_.GetOutput(position, shape);
     return {tensor_type_of(Ort::ConstValue(value)), value.GetTensorMutableRawData(), value.GetTensorSizeInBytes()};
+  }
+
+  // The host tells a plugin nothing of its pool but this, so slow tasks count its threads.
+  int threads() const override {
+    constexpr size_t kTasks = 128;
+    struct Roll {
+      std::mutex mutex;
+      std::set<std::thread::id> threads;
+    } roll;
+    const auto answer = [](void* state, size_t /*task*/) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      Roll& shared = *static_cast<Roll*>(state);
+      const std::lock_guard lock(shared.mutex);
+      shared.threads.insert(std::this_thread::get_id());
+    };
+    context_.ParallelFor(answer, kTasks, 0, &roll);
+    return static_cast<int>(roll.threads.size());
   }
 
  private:

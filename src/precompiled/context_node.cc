@@ -66,6 +66,19 @@ bool is_context_node(const Node& node) {
          (source == "qnnexecutionprovider" || source == "qnn" || source == "qairtexport");
 }
 
+bool has_context_nodes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return is_context_node(node) && node.provider.empty(); });
+}
+
+std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
+  const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
+  if (name.empty() || name.find('\0') != std::string_view::npos) fail("it names no file");
+  if (relative.has_root_path() || *relative.begin() == "..")
+    fail("its file '{}' lies outside the model's folder", name);
+  return folder / relative;
+}
+
 std::optional<ContextNode> ContextNode::read(const Node& node) {
   if (!is_context_node(node)) return std::nullopt;
   if (lower_case(text_attribute(node, "ep_context_type")) == "dlc")

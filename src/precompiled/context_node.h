@@ -1,6 +1,8 @@
 // The attributes of an EPContext node, as onnxruntime-qnn writes and reads them; docs/deployment.md has the format.
 #pragma once
 
+#include <filesystem>
+
 #include "base/bytes.h"
 #include "graph/graph.h"
 #include "planner/watch.h"
@@ -38,5 +40,10 @@ struct ContextNode {
 };
 
 bool is_context_node(const Node& node);
+// That no provider has yet.
+bool has_context_nodes(const Graph& graph);
+
+// The file that a node names. Fails with a clause if that is not within `folder`.
+std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name);
 
 }  // namespace hexglass

@@ -22,14 +22,6 @@ auto about(const std::string& subject, Step step) try {
   throw InvalidModel(printable(fmt::format("{} cannot be loaded: {}.", subject, error.what())));
 }
 
-std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
-  const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
-  if (name.empty() || name.find('\0') != std::string_view::npos) fail("it names no file");
-  if (relative.has_root_path() || *relative.begin() == "..")
-    fail("its file '{}' lies outside the model's folder", name);
-  return folder / relative;
-}
-
 void check_against(const ContextNotes& notes, const Bytes& bytes) {
   if (bytes.view.empty()) fail("it is empty");
   if (!notes.size || (bytes.view.size() == *notes.size && hexadecimal(digest_of(bytes.view)) == notes.checksum)) return;

@@ -128,11 +128,13 @@ Json region_json(size_t index, const RegionPlan& region) {
                         {"shape", input.tensor.shape},
                         {"elements", elements ? Json(*elements) : Json()}});
     }
-    shapes.emplace_back(Json{{"inputs", inputs}, {"failed", shape.has_failed}}).update(build_json(shape.plan));
+    shapes.emplace_back(Json{{"inputs", inputs}, {"failed", shape.has_failed}, {"dropped", shape.is_dropped}})
+        .update(build_json(shape.plan));
   }
   return {{"index", index},
           {"nodes", region.node_names},
           {"shapes", shapes},
+          {"compiles", region.compiles},
           {"exceeded_max_shapes", region.exceeded_max_shapes}};
 }
 

@@ -39,9 +39,14 @@ RepairRecord repair_from_json(const nlohmann::ordered_json& json) {
 nlohmann::ordered_json status_json(const Status& status) {
   nlohmann::ordered_json repairs = nlohmann::ordered_json::array();
   for (const RepairRecord& repair : status.repairs) repairs.push_back(repair_json(repair));
-  return {
-      {"npu_runs", status.npu_runs}, {"cpu_runs", status.cpu_runs}, {"checked_runs", status.checked_runs},
-      {"reasons", status.reasons},   {"repairs", repairs},          {"repairs_under_way", status.repairs_under_way}};
+  return {{"npu_runs", status.npu_runs},
+          {"cpu_runs", status.cpu_runs},
+          {"checked_runs", status.checked_runs},
+          {"reasons", status.reasons},
+          {"repairs", repairs},
+          {"repairs_under_way", status.repairs_under_way},
+          {"padded_runs", status.padded_runs},
+          {"padded_share", status.padded_share}};
 }
 
 }  // namespace hexglass

@@ -23,6 +23,8 @@ class Call {
   virtual Buffer<void> output(size_t position, const Shape& shape) = 0;
   // False for a repair's trial, which has nothing to do with the runs that the application has under way.
   virtual bool is_from_host() const { return true; }
+  // How many threads the host's session computes on. It takes some milliseconds to find out.
+  virtual int threads() const { return 1; }
 };
 
 // One way to answer a Piece's runs: the NPU, the CPU, or a sequence of both. Threads may run it at the same time.

@@ -15,9 +15,10 @@ class ExecutorMaker {
   virtual std::shared_ptr<Executor> for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
                                             const Weights& weights) = 0;
   // It serves all shapes of these ranks.
-  virtual std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights) = 0;
-  // The Piece has no room for another Variant. Throws if the CPU may not run it.
-  virtual void note_no_room(const Log& log, const Signature& signature) = 0;
+  virtual std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights, int threads) = 0;
+  // The Piece keeps `most` Variants, and has no room for another.
+  virtual void note_no_room(const Log& log, const Signature& signature, size_t most) = 0;
+  virtual void note_dropped(const Signature& signature, bool is_for_room) = 0;
 };
 
 // What checks and repairs need besides.

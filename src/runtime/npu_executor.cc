@@ -77,10 +77,11 @@ void NpuExecutor::explain(const qnn::CallFailed& failure, const Findings& findin
   for (const Watch::Spot& spot : watcher_ && !sentinels_ ? watcher_->watch().sentinels : std::vector<Watch::Spot>())
     watched.push_back(spot.node);
   const std::string of_sentinels =
-      watched.empty()
-          ? ""
-          : fmt::format(" A precompiled model fails so that no wrong answer gets out, when a value leaves FP16's range at {}: compile the model again with such inputs.",
-                        quoted_list(watched, 3));
+      watched.empty() ? ""
+                      : fmt::format(
+                            " A precompiled model fails so that no wrong answer gets out, when a value leaves FP16's "
+                            "range at {}: compile the model again with such inputs.",
+                            quoted_list(watched, 3));
   throw failure.explained(fmt::format(
       "{}{} An index that is out of range, such as a token id beyond its table, can {}cause this. So can an input that "
       "contradicts a shape that the model declares.",

@@ -3,6 +3,8 @@
 #include <future>
 #include <set>
 
+#include "runtime/padding/padder.h"
+#include "runtime/turnover.h"
 #include "runtime/verifier.h"
 
 namespace hexglass {
@@ -18,9 +20,10 @@ class Piece {
     size_t most_variants = 1;
     // Those that the first executor was compiled with. An application may replace some, which shows only in a run.
     std::map<std::string, Digest> compiled_weights;
-    // Null for no checks.
+    // Null for neither checks nor padding.
     std::shared_ptr<Workshop> workshop;
     VerifySettings verify;
+    bool pads = false;
   };
   // Who hears of the runs. A child session's Piece has only the second, and leaves the judging to its parent.
   struct Listeners {
@@ -46,6 +49,12 @@ class Piece {
 
  private:
   using FutureVariant = std::shared_future<std::shared_ptr<Variant>>;
+  struct Kept {
+    FutureVariant variant;
+    int64_t last_run = 0;
+    bool has_recurred = false;
+  };
+  using Dropped = std::map<Signature, Kept>::node_type;
   struct Input {
     std::string name;
     size_t position;
@@ -55,12 +64,19 @@ class Piece {
   Signature signature_of(const Call& call) const;
   void borrow_weights(const Log& log, const Call& call);
   void add_cure(const RepairRecord& repair);
-  void run_unchecked(const Log& log, Call& call, Executor& executor) const;
+  void answer(const Log& log, Call& call);
+  void drop_passing_shapes(const Signature& but);
+  bool is_worth_exact_shapes(const Signature& signature);
+  // Gives null, or why the CPU is to answer instead.
+  const char* run_variant(const Log& log, Call& call, const Signature& signature,
+                          const std::shared_ptr<const Fitting>& fitting);
+  void run_unchecked(const Log& log, Call& call, Executor& executor, const Fitting* fitting) const;
   void run_on_cpu(const Log& log, Call& call, const Signature& signature, const char* reason);
   // Null if the CPU is to run these shapes, for that reason.
   std::shared_ptr<Variant> variant_for(const Log& log, const Signature& signature, const char*& cpu_reason);
-  std::shared_ptr<Variant> add_variant(const Log& log, const Signature& signature, std::unique_lock<std::mutex>& lock);
-  std::shared_ptr<Executor> cpu_executor(const Signature& signature);
+  std::shared_ptr<Variant> add_variant(const Log& log, const Signature& signature, std::unique_lock<std::mutex>& lock,
+                                       Dropped dropped = {});
+  std::shared_ptr<Executor> cpu_executor(const Signature& signature, const Call& call);
   void replace_executors(const std::function<std::shared_ptr<Tenure>(const Signature&)>& make);
 
   const std::vector<std::string> node_names_;
@@ -72,10 +88,17 @@ class Piece {
   std::once_flag borrowing_;
   std::atomic<bool> has_weights_ = false;
   Weights weights_;
+  // Null unless shapes may be padded.
+  std::unique_ptr<Padder> padder_;
+  std::once_flag first_padding_;
 
   // For the members below and the recipe. Never held during a build, so that runs of known shapes do not wait for one.
   std::mutex mutex_;
-  std::map<Signature, FutureVariant> variants_;
+  std::map<Signature, Kept> variants_;
+  int64_t runs_ = 0;
+  Turnover turnover_;
+  // The shapes of the latest runs, and how many in a row have had them.
+  std::pair<Signature, int> streak_;
   // The shapes for which nothing could be built. They run on the CPU without another try.
   std::set<Signature> unbuildable_;
   bool is_on_cpu_ = false;

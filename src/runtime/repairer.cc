@@ -70,7 +70,8 @@ void Repairer::repair(const Case& wrong, const Weights& weights, const std::func
     Sample sample = checker_.trial_sample(wrong.inputs);
     try {
       // An alarm would have the CPU answer every such run, where it may.
-      const bool has_alarm = built.executor->run(Log::silent(), sample).alarm && settings_.may_use_cpu;
+      const bool has_alarm =
+          run_fitted(Log::silent(), *built.executor, sample, wrong.fitting.get()).alarm && settings_.may_use_cpu;
       return {!has_alarm && !wrong.expectation.fault_in(sample, kMargin), built.plan};
     } catch (const Error&) {
       return {false, built.plan};

@@ -2,6 +2,7 @@
 
 #include "runtime/check.h"
 #include "runtime/makers.h"
+#include "runtime/padding/fitting.h"
 #include "runtime/tally.h"
 #include "runtime/variant.h"
 
@@ -24,6 +25,8 @@ class Repairer {
     std::shared_ptr<Variant> variant;
     std::shared_ptr<Tenure> tenure;
     Signature signature;
+    // Null unless the signature is a bucket's.
+    std::shared_ptr<const Fitting> fitting;
     Alarm alarm;
     Sample::Inputs inputs;
     Expectation expectation;

@@ -8,6 +8,7 @@ namespace hexglass {
 struct HeldTensor : Buffer<const void> {
   std::shared_ptr<const void> owner;
 
+  static HeldTensor zeros(TensorType tensor, size_t bytes);
   static HeldTensor copy_of(const Buffer<const void>& buffer);
 };
 

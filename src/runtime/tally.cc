@@ -24,6 +24,12 @@ bool Tally::count_cpu_run(const std::string& reason) {
   return count == 1;
 }
 
+void Tally::count_elements(int64_t real, int64_t padded) {
+  all_elements_ += padded;
+  added_elements_ += padded - real;
+  padded_runs_ += padded != real ? 1 : 0;
+}
+
 void Tally::add(RepairRecord repair) {
   std::unique_lock lock(mutex_);
   status_.repairs.push_back(std::move(repair));
@@ -52,6 +58,9 @@ Status Tally::status() const {
   Status status = status_;
   status.npu_runs = npu_runs_;
   status.checked_runs = checked_runs_;
+  status.padded_runs = padded_runs_;
+  const int64_t added = added_elements_;
+  status.padded_share = added > 0 ? static_cast<double>(added) / static_cast<double>(all_elements_) : 0;
   return status;
 }
 

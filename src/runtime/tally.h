@@ -19,6 +19,8 @@ class Tally {
   // Returns whether it is the first for this reason.
   bool count_cpu_run(const std::string& reason);
   void count_check() { ++checked_runs_; }
+  // For a run of a region: how many elements its inputs have, and how many the NPU gets.
+  void count_elements(int64_t real, int64_t padded);
 
   void add(RepairRecord repair);
   void begin_repair();
@@ -31,7 +33,7 @@ class Tally {
   void tell(bool is_news) const;
 
   const std::function<void()> on_change_;
-  std::atomic<int64_t> npu_runs_ = 0, checked_runs_ = 0;
+  std::atomic<int64_t> npu_runs_ = 0, checked_runs_ = 0, padded_runs_ = 0, all_elements_ = 0, added_elements_ = 0;
   mutable std::mutex mutex_;
   std::condition_variable repair_ended_;
   Status status_;

@@ -63,12 +63,14 @@ bool is_all_one_value(const Buffer<const void>& input) {
 class Verifier::Attempt {
  public:
   Attempt(Verifier& verifier, const Log& log, Call& call, const Signature& signature,
-          const std::shared_ptr<Variant>& variant, const std::shared_ptr<Tenure>& tenure)
+          const std::shared_ptr<const Fitting>& fitting, const std::shared_ptr<Variant>& variant,
+          const std::shared_ptr<Tenure>& tenure)
       : verifier_(verifier),
         settings_(verifier.settings_),
         log_(log),
         call_(call),
         signature_(signature),
+        fitting_(fitting),
         variant_(variant),
         tenure_(tenure) {}
 
@@ -88,7 +90,7 @@ class Verifier::Attempt {
     OverlapSpotter spotter(call_);
     std::exception_ptr failure;
     try {
-      findings_ = tenure_->executor->run(log_, spotter);
+      findings_ = run_fitted(log_, *tenure_->executor, spotter, fitting_.get());
     } catch (const AlarmedFailure& alarmed) {
       failure = std::current_exception();
       findings_.alarm = alarmed.alarm();
@@ -236,7 +238,7 @@ class Verifier::Attempt {
     // Nothing but a check would show this fault again.
     if (alarm.kind == Alarm::Kind::failed_check) tenure_->probation.never_end();
     if (!tenure_->repair.valid() && tenure_->earlier_repairs < kMostRepairs)
-      verifier_.repairer_.start({variant_, tenure_, signature_, alarm, inputs_, std::move(expected)},
+      verifier_.repairer_.start({variant_, tenure_, signature_, fitting_, alarm, inputs_, std::move(expected)},
                                 verifier_.weights_);
     return tenure_->is_under_repair ? tenure_->repair : std::shared_future<void>();
   }
@@ -293,6 +295,7 @@ class Verifier::Attempt {
   const Log& log_;
   Call& call_;
   const Signature& signature_;
+  const std::shared_ptr<const Fitting>& fitting_;
   const std::shared_ptr<Variant>& variant_;
   const std::shared_ptr<Tenure>& tenure_;
   bool is_uniform_ = false;
@@ -316,9 +319,10 @@ Verifier::Verifier(VerifySettings settings, std::shared_ptr<const Region> region
   }
 }
 
-bool Verifier::run(const Log& log, Call& call, const Signature& signature, const std::shared_ptr<Variant>& variant,
+bool Verifier::run(const Log& log, Call& call, const Signature& signature,
+                   const std::shared_ptr<const Fitting>& fitting, const std::shared_ptr<Variant>& variant,
                    const std::shared_ptr<Tenure>& tenure) {
-  return Attempt(*this, log, call, signature, variant, tenure).run();
+  return Attempt(*this, log, call, signature, fitting, variant, tenure).run();
 }
 
 void Verifier::warn_once(const Log& log, const std::string& subject, const std::string& text) {

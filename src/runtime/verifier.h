@@ -14,8 +14,9 @@ class Verifier {
            ExecutorMaker& maker, Workshop& workshop, Tally& tally, Repairer::Recipes recipes);
 
   // `tenure` is the variant's, and on the NPU. False if the variant has another by now, which is to have the run.
-  bool run(const Log& log, Call& call, const Signature& signature, const std::shared_ptr<Variant>& variant,
-           const std::shared_ptr<Tenure>& tenure);
+  // The CPU gets the run as it is, so a check also covers the `fitting`, if there is one.
+  bool run(const Log& log, Call& call, const Signature& signature, const std::shared_ptr<const Fitting>& fitting,
+           const std::shared_ptr<Variant>& variant, const std::shared_ptr<Tenure>& tenure);
 
  private:
   class Attempt;

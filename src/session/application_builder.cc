@@ -8,7 +8,6 @@
 #include "graph/masks.h"
 #include "lower/custom.h"
 #include "precompiled/compatibility.h"
-#include "precompiled/loading.h"
 #include "report/summary.h"
 
 namespace hexglass {
@@ -35,8 +34,8 @@ Build ApplicationBuilder::build(const Log& log, HostGraph& source) {
   session_->graph_files.write_input_graph(source.name, graph);
   mark_masks(graph, {});
   assign_package_ops(graph, session_->backend->package_ops());
-  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return is_context_node(node) && node.provider.empty(); }))
-    return with_error_fields({.stage = ErrorStage::load}, [&] { return load(log, graph); });
+  if (has_context_nodes(graph) || ShapeSet::is_one(graph))
+    return with_error_fields({.stage = ErrorStage::load}, [&] { return open_precompiled(log, graph); });
 
   const std::string fingerprint = checked_fingerprint(graph);
   if (exporter_) with_error_fields({.stage = ErrorStage::exporting}, [&] { exporter_->check(export_paths()); });
@@ -63,7 +62,7 @@ std::string ApplicationBuilder::checked_fingerprint(const Graph& graph) const {
   return fingerprint;
 }
 
-Build ApplicationBuilder::load(const Log& log, const Graph& graph) {
+Build ApplicationBuilder::open_precompiled(const Log& log, const Graph& graph) {
   const auto forbid = [](bool is_set, const char* option) {
     if (is_set) fail(ErrorCause::option, "The option '{}' is set, but the model is precompiled already.", option);
   };
@@ -71,32 +70,13 @@ Build ApplicationBuilder::load(const Log& log, const Graph& graph) {
   forbid(exporter_ != nullptr, "ep.context_enable");
   forbid(options_.verify.mode == VerifySettings::Mode::always, "verify=always");
   forbid(options_.recipe.headroom != 0, "headroom_bits");
-  std::shared_ptr<const qnn::Backend> backend = session_->backend;
-  Target target = options_.recipe.target;
-  const PrecompiledModel model(log, backend->system(), graph, context_path().parent_path());
-  const std::optional<qnn::Chip> chip = model.chip();
-  const bool is_chip_named = !options_.soc_models.empty() || !options_.htp_archs.empty();
-  if (qnn::kIsSimulator && !is_chip_named && chip && chip->soc_model != target.chip.soc_model) {
-    backend = backend->for_chip(log, *chip);
-    target = {*chip, chip->vtcm_mb};
+  if (ShapeSet::is_one(graph)) {
+    shape_set_ = std::make_shared<const ShapeSet>(graph, context_path().parent_path());
+    if (!shape_set_->file().empty()) session_->outputs->protect(shape_set_->file());
   }
-  for (const BinaryRecord& binary : model.binaries()) session_->outputs->protect(binary.file);
-  CompilerSettings settings = options_.planner.compiler;
-  settings.graph.profile_level = std::max(settings.graph.profile_level, session_->profiler->level());
-  try {
-    Build build =
-        model.load(log, backend, settings, options_.exporting.joins_group ? &session_->registration->sharing : nullptr);
-    build.plan.target = target;
-    for (Partition& partition : build.plan.partitions) {
-      if (!options_.planner.passes.watches) partition.watch.reset();
-    }
-    build.plan.fingerprint = checked_fingerprint(graph);
-    return build;
-  } catch (const Error&) {
-    // What the binaries are is wanted most when they do not load.
-    publish({.target = target, .binaries = model.binaries()});
-    throw;
-  }
+  Build build = shape_set_ ? shape_set_->build(graph) : load(log, graph, context_path().parent_path());
+  build.plan.fingerprint = checked_fingerprint(graph);
+  return build;
 }
 
 std::filesystem::path ApplicationBuilder::context_path() const {
@@ -157,7 +137,8 @@ void ApplicationBuilder::change_pieces(const std::function<void(Piece&)>& change
   for (const std::weak_ptr<Piece>& known : pieces_) {
     if (const std::shared_ptr<Piece> piece = known.lock()) pieces.push_back(piece);
   }
-  if (!std::ranges::all_of(pieces, &Piece::has_source)) fail("a precompiled model has no nodes to build anew.");
+  if (shape_set_ || !std::ranges::all_of(pieces, &Piece::has_source))
+    fail("a precompiled model has no nodes to build anew.");
   for (const std::shared_ptr<Piece>& piece : pieces) change(*piece);
   os::return_free_memory();
 }

@@ -26,7 +26,7 @@ class ApplicationBuilder final : public ModelBuilder {
   void adopt(const Log& log, const std::vector<BuiltPartition>& partitions, Accepted& accepted) override;
   void announce(const Log& log, Plan whole) override;
 
-  Build load(const Log& log, const Graph& graph);
+  Build open_precompiled(const Log& log, const Graph& graph);
   // Empty where nothing needs one.
   std::string checked_fingerprint(const Graph& graph) const;
   void check_cpu_nodes(const Recipe& recipe) const;

@@ -6,6 +6,7 @@
 namespace hexglass {
 
 Build ChildBuilder::build(const Log& log, HostGraph& source) {
+  if (has_context_nodes(source.graph)) return load(log, source.graph, {});
   if (!is_trial()) session_->graph_files.write_input_graph(link_->name, source.graph);
   mark_masks(source.graph, link_->mask_outputs);
   assign_package_ops(source.graph, session_->backend->package_ops());

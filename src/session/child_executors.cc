@@ -1,11 +1,10 @@
 #include "session/child_executors.h"
 
-#include "graph/op_kinds.h"
-
 #include <algorithm>
 
 #include "base/os.h"
 #include "base/text.h"
+#include "graph/op_kinds.h"
 #include "report/summary.h"
 #include "session/child_link.h"
 #include "session/child_model.h"
@@ -95,11 +94,13 @@ class ChildExecutors::InDumpTurns final : public Executor {
 };
 
 ChildExecutors::ChildExecutors(std::shared_ptr<SharedSession> session, std::string name,
-                               std::shared_ptr<const Region> region, Ports ports)
+                               std::shared_ptr<const Region> region, Ports ports,
+                               std::shared_ptr<const ShapeSet> shape_set)
     : session_(std::move(session)),
       name_(std::move(name)),
       region_(std::move(region)),
       ports_(std::move(ports)),
+      shape_set_(std::move(shape_set)),
       description_(describe_region(*region_)),
       dump_turns_(std::make_shared<DumpTurns>()) {}
 
@@ -126,8 +127,12 @@ std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signatur
   link->name = fmt::format("{}_shape{}", name_, builds_++);
   std::shared_ptr<Executor> executor;
   std::string obstacle;
+  const std::string_view precompiled = shape_set_ ? shape_set_->model_for(signature) : "";
   try {
-    executor = session_->host.open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/true), link);
+    executor =
+        session_->host.open_child(shape_set_ ? precompiled_child(precompiled, ports_)
+                                             : child_model(*region_, ports_, signature, weights, /*is_fixed=*/true),
+                                  link);
   } catch (const std::exception& error) {
     obstacle = error.what();
   }
@@ -140,6 +145,10 @@ std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signatur
     return in_dump_turns(keeping_weights(executor, weights, plan, /*keeps_all=*/session_->dumper != nullptr));
   }
   if (failure) fail_for(signature, failure);
+  if (shape_set_) {
+    throw InvalidModel(
+        fmt::format("The precompiled model for {} is damaged: {}", describe_signature(signature), printable(obstacle)));
+  }
   const std::string message = fmt::format("Hexglass cannot compile {} for {}: {}", description_,
                                           describe_signature(signature), printable(obstacle));
   if (session_->options.fails_on_compile_error) fail(ErrorCause::refused, "{}", message);
@@ -148,9 +157,10 @@ std::shared_ptr<Executor> ChildExecutors::for_npu(const Log& log, const Signatur
   return nullptr;
 }
 
-std::shared_ptr<Executor> ChildExecutors::for_cpu(const Signature& signature, const Weights& weights) {
-  return in_dump_turns(
-      session_->host.open_child(child_model(*region_, ports_, signature, weights, /*is_fixed=*/false), nullptr));
+std::shared_ptr<Executor> ChildExecutors::for_cpu(const Signature& signature, const Weights& weights, int threads) {
+  ChildModel model = child_model(*region_, ports_, signature, weights, /*is_fixed=*/false);
+  model.threads = threads;
+  return in_dump_turns(session_->host.open_child(model, nullptr));
 }
 
 std::shared_ptr<Executor> ChildExecutors::plain_cpu(const Region& region, const Ports& ports,
@@ -194,6 +204,7 @@ void ChildExecutors::report(const Signature& signature, const Plan& plan, bool h
         return shape.has_failed || (!has_failed && std::is_eq(shape.inputs <=> signature));
       });
       region.shapes.push_back({signature, plan, has_failed});
+      ++region.compiles;
     }
   });
 }
@@ -214,22 +225,32 @@ void ChildExecutors::warn_of_fallback(const Log& log, const Signature& signature
     log.write(Severity::warning, fmt::format("For {}: {}", describe_signature(signature), warning));
 }
 
-void ChildExecutors::note_no_room(const Log& log, const Signature& signature) {
-  const Options& options = session_->options;
-  const auto message = [&](std::string_view consequence) {
-    return fmt::format(
-        "The nodes {} now meet {}, and are already compiled for {} (option 'max_shapes'){}. Pad the inputs to a few "
-        "fixed sizes, such as a cache of full length with a mask, or raise max_shapes if the shapes recur.",
-        description_, describe_signature(signature), counted(options.max_shapes, "other shape"), consequence);
-  };
+void ChildExecutors::note_no_room(const Log& log, const Signature& signature, size_t most) {
   std::call_once(has_exceeded_limit_, [&] {
     session_->reporter.update([&](Plan& whole) {
       for (RegionPlan& region : whole.regions) region.exceeded_max_shapes |= region.name == name_;
     });
   });
-  if (!options.planner.allows_cpu_fallback) fail(ErrorCause::shapes, "{}", message(", while CPU fallback is disabled"));
-  std::call_once(session_->has_warned_of_many_shapes,
-                 [&] { log.write(Severity::warning, message(", so this and all further new shapes run on the CPU")); });
+  std::call_once(session_->has_warned_of_many_shapes, [&] {
+    log.write(Severity::warning,
+              fmt::format("The nodes {} now meet {}, and are already compiled for {} (option 'max_shapes'). New shapes "
+                          "run on the CPU until they recur, and then replace one that is no longer used. Bring the "
+                          "inputs to a few sizes, or raise max_shapes.",
+                          description_, describe_signature(signature), counted(most, "other shape")));
+  });
+}
+
+void ChildExecutors::note_dropped(const Signature& signature, bool is_for_room) {
+  constexpr int64_t kMostListed = 16;
+  session_->reporter.update([&](Plan& whole) {
+    for (RegionPlan& region : whole.regions) {
+      if (region.name != name_) continue;
+      for (ShapePlan& shape : region.shapes) shape.is_dropped |= std::is_eq(shape.inputs <=> signature);
+      if (std::ranges::count_if(region.shapes, &ShapePlan::is_dropped) > kMostListed)
+        region.shapes.erase(std::ranges::find_if(region.shapes, &ShapePlan::is_dropped));
+      region.exceeded_max_shapes |= is_for_room;
+    }
+  });
 }
 
 }  // namespace hexglass

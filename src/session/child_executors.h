@@ -1,5 +1,6 @@
 #pragma once
 
+#include "precompiled/shape_set.h"
 #include "session/cure_file.h"
 #include "session/session.h"
 
@@ -9,14 +10,15 @@ namespace hexglass {
 // arithmetic on sizes. Tells the user and the report what came of each.
 class ChildExecutors final : public ExecutorMaker, public Workshop {
  public:
-  // `name` is the Piece's in the plan.
+  // `name` is the Piece's in the plan. With a shape set, the children load its models, and nothing is compiled.
   ChildExecutors(std::shared_ptr<SharedSession> session, std::string name, std::shared_ptr<const Region> region,
-                 Ports ports);
+                 Ports ports, std::shared_ptr<const ShapeSet> shape_set);
 
   std::shared_ptr<Executor> for_npu(const Log& log, const Signature& signature, const Recipe& recipe,
                                     const Weights& weights) override;
-  std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights) override;
-  void note_no_room(const Log& log, const Signature& signature) override;
+  std::shared_ptr<Executor> for_cpu(const Signature& signature, const Weights& weights, int threads) override;
+  void note_no_room(const Log& log, const Signature& signature, size_t most) override;
+  void note_dropped(const Signature& signature, bool is_for_room) override;
 
   std::shared_ptr<Executor> plain_cpu(const Region& region, const Ports& ports, const Signature& signature,
                                       const Weights& weights) override;
@@ -41,6 +43,7 @@ class ChildExecutors final : public ExecutorMaker, public Workshop {
   const std::string name_;
   const std::shared_ptr<const Region> region_;
   const Ports ports_;
+  const std::shared_ptr<const ShapeSet> shape_set_;
   const std::string description_;
   const std::shared_ptr<DumpTurns> dump_turns_;
   std::atomic<int> builds_ = 0;

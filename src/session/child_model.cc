@@ -78,4 +78,13 @@ ChildModel child_model(const Region& region, const Ports& ports, const Signature
   return model;
 }
 
+ChildModel precompiled_child(std::string_view onnx, const Ports& ports) {
+  ChildModel model{.output_names = ports.outputs,
+                   .output_positions = positions_among(ports.outputs, ports.outputs),
+                   .precompiled = onnx};
+  for (size_t position = 0; position < ports.inputs.size(); ++position)
+    model.inputs.push_back({ports.inputs[position], position});
+  return model;
+}
+
 }  // namespace hexglass

@@ -27,10 +27,16 @@ struct ChildModel {
   bool is_plain = false;
   // Only of a plain one.
   bool multiplies_bytes = false;
+  int threads = 1;
+  // In place of `onnx`: a whole model, which may leave some of the inputs unread.
+  std::string_view precompiled;
 };
 
 // If `is_fixed`, the model is for the signature's shapes and sizes alone, and otherwise for any of the same ranks.
 ChildModel child_model(const Region& region, const Ports& ports, const Signature& signature, const Weights& weights,
                        bool is_fixed);
+
+// `onnx` has the names of the ports for its own inputs and outputs, and must last until the child is open.
+ChildModel precompiled_child(std::string_view onnx, const Ports& ports);
 
 }  // namespace hexglass

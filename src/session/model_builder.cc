@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "precompiled/loading.h"
 #include "report/summary.h"
 #include "runtime/npu_executor.h"
 #include "session/child_executors.h"
@@ -23,6 +24,18 @@ std::map<std::string, Digest> digests_of_weights(const Graph& graph, const std::
   return digests;
 }
 
+// Each compiled shape holds the weights once more, floats as FP16.
+size_t most_shapes(const Options& options, const Region& region) {
+  constexpr int64_t kBytesForAll = int64_t{2} << 30, kFewest = 4, kMost = 32;
+  int64_t bytes = 1;
+  for (const auto& [id, role] : region.inputs) {
+    const GraphValue& value = region.graph.values[id];
+    if (role == Region::Role::weight && value.is_static())
+      bytes += element_count(value.shape.value()) * (element_size(value.type) > 1 ? 2 : 1);
+  }
+  return options.max_shapes.value_or(std::clamp(kBytesForAll / bytes, kFewest, kMost));
+}
+
 }  // namespace
 
 ModelBuilder::ModelBuilder(std::shared_ptr<SharedSession> session,
@@ -34,6 +47,35 @@ Build ModelBuilder::build_with(const Log& log, PlannerSettings settings, const R
   qnn::ProfileLevel& level = settings.compiler.graph.profile_level;
   level = std::max(level, session_->profiler->level());
   return build_graph(log, session_->backend, settings, recipe, graph, memo_);
+}
+
+Build ModelBuilder::load(const Log& log, const Graph& graph, const std::filesystem::path& folder) {
+  const Options& options = session_->options;
+  std::shared_ptr<const qnn::Backend> backend = session_->backend;
+  Target target = options.recipe.target;
+  const PrecompiledModel model(log, backend->system(), graph, folder);
+  const std::optional<qnn::Chip> chip = model.chip();
+  const bool is_chip_named = !options.soc_models.empty() || !options.htp_archs.empty();
+  if (qnn::kIsSimulator && !is_chip_named && chip && chip->soc_model != target.chip.soc_model) {
+    backend = backend->for_chip(log, *chip);
+    target = {*chip, chip->vtcm_mb};
+  }
+  for (const BinaryRecord& binary : model.binaries()) session_->outputs->protect(binary.file);
+  CompilerSettings settings = options.planner.compiler;
+  settings.graph.profile_level = std::max(settings.graph.profile_level, session_->profiler->level());
+  try {
+    Build build =
+        model.load(log, backend, settings, options.exporting.joins_group ? &session_->registration->sharing : nullptr);
+    build.plan.target = target;
+    for (Partition& partition : build.plan.partitions) {
+      if (!options.planner.passes.watches) partition.watch.reset();
+    }
+    return build;
+  } catch (const Error&) {
+    // What the binaries are is wanted most when they do not load.
+    publish({.target = target, .binaries = model.binaries()});
+    throw;
+  }
 }
 
 std::vector<PieceClaim> ModelBuilder::claim(const Log& log, HostGraph& source) {
@@ -101,6 +143,22 @@ std::shared_ptr<Executor> ModelBuilder::first_executor(const Log& log, const Bui
   return executor;
 }
 
+Piece::Source ModelBuilder::source_of(const Pending& pending, const FusedNode& fused) const {
+  const Options& options = session_->options;
+  const auto maker = std::make_shared<ChildExecutors>(session_, fused.name, pending.region, fused.ports, shape_set_);
+  // The one place to spare lets a shape that it lacks get as far as its error.
+  if (shape_set_) return {pending.region, maker, recipe(), shape_set_->size() + 1, {}, nullptr, {.may_use_cpu = false}};
+  return {.region = pending.region,
+          .maker = maker,
+          .recipe = recipe(),
+          .most_variants = pending.compiled ? 1 : most_shapes(options, *pending.region),
+          .compiled_weights = pending.compiled_weights,
+          .workshop = maker,
+          .verify = options.verify,
+          // A dump is to hold the application's own tensors.
+          .pads = options.pads_shapes && !session_->dumper};
+}
+
 Accepted ModelBuilder::accept(const Log& log, const std::vector<FusedNode>& fused_nodes) {
   const std::vector<Pending> all = std::exchange(pending_, {});
   std::map<std::string_view, const Pending*> by_output;
@@ -115,18 +173,7 @@ Accepted ModelBuilder::accept(const Log& log, const std::vector<FusedNode>& fuse
     if (!by_output.contains(output))
       fail("ONNX Runtime asks for a partition that gives '{}', and Hexglass compiled none.", output);
     const Pending& pending = *by_output.at(output);
-    std::optional<Piece::Source> source;
-    if (pending.region) {
-      const Options& options = session_->options;
-      const auto maker = std::make_shared<ChildExecutors>(session_, fused.name, pending.region, fused.ports);
-      source = {.region = pending.region,
-                .maker = maker,
-                .recipe = recipe(),
-                .most_variants = pending.compiled ? 1 : static_cast<size_t>(options.max_shapes),
-                .compiled_weights = pending.compiled_weights,
-                .workshop = options.verify.mode != VerifySettings::Mode::off ? maker : nullptr,
-                .verify = options.verify};
-    }
+    std::optional<Piece::Source> source = pending.region ? std::optional(source_of(pending, fused)) : std::nullopt;
     if (pending.compiled) {
       Partition& partition = plan.partitions[pending.index];
       partition.name = partition_name(fused);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "planner/planner.h"
+#include "precompiled/shape_set.h"
 #include "runtime/partition_dump.h"
 #include "session/ledger.h"
 #include "session/session.h"
@@ -57,10 +58,14 @@ class ModelBuilder {
   ModelBuilder(std::shared_ptr<SharedSession> session, std::shared_ptr<const std::atomic<int64_t>> dump_step);
 
   Build build_with(const Log& log, PlannerSettings settings, const Recipe& recipe, const Graph& graph);
+  // For a graph that has EPContext nodes, whose files are in `folder`.
+  Build load(const Log& log, const Graph& graph, const std::filesystem::path& folder);
   const Ledger& ledger() const { return ledger_; }
   bool dumps_any_node() const { return dumps_any_node_; }
 
   const std::shared_ptr<SharedSession> session_;
+  // Null unless the model is one.
+  std::shared_ptr<const ShapeSet> shape_set_;
 
  private:
   // A claim between the two steps.
@@ -90,6 +95,7 @@ class ModelBuilder {
   virtual void announce(const Log& log, Plan whole) = 0;
 
   std::vector<PieceClaim> prepare_pieces(const Graph& graph, Build build);
+  Piece::Source source_of(const Pending& pending, const FusedNode& fused) const;
   std::shared_ptr<Executor> first_executor(const Log& log, const BuiltPartition& partition, const Pending& pending,
                                            const Ports& ports);
 

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <random>
 #include <semaphore>
 #include <thread>
 
@@ -43,10 +44,12 @@ struct CountingMaker final : ExecutorMaker {
     latest = executor;
     return executor;
   }
-  std::shared_ptr<Executor> for_cpu(const Signature& /*signature*/, const Weights& /*weights*/) override {
+  std::shared_ptr<Executor> for_cpu(const Signature& /*signature*/, const Weights& /*weights*/,
+                                    int /*threads*/) override {
     return std::make_shared<NamedExecutor>("cpu");
   }
-  void note_no_room(const Log& /*log*/, const Signature& /*signature*/) override { ++without_room; }
+  void note_no_room(const Log& /*log*/, const Signature& /*signature*/, size_t /*most*/) override { ++without_room; }
+  void note_dropped(const Signature& /*signature*/, bool /*is_for_room*/) override {}
 
   std::atomic<int> builds = 0, without_room = 0;
   std::function<void()> on_build;
@@ -85,6 +88,27 @@ TEST_CASE_FIXTURE(OpenPiece, "each shape is built once, and those beyond the lim
   CHECK(maker->without_room == 2);
   CHECK(tally->status().npu_runs == 4);
   CHECK(tally->status().reasons == std::map<std::string, int64_t>{{"cannot_compile", 2}, {"max_shapes", 2}});
+}
+
+TEST_CASE_FIXTURE(OpenPiece, "a shape that recurs replaces the one that is no longer used") {
+  run(1);
+  const std::weak_ptr<Executor> idle = maker->latest;
+  for (int round = 0; round < 2; ++round) {
+    CHECK(run(2) == "npu 2 mode 0");
+    CHECK(run(3) == "cpu");
+  }
+  CHECK(run(3) == "npu 3 mode 0");
+  CHECK(idle.expired());
+  CHECK(run(2) == "npu 2 mode 0");
+  CHECK(maker->builds == 3);
+}
+
+TEST_CASE_FIXTURE(OpenPiece, "shapes that are all in use replace each other ever more rarely") {
+  for (int round = 0; round < 100; ++round) run(round % 3);
+  CHECK(maker->builds == 2);
+  std::mt19937 random(0);
+  for (int round = 0; round < 3000; ++round) run(static_cast<int64_t>(random() % 8));
+  CHECK(maker->builds < 12);
 }
 
 TEST_CASE_FIXTURE(OpenPiece, "runs go on with the old executor while a rebuild is under way") {

@@ -9,10 +9,9 @@ from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.running.wording import describe_bytes, describe_placement, describe_target
-from hexglass.tools.precompiling.checking import check_before_writing
+from hexglass.running.wording import describe_bytes, describe_placement, describe_sample, describe_target
 from hexglass.tools.precompiling.destination import PRECOMPILED_MODEL, check_destination
-from hexglass.tools.precompiling.writing import precompile
+from hexglass.tools.precompiling.writing import Part, precompile
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="OUT.onnx", parser=user_path, help="The precompiled model.")
@@ -33,24 +32,40 @@ def compile_model(
     embed: Embed = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Write a precompiled (EPContext) model, which Hexglass and Qualcomm's own provider both load."""
+    """Write a precompiled (EPContext) model for the shapes of --inputs, or those that --dim gives."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_without_running(model, dims, inputs)
         read = destinations.check_outputs(workload.files, provider_options, (output, PRECOMPILED_MODEL))
         check_destination(output, read, embed=embed)
-        checked = check_before_writing(workload, provider_options, progress)
-        with progress("Compiling for the NPU"):
-            result = precompile(workload.model, output, checked.options, embed=embed)
+        result = precompile(workload, output, provider_options, progress, embed=embed)
         sizes = {str(file): size for file, size in result.files.items()}
     if as_json:
         files = [{"path": path, "bytes": size} for path, size in sizes.items()]
-        shown = {key: value for key, value in result.report.items() if key in ("backend", "target", "nodes")}
-        check = {"checked": checked.summary, "random_inputs": checked.random_inputs, "repairs": checked.repairs}
-        partitions = len(result.report["partitions"])
-        print_json({"ok": True, "model": model, "files": files, "partitions": partitions, **shown, **check})
+        shown = {key: value for key, value in result.parts[0].report.items() if key in ("backend", "target")}
+        parts = [_part_document(part) for part in result.parts]
+        print_json({"ok": True, "model": model, "files": files, **shown, **parts[0], "shapes": parts})
         return
-    chips = soc if soc and "," in soc else describe_target(result.report["target"])
-    rows = [("Model", model), ("Chip", chips), ("Nodes", describe_placement(result.report))]
-    rows += [("Checked", checked.summary), *(("Repair", repair["message"]) for repair in checked.repairs)]
+    chips = soc if soc and "," in soc else describe_target(result.parts[0].report["target"])
+    rows = [("Model", model), ("Chip", chips), *(row for part in result.parts for row in _part_rows(part))]
     print_rows([*rows, *(("File", f"{path}, {describe_bytes(size)}") for path, size in sizes.items())])
     print_verdict(f"Wrote {output}.", ok=True)
+
+
+def _part_document(part: Part) -> dict[str, object]:
+    return {
+        "inputs": part.member and part.member.shapes,
+        "partitions": len(part.report["partitions"]),
+        "nodes": part.report["nodes"],
+        "checked": part.checked.summary,
+        "random_inputs": part.checked.random_inputs,
+        "repairs": part.checked.repairs,
+    }
+
+
+def _part_rows(part: Part) -> list[tuple[str, str]]:
+    return [
+        *([("Shapes", describe_sample(part.member.workload.samples[0]))] if part.member else []),
+        ("Nodes", describe_placement(part.report)),
+        ("Checked", part.checked.summary),
+        *(("Repair", repair["message"]) for repair in part.checked.repairs),
+    ]

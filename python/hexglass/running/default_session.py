@@ -71,7 +71,9 @@ def settled_quietly(workload: Workload, options: Mapping[str, OptionValue], step
     """In a session that has its checks on, and that neither logs nor writes anything."""
     settings = session_options(workload.model)
     settings.log_severity_level = LOG_ONLY_FATAL
-    kept = {key: value for key, value in options.items() if not key.startswith((*_OUTPUT_OPTIONS, "verify"))}
+    kept = {
+        key: value for key, value in options.items() if not key.startswith((*_OUTPUT_OPTIONS, "verify", "pad_shapes"))
+    }
     with _without_dump_variables():
         return settle(compile_for_npu(workload.model, kept, settings), workload.samples, step)
 

@@ -17,8 +17,8 @@ from hexglass.running.settings import session_options
 from hexglass.sessions import OptionValue, session
 
 _ALL_SHAPES = 2**31 - 1
-UNCHECKED = {"verify": "off"}
-"""For the tools that are to show the NPU's own answer, right or wrong."""
+UNCHECKED = {"verify": "off", "pad_shapes": "0"}
+"""For the tools that are to show the NPU's own answer for the very inputs, right or wrong."""
 
 
 class ReportFile:

@@ -90,12 +90,14 @@ class Build(TypedDict):
 
 class RegionShape(Build):
     failed: bool
+    dropped: bool
 
 
 class Region(TypedDict):
     index: int
     nodes: list[str]
     shapes: list[RegionShape]
+    compiles: int
     exceeded_max_shapes: bool
 
 

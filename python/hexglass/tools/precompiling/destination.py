@@ -21,12 +21,16 @@ def _is_our_model(path: Path) -> bool:
 
 
 def _is_our_binary(path: Path) -> bool:
-    """An archive for several chips is a ZIP file. Only Hexglass numbers its ops in this way."""
+    """An archive for several chips or shapes is a ZIP file. Only Hexglass numbers its ops in this way."""
     return start_of(path).startswith((b"\0\0\0", b"PK")) and (holds(path, b"\0_op0\0") or holds(path, b"__op0\0"))
 
 
 PRECOMPILED_MODEL = Purpose("a precompiled model that Hexglass wrote", _is_our_model)
 _BINARY = Purpose("a context binary that Hexglass wrote", _is_our_binary)
+
+
+def binary_beside(output: Path) -> Path:
+    return output.with_name(output.stem + _BINARY_ENDING)
 
 
 def check_destination(output: Path, inputs: Iterable[Path], *, embed: bool) -> None:
@@ -37,7 +41,7 @@ def check_destination(output: Path, inputs: Iterable[Path], *, embed: bool) -> N
         return
     if is_stream(output) and output.absolute().is_relative_to("/dev"):
         raise HexglassError(f"there is no place for a binary beside {output}; add --embed")
-    binary = output.with_name(output.stem + _BINARY_ENDING)
+    binary = binary_beside(output)
     check_output(binary, _BINARY, inputs)
     for spelling in dict.fromkeys([binary.absolute(), link_target(binary)]) if has_content(binary) else ():
         if others := [model for model in _owners_beside(spelling) if not is_same_file(model, output)]:

@@ -14,6 +14,7 @@ from hexglass.running.npu import ReportFile
 from hexglass.running.report import Binary
 from hexglass.running.settings import LOG_ONLY_FATAL
 from hexglass.sessions import OptionValue, session
+from hexglass.tools.precompiling.shape_sets import extract_members
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ def inspect_file(path: Path, options: Mapping[str, OptionValue]) -> Inspection:
     is_model = path.suffix.lower() == ".onnx"
     if is_model and not any(node.op_type == "EPContext" for node in read_proto(path, str(path)).graph.node):
         raise HexglassError(f"{path} is not precompiled: it has no EPContext node")
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        members = extract_members(read_proto(path, str(path)), path.parent, Path(scratch)) if is_model else []
+        parts = [_inspect_one(each, options, is_model=is_model) for each in members or [path]]
+    problem = next((part.problem for part in parts if part.problem), None)
+    return Inspection([binary for part in parts for binary in part.binaries], problem)
+
+
+def _inspect_one(path: Path, options: Mapping[str, OptionValue], *, is_model: bool) -> Inspection:
     settings = ort.SessionOptions()
     settings.log_severity_level = LOG_ONLY_FATAL
     if not is_model:
