@@ -1,7 +1,7 @@
 """Runs ONNX models on Qualcomm's NPU under stock ONNX Runtime.
 
-Besides `session`, `register` and `status`, this module has the functions and constants of `onnxruntime_qnn`, and can be imported
-in its place.
+Besides `session`, `register` and `status`, this module has the functions and constants of `onnxruntime_qnn`, and can
+be imported in its place.
 """
 
 from importlib.metadata import version

@@ -1,6 +1,10 @@
 """The provider's name, and where the plugin and Qualcomm's libraries are."""
 
+import atexit
 import os
+import sys
+import warnings
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -33,7 +37,19 @@ def get_ep_names() -> list[str]:
 
 def get_library_path() -> str:
     """The plugin, for `onnxruntime.register_execution_provider_library`."""
+    atexit.unregister(_warn_if_passed_over)
+    atexit.register(_warn_if_passed_over)
     return str(PLUGIN)
+
+
+def _warn_if_passed_over() -> None:
+    with suppress(HexglassError):
+        if "onnxruntime" in sys.modules and ask("is_passed_over"):
+            warnings.warn(
+                f"Hexglass was registered, but no session used it. With providers=[{EP_NAME!r}], ONNX Runtime runs on "
+                "the CPU, since it keeps that name for a provider of its own. Pass providers=[hexglass.register()].",
+                stacklevel=1,
+            )
 
 
 def get_qnn_htp_path() -> str:

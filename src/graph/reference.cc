@@ -10,27 +10,65 @@
 namespace hexglass {
 namespace {
 
+// Adds the nodes that stand for one other.
+class Spelling {
+ public:
+  Spelling(Graph& graph, const Node& original, ElementType type) : graph_(graph), original_(original), type_(type) {}
+
+  ValueId add(const char* op_type, std::vector<ValueId> inputs, std::map<std::string, Attribute> attributes = {}) {
+    const std::string name =
+        graph_.values[original_.output(0)].name + "/hexglass:" + std::to_string(graph_.nodes.size());
+    graph_.values.push_back({.name = name, .type = type_});
+    const auto result = static_cast<ValueId>(graph_.values.size() - 1);
+    graph_.add({.name = name,
+                .op_type = op_type,
+                .inputs = std::move(inputs),
+                .outputs = {result},
+                .attributes = std::move(attributes)});
+    return result;
+  }
+
+  // One of the original's inputs less another, its zero point, which may be absent.
+  ValueId centred(size_t input, size_t zero_point) {
+    const auto widened = [&](ValueId id) { return add("Cast", {id}, {{"to", static_cast<int64_t>(type_)}}); };
+    const ValueId wide = widened(original_.input(input));
+    return original_.input(zero_point) == kAbsent ? wide : add("Sub", {wide, widened(original_.input(zero_point))});
+  }
+
+  void finish(const char* op_type, std::vector<ValueId> inputs) {
+    graph_.add({.name = original_.name, .op_type = op_type, .inputs = std::move(inputs), .outputs = original_.outputs});
+  }
+
+ private:
+  Graph& graph_;
+  const Node& original_;
+  ElementType type_;
+};
+
 // `step` has the float input, the weights, their scale and their zero point.
 void add_unrounded_product(Graph& graph, const Node& step) {
-  const auto add = [&](const char* op_type, std::vector<ValueId> inputs, std::map<std::string, Attribute> attributes) {
-    const std::string name = graph.values[step.output(0)].name + "/hexglass:" + std::to_string(graph.nodes.size());
-    graph.values.push_back({.name = name, .type = ElementType::float32});
-    const auto result = static_cast<ValueId>(graph.values.size() - 1);
-    graph.add({.name = name,
-               .op_type = op_type,
-               .inputs = std::move(inputs),
-               .outputs = {result},
-               .attributes = std::move(attributes)});
-    return result;
-  };
-  const auto as_float = [&](ValueId id) {
-    return add("Cast", {id}, {{"to", static_cast<int64_t>(ElementType::float32)}});
-  };
-  ValueId weights = as_float(step.input(1));
-  if (step.input(3) != kAbsent) weights = add("Sub", {weights, as_float(step.input(3))}, {});
+  Spelling spelling(graph, step, ElementType::float32);
+  const ValueId weights = spelling.centred(1, 3);
   const ValueId product =
-      add(step.op_type == "ConvInteger" ? "Conv" : "MatMul", {step.input(0), weights}, step.attributes);
-  graph.add({.name = step.name, .op_type = "Mul", .inputs = {product, step.input(2)}, .outputs = step.outputs});
+      spelling.add(step.op_type == "ConvInteger" ? "Conv" : "MatMul", {step.input(0), weights}, step.attributes);
+  spelling.finish("Mul", {product, step.input(2)});
+}
+
+// On x86 without VNNI the CPU's sums of signed bytes saturate, and its option against that covers only weights.
+Graph with_exact_byte_products(const Region& region, const Graph& source) {
+  Graph graph{.values = source.values, .opsets = source.opsets};
+  for (GraphValue& value : graph.values) value.consumers.clear();
+  for (const Node& node : source.nodes) {
+    const auto input = std::ranges::find(region.inputs, node.input(1), &Region::Input::value);
+    const bool is_weight = input != region.inputs.end() && input->role == Region::Role::weight;
+    if (node.op_type != "MatMulInteger" || is_weight || source.values[node.input(1)].type != ElementType::int8) {
+      graph.add(node);
+      continue;
+    }
+    Spelling spelling(graph, node, ElementType::int32);
+    spelling.finish("MatMul", {spelling.centred(0, 2), spelling.centred(1, 3)});
+  }
+  return graph;
 }
 
 Graph without_dynamic_rounding(const Region& region) {
@@ -185,7 +223,7 @@ class HistoryTracer {
 
 Reference reference_for(const Region& region) {
   Reference reference{region};
-  reference.region.graph = without_dynamic_rounding(region);
+  reference.region.graph = with_exact_byte_products(region, without_dynamic_rounding(region));
   // With this, the CPU would round the activations to bytes.
   for (Node& node : reference.region.graph.nodes) node.attributes.erase("accuracy_level");
   const HistoryTracer tracer(reference);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/op_kinds.h"
 #include "graph/shape_corrections.h"
 #include "lower/registry.h"
 
@@ -84,6 +85,9 @@ Refusal RegionFinder::explained(const Unit& unit, Refusal refusal) const {
             "it follows a pool or Slice whose shape ONNX infers wrongly, and HTP needs fixed shapes",
             "Use opset 22 for a pool with ceil_mode, and the lowest int64 as the end of a backward Slice."};
   }
+  if (is_allowed_ && is_any_of(node, {"If", "Loop", "Scan"}))
+    return {Cause::dynamic_shape,
+            "its shapes are open, so the CPU steers it. The nodes inside are placed on their own"};
   if (is_allowed_ && !waits(unit)) {
     return {Cause::dynamic_shape, refusal.reason, "Declare that shape in the model, since it cannot be inferred."};
   }

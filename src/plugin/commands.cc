@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "dump/store.h"
 #include "graph/quantization.h"
+#include "plugin/usage.h"
 #include "qnn/library.h"
 #include "qnn/search.h"
 #include "runtime/agreement.h"
@@ -68,6 +69,10 @@ json answer_backend_folder(const json& question, Buffers /*buffers*/) {
   return path_to_json(qnn::folder_holding(qnn::kHtpLibraryName, qnn::library_folders(packages)).value_or(""));
 }
 
+json answer_is_passed_over(const json& /*question*/, Buffers /*buffers*/) {
+  return usage().has_reserved_name && !usage().has_served_a_session;
+}
+
 json answer_dsp_checks(const json& question, Buffers /*buffers*/) {
   json checks = json::array();
   for (const qnn::DspCheck& check :
@@ -94,7 +99,8 @@ json reply_to(const char* topic, const char* question, Buffers buffers) try {
   static const std::map<std::string_view, json (*)(const json&, Buffers)> kTopics = {
       {"agreement", answer_agreement},           {"min_sqnr", answer_min_sqnr},
       {"backend_folder", answer_backend_folder}, {"dsp_checks", answer_dsp_checks},
-      {"dump_file_name", answer_dump_file_name}, {"quantised_operands", answer_quantised_operands}};
+      {"dump_file_name", answer_dump_file_name}, {"quantised_operands", answer_quantised_operands},
+      {"is_passed_over", answer_is_passed_over}};
   const auto found = kTopics.find(topic);
   if (found == kTopics.end()) fail("it knows no such topic");
   return {{"answer", found->second(json::parse(question), buffers)}};

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "plugin/allocator.h"
 #include "plugin/provider.h"
+#include "plugin/usage.h"
 #include "precompiled/compatibility.h"
 
 namespace hexglass {
@@ -25,6 +26,7 @@ class Factory : public OrtEpFactory {
   static Factory* create(const char* name, uint32_t host_api_version, const OrtLogger* logger) {
     auto factory = std::make_shared<Factory>(name, host_api_version, logger);
     factory->self_ = factory;
+    if (name == std::string_view("QNNExecutionProvider")) usage().has_reserved_name = true;
     return factory.get();
   }
 
@@ -52,6 +54,7 @@ class Factory : public OrtEpFactory {
     CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
       auto& factory = *static_cast<Factory*>(self);
+      usage().has_served_a_session = true;
       return guarded(Log::silent(), [&] {
         *provider = new Provider({factory.self_, &factory.plugin_}, *options, *logger);
       });

@@ -68,6 +68,8 @@ std::optional<std::filesystem::path> folder_holding(const std::filesystem::path&
 std::filesystem::path find_library(const std::filesystem::path& wanted,
                                    const std::vector<std::filesystem::path>& folders) {
   if (wanted.has_parent_path()) return wanted;
+  // Published configurations of onnxruntime-genai name the backend as on Windows.
+  if (wanted.extension() == ".dll") return find_library(fmt::format("lib{}.so", wanted.stem().string()), folders);
   if (const std::optional<std::filesystem::path> folder = folder_holding(wanted, folders)) return *folder / wanted;
   try {
     const os::SharedLibrary loaded(wanted);

@@ -61,7 +61,7 @@ def test_an_op_between_quantize_nodes_runs_quantised(npu, op_type, activations):
     graph.graph.output.add(name="other")
     result = check_quantized(npu, quantized(graph, feed, activations), feed, steps=2)
     # The check of indices, and the guard unclipped_floats.
-    expected = {"Gather": ["Gather"], "Transpose": ["ReluMinMax"]}.get(op_type, [])
+    expected = {"Gather": ["Gather"], "Transpose": ["ReluMinMax"], "Concat": ["ReluMinMax"]}.get(op_type, [])
     assert [op for op in float_ops(result.report) if op != "Dequantize"] == expected
 
 

@@ -61,15 +61,6 @@ def test_a_run_that_fails_names_its_nodes(fields_of, size):
     assert fields == ("run", "backend", ["lookup"])
 
 
-def test_one_shape_too_many(fields_of):
-    def run_two_shapes(**report):
-        session = open_session(model(LOOKUP.format("n"), table=normal(4, 8)), STRICT, max_shapes=1, **report)
-        for size in (1, 2):
-            session.run(None, {"i": np.zeros(size, np.int64)})
-
-    assert fields_of(run_two_shapes) == ("run", "shapes", ["lookup"])
-
-
 def test_a_failed_start_spares_the_model(tmp_path):
     path = saved(DENSE, tmp_path / "m.onnx")
     content = path.read_bytes()

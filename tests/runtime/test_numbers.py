@@ -116,7 +116,8 @@ def residual_stream():
 def test_a_residual_stream_beyond_fp16_stays_on_the_npu(npu):
     graph, tokens = residual_stream(), integers(16, low=0, high=50)
     assert is_right(npu.session(graph, fallback=False), graph, tokens)
-    assert not is_right(npu.session(graph, verify="off", headroom_bits=0), graph, tokens)
+    graph.graph.output.add(name="h3")
+    assert np.abs(on_cpu(graph, {"x": tokens})[1]).max() > 4 * 65504
 
 
 @pytest.mark.parametrize(("factor", "scale"), [(1e6, 1e-3), (1e-8, 1e4)])

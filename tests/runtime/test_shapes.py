@@ -1,5 +1,6 @@
 """Models whose shapes are known only when they run."""
 
+import os
 import re
 import threading
 import time
@@ -13,7 +14,6 @@ from logs import NEW_GRAPH, loud
 from sessions import WRITES, assert_like_cpu, open_session, saved
 
 import hexglass
-from examples import padded_cache
 from hexglass.running.report import nodes_on, settled
 
 DENSE = model(
@@ -39,7 +39,7 @@ def shapes_met(report, region=0):
 
 
 def test_each_shape_is_compiled_once_and_runs_wholly_on_the_npu(npu, shim, capfd):
-    session = npu.session(DENSE, fallback=False, log_level=1, **shim())
+    session = npu.session(DENSE, fallback=False, log_level=1, pad_shapes=False, **shim())
     assert [(node["placement"], node["region"]) for node in npu.report["nodes"]] == [("deferred", 0)] * 2
     run_like_cpu(session, DENSE, (2, 16), (5, 16), (2, 16), (5, 16))
     logged = capfd.readouterr().err
@@ -57,21 +57,39 @@ def test_a_batch_of_nothing_and_an_input_of_any_rank(npu):
 
 
 def test_past_max_shapes_the_cpu_runs_them_with_one_warning(npu, capfd):
-    session = npu.session(DENSE, max_shapes=2)
+    session = npu.session(DENSE, max_shapes=2, pad_shapes=False)
     run_like_cpu(session, DENSE, *((n, 16) for n in (1, 2, 3, 4, 1)))
     [(severity, text)] = loud(capfd.readouterr().err)
     assert severity == "W"
-    assert re.search(r"'x' float32\[3,16\].*2 other shapes.*max_shapes.*on the CPU\. Pad the inputs", text)
+    assert re.search(r"'x' float32\[3,16\].*2 other shapes.*max_shapes.*on the CPU until they recur", text)
     assert shapes_met(npu.report) == [[1, 16], [2, 16]]
     assert npu.report["regions"][0]["exceeded_max_shapes"]
 
 
-def test_past_max_shapes_without_fallback_is_an_error_and_known_shapes_still_run(npu):
-    session = npu.session(DENSE, fallback=False, max_shapes=1)
-    run_like_cpu(session, DENSE, (1, 16))
-    with pytest.raises(Exception, match=r"float32\[2,16\].*max_shapes.*CPU fallback is disabled"):
-        run_like_cpu(session, DENSE, (2, 16))
-    run_like_cpu(session, DENSE, (1, 16))
+def test_a_shape_that_recurs_replaces_one_that_is_no_longer_used(npu):
+    session = npu.session(DENSE, max_shapes=2, pad_shapes=False)
+    run_like_cpu(session, DENSE, *((n, 16) for n in (1, 2, 3, 2, 3, 3, 3, 2)))
+    kept = [(shape["inputs"][0]["shape"][0], shape["dropped"]) for shape in npu.report["regions"][0]["shapes"]]
+    assert kept == [(1, True), (2, False), (3, False)]
+    assert hexglass.status(session)["reasons"] == {"max_shapes": 2}
+
+
+def test_without_fallback_every_shape_is_compiled_at_once_and_the_report_stays_short(npu):
+    session = npu.session(DENSE, fallback=False, max_shapes=1, pad_shapes=False)
+    run_like_cpu(session, DENSE, *((n, 16) for n in range(1, 21)))
+    assert (hexglass.status(session)["npu_runs"], npu.report["regions"][0]["compiles"]) == (20, 20)
+    assert shapes_met(npu.report) == [[n, 16] for n in range(4, 21)]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_cpu_runs_other_shapes_on_as_many_threads_as_the_session(threads):
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = threads
+    session = hexglass.session(DENSE, settings, max_shapes=1, pad_shapes=False)
+    session.run(None, {"x": normal(1, 16)})
+    before = set(os.listdir("/proc/self/task"))
+    session.run(None, {"x": normal(2, 16)})
+    assert len(set(os.listdir("/proc/self/task")) - before) == threads - 1
 
 
 def test_shapes_that_do_not_fit_are_an_error_and_take_no_place(npu):
@@ -138,7 +156,7 @@ def test_a_failed_compile_in_a_run_moves_only_the_guilty_node(npu, capfd):
 def test_a_failed_compile_in_a_run_is_an_error_if_asked_and_the_session_lives_on(npu, shim, monkeypatch):
     with pytest.raises(Exception, match=r"(?s)'head' \(Conv, input float32\[1,2048,8,8\]\).*Raise vtcm_mb.*1002"):
         run_like_cpu(npu.session(WIDE_CONV, vtcm_mb=1, on_compile_error="fail"), WIDE_CONV, (1, 2048, 8, 8))
-    session = npu.session(DENSE, fallback=False, max_shapes=1, **shim())
+    session = npu.session(DENSE, fallback=False, max_shapes=1, pad_shapes=False, **shim())
     monkeypatch.setenv("SHIM_FAIL", "QnnGraph_finalize")
     with pytest.raises(Exception, match="HTP cannot compile"):
         run_like_cpu(session, DENSE, (2, 16))
@@ -152,7 +170,7 @@ def test_threads_compile_a_shape_once_and_known_shapes_do_not_wait(shim, tmp_pat
     gate = tmp_path / "gate"
     settings = ort.SessionOptions()
     settings.log_severity_level = 1
-    session = hexglass.session(DENSE, settings, **shim(gate=gate))
+    session = hexglass.session(DENSE, settings, pad_shapes=False, **shim(gate=gate))
     run_like_cpu(session, DENSE, (1, 16))
     gate.touch()
     together = threading.Barrier(4)
@@ -184,23 +202,6 @@ def test_the_cache_keeps_shapes(npu, tmp_path):
 def test_a_precompiled_model_needs_fixed_shapes_and_the_message_says_how(tmp_path):
     with pytest.raises(Exception, match="--dim n=N"):
         open_session(saved(DENSE, tmp_path / "m.onnx"), WRITES | {"session.disable_cpu_ep_fallback": 1})
-
-
-def test_a_growing_cache_gives_the_cpus_tokens_after_few_compiles(npu, capfd):
-    decoder = padded_cache.decoder()
-    cpu = ort.InferenceSession(decoder.SerializeToString(), providers=["CPUExecutionProvider"])
-    assert padded_cache.generate(npu.session(decoder), [7, 2, 40], 12) == padded_cache.generate(cpu, [7, 2, 40], 12)
-    [(_, text)] = loud(capfd.readouterr().err)
-    assert "max_shapes" in text
-    [region] = npu.report["regions"]
-    assert [nodes_on(shape, "cpu") for shape in region["shapes"]] == [[]] * 4
-
-
-def test_the_example_generates_wholly_on_the_npu_with_a_padded_cache(capsys):
-    padded_cache.main()
-    on_npu, on_cpu = re.findall(r"\[.*\]", capsys.readouterr().out)
-    assert on_npu == on_cpu
-    assert len(set(on_npu.split())) > 3
 
 
 @pytest.mark.parametrize("rows", [3, "n"])

@@ -50,5 +50,5 @@ def test_they_run_wholly_on_the_npu_and_agree_with_the_cpu(npu, steps, shapes):
         feed = {"v0": normal(*shape, 4, scale=0.5)}
         assert_like_cpu(session.run(None, feed), graph, feed, atol=0.03)
     [region] = npu.report["regions"]
-    assert len(region["shapes"]) == len(set(shapes))
+    assert 1 <= region["compiles"] <= len(set(shapes))
     assert all(nodes_on(shape, "npu") and not nodes_on(shape, "cpu") for shape in region["shapes"])

@@ -29,16 +29,25 @@ class Member:
     """Of the inputs that choose the branch of an If."""
 
 
+def switches_of(model: Model) -> set[str]:
+    """The inputs that choose the branch of an If that is the whole model, as in a merged decoder."""
+    nodes = model.proto.graph.node
+    return {node.input[0] for node in nodes if node.op_type == "If" and len(nodes) == 1} & {
+        value.name for value in model.proto.graph.input
+    }
+
+
 def members_of(workload: Workload) -> list[Member]:
     """One for each set of shapes, and each branch that the samples take. Empty if one plain model serves them all."""
     names = [spec.name for spec in model_inputs(workload.model)]
-    switches = {node.input[0] for node in workload.model.proto.graph.node if node.op_type == "If"} & set(names)
+    switches = switches_of(workload.model)
     groups: dict[tuple[object, ...], list[Sample]] = {}
     for sample in workload.samples:
         key = [(sample[name].shape, sample[name].tobytes() if name in switches else b"") for name in names]
         groups.setdefault(tuple(key), []).append(sample)
-    shapes = {tuple(sample[name].shape for name in names) for sample in workload.samples}
-    return [_member(workload.model, samples, switches) for samples in groups.values()] if len(shapes) > 1 else []
+    if len(groups) == 1 and not switches:
+        return []
+    return [_member(workload.model, samples, switches) for samples in groups.values()]
 
 
 def _member(model: Model, samples: list[Sample], switches: set[str]) -> Member:

@@ -16,7 +16,7 @@ from hexglass.running.settings import session_options
 from hexglass.sessions import OptionValue
 from hexglass.tools.precompiling.checking import Checked, check_before_writing
 from hexglass.tools.precompiling.destination import binary_beside, check_destination
-from hexglass.tools.precompiling.shape_sets import Member, members_of, write_shape_set
+from hexglass.tools.precompiling.shape_sets import Member, members_of, switches_of, write_shape_set
 
 
 @dataclass(frozen=True)
@@ -78,5 +78,7 @@ def _export(model: Model, path: Path, options: Mapping[str, OptionValue], *, emb
     if report is None or not report["partitions"]:
         refused = nodes_on(report, "cpu") if report else []
         reason = "".join(f": {node['name']!r}: {node['reason']}. {node['remedy']}" for node in refused[:1])
+        if switches := switches_of(model):
+            reason = f": the input {min(switches)!r} chooses a branch. Give --inputs for each that is to be served."
         raise NpuError(f"no node runs on the NPU, so there is nothing to precompile{reason}".strip())
     return report
