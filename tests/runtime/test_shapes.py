@@ -1,10 +1,10 @@
 """Models whose shapes are known only when they run."""
 
-import os
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
@@ -87,9 +87,9 @@ def test_the_cpu_runs_other_shapes_on_as_many_threads_as_the_session(threads):
     settings.intra_op_num_threads = threads
     session = hexglass.session(DENSE, settings, max_shapes=1, pad_shapes=False)
     session.run(None, {"x": normal(1, 16)})
-    before = set(os.listdir("/proc/self/task"))
+    before = set(Path("/proc/self/task").iterdir())
     session.run(None, {"x": normal(2, 16)})
-    assert len(set(os.listdir("/proc/self/task")) - before) == threads - 1
+    assert len(set(Path("/proc/self/task").iterdir()) - before) == threads - 1
 
 
 def test_shapes_that_do_not_fit_are_an_error_and_take_no_place(npu):

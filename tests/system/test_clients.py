@@ -90,7 +90,8 @@ if sys.argv[2] == "ours":
 else:
     name = hexglass.get_ep_name()
     ort.register_execution_provider_library(name, hexglass.get_library_path())
-session = ort.InferenceSession(sys.argv[1], providers=[(name, {"soc_model": "60", "report_path": sys.argv[1] + ".json"})])
+options = {"soc_model": "60", "report_path": sys.argv[1] + ".json"}
+session = ort.InferenceSession(sys.argv[1], providers=[(name, options)])
 for rows in 2, 5:
     assert np.allclose(session.run(None, {"x": np.ones((rows, 4), "f")})[0], -1)
 try:
