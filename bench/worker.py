@@ -42,10 +42,10 @@ def time_creation(provider: str, model: Path, **provider_options: str) -> dict[s
     start = time.process_time()
     session = create_session(provider, model, ort.SessionOptions(), {"soc_model": _TIMED_CHIP, **provider_options})
     seconds = time.process_time() - start
-    live_mib = _mib("VmRSS")
+    live_mib = mib("VmRSS")
     del session
     # getrusage would give the parent's peak if that is higher, because it survives exec.
-    return {"creation_cpu_seconds": seconds, "peak_mib": _mib("VmHWM"), "live_mib": live_mib, "kept_mib": _mib("VmRSS")}
+    return {"creation_cpu_seconds": seconds, "peak_mib": mib("VmHWM"), "live_mib": live_mib, "kept_mib": mib("VmRSS")}
 
 
 def time_own_code(provider: str, folder: Path) -> dict[str, float | None]:
@@ -55,7 +55,7 @@ def time_own_code(provider: str, folder: Path) -> dict[str, float | None]:
     return figures | {"own_seconds": sum(timings[f"{step}_seconds"] for step in ("lower", "rewrite", "weights"))}
 
 
-def _mib(field: str) -> float:
+def mib(field: str) -> float:
     (kib,) = re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
     return int(kib) / 1024
 
@@ -75,9 +75,9 @@ def repeat(provider: str, folder: Path) -> dict[str, float | None]:
 
     def growth(action: Callable[[], object], count: int) -> float:
         timeit.timeit(action, number=count // 10)
-        before = _mib("VmRSS")
+        before = mib("VmRSS")
         timeit.timeit(action, number=count)
-        return (_mib("VmRSS") - before) * 2**20 / count
+        return (mib("VmRSS") - before) * 2**20 / count
 
     def new_session() -> ort.InferenceSession:
         return create_session(provider, folder / "model.onnx", ort.SessionOptions(), {"soc_model": _TIMED_CHIP})

@@ -30,7 +30,7 @@ SENTENCES = [
 
 def tokenize(sentences: list[str]) -> list[Encoding]:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPO, "tokenizer.json"))
-    # The NPU needs fixed shapes, so all sentences are padded to one length.
+    # With one length from the start, the model is compiled only once.
     return tokenizer.compile().encode_batch(sentences, padding=Padding(pad_to_multiple_of=16))
 
 
