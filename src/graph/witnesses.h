@@ -13,6 +13,8 @@ struct Selection {
   std::optional<int64_t> first_window_axis;
   // A Softmax picks along this one, where one score is far above the rest.
   std::optional<int64_t> softmax_axis;
+  // It takes the places along this one that the inputs' values name, which may count from the end.
+  std::optional<int64_t> indexed_axis;
 };
 
 struct Witnessed {

@@ -67,6 +67,7 @@ void Piece::answer(const Log& log, Call& call) {
     if (reason == std::string_view("no_cure")) padder_->stop(log, "a bucket has left the NPU");
   }
   if (const char* reason = run_variant(log, call, signature, nullptr)) return run_on_cpu(log, call, signature, reason);
+  if (padder_) padder_->note_exact_run(call);
   if (elements > 0) listeners_.tally->count_elements(elements, elements);
 }
 

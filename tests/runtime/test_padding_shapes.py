@@ -137,6 +137,55 @@ def test_a_row_whose_mask_hides_all_keeps_its_shape_and_others_are_still_padded(
     assert compiled(npu) == [(1, 20), (1, 16), (1, 7)]
 
 
+_SCORES = "t = Transpose<perm=[0,2,1]>(x)  s = MatMul(x, t)  keys = Unsqueeze(seen, one)"
+_BLINDS = {
+    "queries": f"{_ROWS}  shown = And(rows, keys)",
+    "window": """n = Shape<start=1>(ids)  count = Squeeze(n)  step = Squeeze(one)  first = Sub(step, step)
+        at = Range(first, count, step)  down = Unsqueeze(at, one)  apart = Sub(at, down)  far = Abs(apart)
+        reach = Constant<value_int=4>()  near = Less(far, reach)  shown = And(near, keys)""",
+}
+
+
+@pytest.mark.parametrize("blind", _BLINDS)
+def test_a_mask_that_leaves_a_query_blind_is_right_also_after_the_checks(npu, blind):
+    graph = of_tokens(f"{_SCORES} {_BLINDS[blind]}  m = Where(shown, s, low)  p = Softmax(m)  y = MatMul(p, x)")
+    session = npu.session(graph)
+    for length, seen in (20, 20), (9, 9), (10, 10), (11, 11), (13, 12), (12, 3), (14, 14):
+        assert_right(session, graph, request(graph, 1, length) | {"mask": (np.arange(length) < seen)[None].astype(int)})
+    assert compiled(npu) == [(1, 20), (1, 16), (1, 13), (1, 12)]
+
+
+def test_another_input_of_zeros_and_ones_does_not_vouch_for_the_mask(npu):
+    graph = of_tokens(f"{_ATTEND}  kinds = Gather(table, kind)  y = Add(a, kinds)")
+    graph.graph.input.add().CopyFrom(graph.graph.input[0])
+    graph.graph.input[2].name = "kind"
+    session = npu.session(graph)
+    for length, second, seen in (20, 9, 1), (9, 4, 1), (10, 99, 1), (11, 99, 1), (12, 99, 1), (7, 99, 0):
+        more = {"kind": (np.arange(length) >= second)[None].astype(int), "mask": np.full((1, length), seen)}
+        assert_right(session, graph, request(graph, 1, length) | more)
+    assert compiled(npu) == [(1, 20), (1, 16), (1, 7)]
+
+
+def test_an_axis_that_an_input_indexes_keeps_its_size(npu):
+    graph = _using("g (float[1,n,16] f, int64[1] at) => (float[] y) { x = MatMul(f, w)  y = Gather<axis=1>(x, at) }")
+    session = npu.session(graph)
+    for length, at in (20, 0), (9, 0), (10, 0), (11, 0), (12, -1):
+        assert_right(session, graph, request(graph, 1, length) | {"at": np.int64([at])})
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize(
+    "fault", [{"mask": np.ones((1, 10), int)}, {"ids": np.arange(9)[None] + 99}], ids=["shape", "id"]
+)
+def test_a_malformed_request_costs_no_buckets(place, fault, tmp_path):
+    session = open_session(ENCODER, report_path=tmp_path / "report.json")
+    serve(session, ENCODER, [(1, 20), (1, 5)][:place])
+    with pytest.raises(Exception, match="Non-zero status"):
+        session.run(None, request(ENCODER, 1, 9) | fault)
+    serve(session, ENCODER, [(1, 21), (1, 11), (1, 12), (1, 13)])
+    assert hexglass.status(session)["padded_runs"] >= 3
+
+
 def test_a_warm_up_on_zeros_does_not_settle_the_question(npu):
     session = npu.session(ENCODER)
     for length in 4, 6:

@@ -127,7 +127,9 @@ class ResultBound {
     if (!(in(0).largest() < kLargestWorthProving * static_cast<double>(in(0).row ? 1 << 10 : 1))) return {};
     const int64_t count = element_count(weights.shape);
     if (!weights.constant || weights.encoding)
-      return within(times(in(0).largest(), in(1).largest()) * static_cast<double>(count / channels) + bias);
+      return within(times(in(0).largest(), in(1).largest()) *
+                        (static_cast<double>(count) / static_cast<double>(channels)) +
+                    bias);
     if (count > kMostWeightsRead) return {};
 
     const bool is_dense = op_.type == OpType::FullyConnected;
@@ -222,7 +224,8 @@ class ResultBound {
         return {std::sqrt(std::max(x.low, 0.0)), std::sqrt(std::clamp(x.high, 0.0, kLargestHalf))};
       case OpType::ElementWiseRsqrt: return {0, 1 / std::sqrt(std::max(x.low, kSmallestHalf))};
       case OpType::ReduceSum: {
-        const auto count = static_cast<double>(element_count(tensor(0).shape) / element_count(result().shape));
+        const auto count =
+            static_cast<double>(element_count(tensor(0).shape)) / static_cast<double>(element_count(result().shape));
         return {x.low * count, x.high * count};
       }
       case OpType::RotaryEmbedding: return within(times(x.largest(), in(1).largest() + in(2).largest()));

@@ -48,12 +48,20 @@ AxisHistory::AxisHistory(const Region& region, const Ports& ports) {
 }
 
 bool AxisHistory::has_ranks_of(const InputShapes& shapes) const {
-  return first_.empty() || std::ranges::equal(first_, shapes, [](const auto& one, const auto& other) {
-           return one.second.size() == other.second.size();
-         });
+  return std::ranges::equal(
+      first_, shapes, [](const auto& one, const auto& other) { return one.second.size() == other.second.size(); });
 }
 
-bool AxisHistory::note(const InputShapes& shapes) {
+bool AxisHistory::would_regroup(const InputShapes& shapes) const {
+  std::map<size_t, int64_t> extents;
+  return std::ranges::any_of(axes_, [&](const OpenAxis& open) {
+    const int64_t extent = extent_in(shapes, open.at);
+    return extents.emplace(open.kin, extent).first->second != extent ||
+           (!open.has_varied && extent != extent_in(first_, open.at));
+  });
+}
+
+void AxisHistory::note(const InputShapes& shapes) {
   if (first_.empty()) {
     first_ = shapes;
     for (const auto& [position, shape] : shapes) {
@@ -64,17 +72,12 @@ bool AxisHistory::note(const InputShapes& shapes) {
       }
     }
   }
-  bool has_changed = false;
   std::map<std::pair<size_t, int64_t>, size_t> kins;
   for (OpenAxis& open : axes_) {
     const int64_t extent = extent_in(shapes, open.at);
-    const size_t kin = kins.emplace(std::pair(open.kin, extent), kins.size()).first->second;
-    const bool has_varied = open.has_varied || extent != extent_in(first_, open.at);
-    has_changed = has_changed || kin != open.kin || has_varied != open.has_varied;
-    open.kin = kin;
-    open.has_varied = has_varied;
+    open.kin = kins.emplace(std::pair(open.kin, extent), kins.size()).first->second;
+    open.has_varied = open.has_varied || extent != extent_in(first_, open.at);
   }
-  return has_changed && std::ranges::any_of(axes_, &OpenAxis::has_varied);
 }
 
 std::vector<AxisGroup> AxisHistory::groups() const {

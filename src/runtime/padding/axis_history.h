@@ -11,9 +11,11 @@ class AxisHistory {
  public:
   AxisHistory(const Region& region, const Ports& ports);
 
-  // Returns whether the groups have changed. Runs must have the ranks of the first.
-  bool note(const InputShapes& shapes);
+  bool is_empty() const { return first_.empty(); }
   bool has_ranks_of(const InputShapes& shapes) const;
+  // These two take runs with the ranks of the first.
+  bool would_regroup(const InputShapes& shapes) const;
+  void note(const InputShapes& shapes);
 
   // The groups that are worth padding, with no fit yet: those that have varied, and batches. Each Way has other groups
   // for a decoder's, and the likeliest comes first.

@@ -8,10 +8,7 @@
 namespace hexglass {
 namespace {
 
-// The total length is one of the mask's extents.
-int64_t filled_rows(const CachePorts& ports, const Call& call) {
-  return std::ranges::max(call.input(ports.mask).tensor.shape);
-}
+int64_t filled_rows(const CachePorts& ports, const Call& call) { return call.input(ports.mask).tensor.shape[1]; }
 
 }  // namespace
 

@@ -13,6 +13,7 @@ class Fitting {
 
   const Layout& layout() const { return layout_; }
   const InputShapes& padded_shapes() const { return padded_shapes_; }
+  bool has_pieces() const { return starts_.size() > 1; }
   bool changes_nothing() const { return padded_shapes_ == shapes_; }
   // How many elements the executor is given, over all pieces.
   int64_t padded_elements() const;

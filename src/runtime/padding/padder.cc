@@ -33,6 +33,20 @@ bool may_count_too_few(const Way& way, const Shape& sizes, const Sample::Inputs&
          std::ranges::count(numbers_in(inputs.at(way.groups[decoder->total].axes[0].position)), 0.0) > 0;
 }
 
+// One piece, with the least or the greatest lengths that are padded to the same sizes.
+Layout at_edge_of_bucket(const Way& way, Layout layout, bool is_shortest) {
+  for (size_t group = 0; group < layout.size(); ++group) {
+    Span& span = layout[group];
+    const AxisGroup::Fit fit = way.groups[group].fit;
+    if (fit == AxisGroup::Fit::pieces) span.size = span.padded;
+    if ((fit != AxisGroup::Fit::end && fit != AxisGroup::Fit::front) || span.padded <= 1) continue;
+    span.size = span.padded - 1;
+    while (is_shortest && span.size > 2 && bucket_for(span.size - 1) >= span.padded) --span.size;
+    if (fit == AxisGroup::Fit::front) span.before = span.padded - span.size;
+  }
+  return layout;
+}
+
 }  // namespace
 
 std::unique_ptr<Padder> Padder::for_region(const std::shared_ptr<const Region>& region, const Ports& ports,
@@ -86,13 +100,26 @@ std::shared_ptr<const Fitting> Padder::fitting_for(const Log& log, const Call& c
   return nullptr;
 }
 
+void Padder::note_exact_run(const Call& call) {
+  const std::lock_guard lock(mutex_);
+  if (!history_.is_empty()) return;
+  InputShapes shapes;
+  for (const size_t position : positions_) shapes[position] = call.input(position).tensor.shape;
+  history_.note(shapes);
+}
+
+// Hold the mutex.
+bool Padder::wants_search(const InputShapes& shapes) const {
+  if (searches_left_ == 0) return false;
+  // The groups of a GroupQueryAttention do not depend on what has varied.
+  if (caches_ && way_) return false;
+  return history_.would_regroup(shapes) || (way_ && !way_->sizes_in(shapes));
+}
+
 std::shared_ptr<const Way> Padder::way_for(const Run& run) {
   std::unique_lock lock(mutex_);
   if (!history_.has_ranks_of(run.shapes)) return nullptr;
-  // The groups of a GroupQueryAttention do not depend on what has varied.
-  const bool has_news = history_.note(run.shapes) && !(caches_ && way_);
-  wants_search_ = wants_search_ || has_news || (way_ && !caches_ && !way_->sizes_in(run.shapes));
-  if (!wants_search_ || searches_left_ == 0) return way_;
+  if (!wants_search(run.shapes)) return way_;
   lock.unlock();
   if (!is_warm_up(run.inputs)) search(run);
   lock.lock();
@@ -102,19 +129,22 @@ std::shared_ptr<const Way> Padder::way_for(const Run& run) {
 void Padder::search(const Run& run) {
   const std::lock_guard turn(trial_mutex_);
   std::unique_lock lock(mutex_);
-  if (!wants_search_ || searches_left_ == 0) return;
-  std::vector<Way> candidates = history_.candidates(run.shapes, caches_);
+  if (!wants_search(run.shapes)) return;
+  AxisHistory history = history_;
   lock.unlock();
-  std::set<size_t> flags = flag_inputs_among(run.inputs);
-  for (Way& candidate : candidates) {
-    candidate.flag_inputs = flags;
-    candidate.bias_inputs = bias_inputs_;
-  }
   std::optional<Way> found;
   try {
+    if (!trials_) trials_.emplace(unwitnessed(*region_), ports_, run.signature, weights_, workshop_);
+    // One malformed request must not cost a service its buckets.
+    if (!trials_->accepts(run.log, run.inputs)) return;
+    history.note(run.shapes);
+    std::vector<Way> candidates = history.candidates(run.shapes, caches_);
+    for (Way& candidate : candidates) {
+      find_masks(run.inputs, candidate);
+      candidate.bias_inputs = bias_inputs_;
+    }
     PaddingTrials small(witnessed(*region_), ports_, run.signature, weights_, workshop_);
     found = find_way(run.log, small, candidates, run.inputs);
-    if (found && !trials_) trials_.emplace(unwitnessed(*region_), ports_, run.signature, weights_, workshop_);
   } catch (const std::exception& error) {
     return stop(run.log, fmt::format("the CPU cannot try it: {}", error.what()));
   }
@@ -122,32 +152,18 @@ void Padder::search(const Run& run) {
                                     ? fmt::format("Shapes are rounded up to buckets: {}.", describe_way(*found, ports_))
                                     : "Padding would change a region's answer, so it keeps exact shapes.");
   lock.lock();
-  wants_search_ = false;
+  history_ = std::move(history);
   if (searches_left_ == 0) return;
   --searches_left_;
   way_ = found ? std::make_shared<const Way>(std::move(*found)) : nullptr;
   buckets_.clear();
 }
 
-Padder::Masking Padder::masking_in(const Run& run, const Way& way) {
-  Masking masking = Masking::plain;
-  for (const size_t position : way.flag_inputs) {
-    const HeldTensor& input = run.inputs.at(position);
-    const std::vector<double> flags = numbers_in(input);
-    const size_t length = input.tensor.shape.empty() ? 1 : input.tensor.shape.back();
-    for (size_t start = 0; start < flags.size(); start += length) {
-      if (flags[start] != 0) continue;
-      const bool is_blank = std::cmp_equal(std::ranges::count(std::span(flags).subspan(start, length), 0.0), length);
-      masking = std::max(masking, is_blank ? Masking::hides_a_row : Masking::hides_a_start);
-    }
-  }
-  return masking;
-}
-
 PaddingTrials::Outcome Padder::confirmed(const Run& run, const std::shared_ptr<const Way>& way,
                                          const Fitting& fitting) {
   using enum PaddingTrials::Outcome;
-  const std::pair key(fitting.padded_shapes(), masking_in(run, *way));
+  const Masking masking = masking_in(run.inputs, *way);
+  const std::tuple key(fitting.padded_shapes(), fitting.has_pieces(), masking);
   const auto known = [&]() -> std::optional<PaddingTrials::Outcome> {
     const std::lock_guard lock(mutex_);
     if (way_ != way) return inconclusive;
@@ -157,33 +173,33 @@ PaddingTrials::Outcome Padder::confirmed(const Run& run, const std::shared_ptr<c
   if (const auto outcome = known()) return *outcome;
   const std::lock_guard turn(trial_mutex_);
   if (const auto outcome = known()) return *outcome;
-  const PaddingTrials::Outcome outcome = try_bucket(run, *way, fitting);
-  if (outcome == different && key.second == Masking::plain) stop(run.log, "it has changed the answer for a new bucket");
+  const PaddingTrials::Outcome outcome = try_bucket(run, *way, fitting, masking);
+  if (outcome == different && masking.empty()) stop(run.log, "it has changed the answer for a new bucket");
   const std::lock_guard lock(mutex_);
   if (buckets_.size() == kMostKnownBuckets) buckets_.clear();
   if (outcome != inconclusive) buckets_.emplace(key, outcome);
   return outcome;
 }
 
-// On the run's own inputs, and on the shortest that the bucket will serve.
-PaddingTrials::Outcome Padder::try_bucket(const Run& run, Way way, const Fitting& fitting) {
+// On the run's own inputs, on the shortest that the bucket will serve, and on the longest with the harshest masks.
+PaddingTrials::Outcome Padder::try_bucket(const Run& run, Way way, const Fitting& fitting, const Masking& masking) {
   using enum PaddingTrials::Outcome;
   PaddingTrials& trials = trials_.value();
   const PaddingTrials::Outcome outcome = trials.compare(run.log, way, fitting.layout(), run.inputs);
-  if (outcome != same || way.decoder) return outcome;
-  Layout layout = fitting.layout();
-  Shape sizes;
-  for (size_t group = 0; group < layout.size(); ++group) {
-    Span& span = layout[group];
-    const AxisGroup::Fit fit = way.groups[group].fit;
-    if (fit == AxisGroup::Fit::pieces) span.size = span.padded;
-    const bool is_padded = fit == AxisGroup::Fit::end || fit == AxisGroup::Fit::front;
-    while (is_padded && span.size > 2 && bucket_for(span.size - 1) >= span.padded) --span.size;
-    if (fit == AxisGroup::Fit::front) span.before = span.padded - span.size;
-    sizes.push_back(span.size);
-  }
-  if (way.resized(run.shapes, sizes) == fitting.padded_shapes()) return same;
-  return trials.compare(run.log, way, layout, probe_for(run.inputs, way, sizes)) == different ? different : same;
+  if (outcome != same || (way.decoder && way.decoder->is_in_place)) return outcome;
+  const auto differs = [&](const Layout& layout, const Masking& hidden) {
+    Shape sizes;
+    for (const Span& span : layout) sizes.push_back(span.size);
+    if (way.resized(run.shapes, sizes) == fitting.padded_shapes()) return false;
+    Sample::Inputs probe = probe_for(run.inputs, way, sizes);
+    hide_most(probe, way, hidden);
+    return trials.compare(run.log, way, layout, probe) == different;
+  };
+  if (!way.decoder && differs(at_edge_of_bucket(way, fitting.layout(), /*is_shortest=*/true), {})) return different;
+  if (masking.empty()) return same;
+  const Layout longest =
+      way.decoder ? fitting.layout() : at_edge_of_bucket(way, fitting.layout(), /*is_shortest=*/false);
+  return differs(longest, masking) ? different : same;
 }
 
 void Padder::stop(const Log& log, std::string_view why) {

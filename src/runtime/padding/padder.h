@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runtime/padding/axis_history.h"
+#include "runtime/padding/masking.h"
 #include "runtime/padding/trials.h"
 
 namespace hexglass {
@@ -19,12 +20,12 @@ class Padder {
 
   // Null if the run is to keep its shapes, as all do until the shapes have varied.
   std::shared_ptr<const Fitting> fitting_for(const Log& log, const Call& call, const Signature& signature);
+  // Call after a run that has succeeded with its own shapes. The first of them is what later ones vary from.
+  void note_exact_run(const Call& call);
   // For good.
   void stop(const Log& log, std::string_view why);
 
  private:
-  // Models treat a row that sees no token in ways of their own, so such runs get trials of their own.
-  enum class Masking { plain, hides_a_start, hides_a_row };
   struct Run {
     const Log& log;
     const Signature& signature;
@@ -35,8 +36,8 @@ class Padder {
   std::shared_ptr<const Way> way_for(const Run& run);
   void search(const Run& run);
   PaddingTrials::Outcome confirmed(const Run& run, const std::shared_ptr<const Way>& way, const Fitting& fitting);
-  PaddingTrials::Outcome try_bucket(const Run& run, Way way, const Fitting& fitting);
-  static Masking masking_in(const Run& run, const Way& way);
+  PaddingTrials::Outcome try_bucket(const Run& run, Way way, const Fitting& fitting, const Masking& masking);
+  bool wants_search(const InputShapes& shapes) const;
 
   const std::shared_ptr<const Region> region_;
   const Ports ports_;
@@ -48,16 +49,16 @@ class Padder {
 
   // Held during trials, which runs of known buckets do not wait for.
   std::mutex trial_mutex_;
-  // For new buckets.
+  // For real inputs.
   std::optional<PaddingTrials> trials_;
 
   // For the members below.
   std::mutex mutex_;
   AxisHistory history_;
-  bool wants_search_ = false;
   int searches_left_ = 4;
   std::shared_ptr<const Way> way_;
-  std::map<std::pair<InputShapes, Masking>, PaddingTrials::Outcome> buckets_;
+  // By the padded shapes, and whether there are several pieces.
+  std::map<std::tuple<InputShapes, bool, Masking>, PaddingTrials::Outcome> buckets_;
 };
 
 }  // namespace hexglass

@@ -8,9 +8,6 @@ namespace hexglass {
 
 InputShapes shapes_of(const Sample::Inputs& inputs);
 
-// Those that hold only zeros and ones, and not only zeros.
-std::set<size_t> flag_inputs_among(const Sample::Inputs& inputs);
-
 // Whether every input is all one value, and so tells nothing of the values that the model takes.
 bool is_warm_up(const Sample::Inputs& inputs);
 

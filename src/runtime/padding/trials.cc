@@ -99,6 +99,8 @@ bool PaddingTrials::keeps_padding_out(const Selection& selection, const Sample& 
   const auto counted = [&](int64_t axis) { return axis < 0 ? axis + std::ssize(plain_shape) : axis; };
   if (selection.softmax_axis)
     return masks_new_scores(plain_shape, after, counted(*selection.softmax_axis), std::ssize(pieces));
+  if (const std::optional<int64_t> axis = selection.indexed_axis)
+    return plain_shape[counted(*axis)] == padded_shape[counted(*axis)];
   if (selection.first_window_axis) {
     const int64_t first = counted(*selection.first_window_axis);
     return std::ranges::equal(std::span(plain_shape).subspan(first), std::span(padded_shape).subspan(first));
@@ -111,6 +113,14 @@ bool PaddingTrials::keeps_padding_out(const Selection& selection, const Sample& 
   const auto is_masked = [&](double number) { return (selection.takes_smallest ? number : -number) >= kMasked; };
   return new_rivals > 0 && is_float(after.tensor.type) &&
          std::ranges::count_if(numbers_in(after), is_masked) >= new_rivals;
+}
+
+bool PaddingTrials::accepts(const Log& log, const Sample::Inputs& inputs) try {
+  Sample sample(inputs, output_types_, /*is_from_host=*/false);
+  cpu_->run(log, sample);
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
 PaddingTrials::Outcome PaddingTrials::compare(const Log& log, Way& way, const Layout& layout,

@@ -21,6 +21,8 @@ class PaddingTrials {
   PaddingTrials(Witnessed witnessed, const Ports& ports, const Signature& signature, const Weights& weights,
                 Workshop& workshop);
 
+  // Whether the CPU runs these inputs as they are.
+  bool accepts(const Log& log, const Sample::Inputs& inputs);
   // A way that does not know its outputs yet learns them, if the outcome is `same`.
   Outcome compare(const Log& log, Way& way, const Layout& layout, const Sample::Inputs& inputs);
 

@@ -66,6 +66,8 @@ struct Way {
   std::vector<ElementType> output_types;
   // The inputs that hold only zeros and ones, and those that are added to an attention's scores.
   std::set<size_t> flag_inputs, bias_inputs;
+  // Those that give each row's length in place of a mask, with the group that they measure.
+  std::map<size_t, size_t> length_inputs;
 
   // The size of each group. Nothing if the shapes are not related as this Way needs.
   std::optional<Shape> sizes_in(const InputShapes& shapes) const;
