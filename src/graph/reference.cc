@@ -35,6 +35,18 @@ class Spelling {
     return original_.input(zero_point) == kAbsent ? wide : add("Sub", {wide, widened(original_.input(zero_point))});
   }
 
+  // One of the original's inputs of int8, or zero if it is absent, plus 128.
+  ValueId made_unsigned(size_t input) {
+    const auto cast = [&](ValueId id, ElementType type) {
+      return add("Cast", {id}, {{"to", static_cast<int64_t>(type)}});
+    };
+    const ValueId offset = add("Constant", {}, {{"value", Constant::filled({type_, {}}, 128)}}),
+                  id = original_.input(input);
+    const ValueId result = cast(id == kAbsent ? offset : add("Add", {cast(id, type_), offset}), ElementType::uint8);
+    graph_.values[result].type = ElementType::uint8;
+    return result;
+  }
+
   void finish(const char* op_type, std::vector<ValueId> inputs) {
     graph_.add({.name = original_.name, .op_type = op_type, .inputs = std::move(inputs), .outputs = original_.outputs});
   }
@@ -54,19 +66,24 @@ void add_unrounded_product(Graph& graph, const Node& step) {
   spelling.finish("Mul", {product, step.input(2)});
 }
 
-// On x86 without VNNI the CPU's sums of signed bytes saturate, and its option against that covers only weights.
+// On x86 without VNNI the CPU's sums of signed by unsigned bytes saturate, and its option against that covers only the
+// weights of matrices.
 Graph with_exact_byte_products(const Region& region, const Graph& source) {
   Graph graph{.values = source.values, .opsets = source.opsets};
   for (GraphValue& value : graph.values) value.consumers.clear();
-  for (const Node& node : source.nodes) {
-    const auto input = std::ranges::find(region.inputs, node.input(1), &Region::Input::value);
-    const bool is_weight = input != region.inputs.end() && input->role == Region::Role::weight;
-    if (node.op_type != "MatMulInteger" || is_weight || source.values[node.input(1)].type != ElementType::int8) {
-      graph.add(node);
-      continue;
+  for (const Node& original : source.nodes) {
+    const auto input = std::ranges::find(region.inputs, original.input(1), &Region::Input::value);
+    const bool has_weights = input != region.inputs.end() && input->role == Region::Role::weight;
+    const bool may_saturate =
+        original.op_type == "ConvInteger" || (original.op_type == "MatMulInteger" && !has_weights);
+    Node node = original;
+    for (size_t operand = 0; may_saturate && operand < 2; ++operand) {
+      if (source.values[node.input(operand)].type != ElementType::int8) continue;
+      Spelling spelling(graph, original, ElementType::int64);
+      node.inputs.resize(4, kAbsent);
+      for (const size_t index : {operand, operand + 2}) node.inputs[index] = spelling.made_unsigned(index);
     }
-    Spelling spelling(graph, node, ElementType::int32);
-    spelling.finish("MatMul", {spelling.centred(0, 2), spelling.centred(1, 3)});
+    graph.add(std::move(node));
   }
   return graph;
 }

@@ -180,9 +180,9 @@ class QuantizedProduct {
     }
     std::vector<Value> inputs = {x_, weights};
     if (bias) inputs.push_back(stored_bias(*bias, x_, weights));
-    // A 16-bit product keeps only the multiples of 256 of its bias. Later chips round to the nearest.
+    // A 16-bit product rounds its bias down to a multiple of 256, and its sums too. Later chips round the bias well.
     if (bias && chip_.is_before_v73 && has_16_bits() && builder_.guard("bias_rounded_down"))
-      inputs[2] = builder_.constant(inputs[2].constant()->mapped(ElementType::int32, 1, 128), inputs[2].encoding());
+      inputs[2] = builder_.constant(inputs[2].constant()->mapped(ElementType::int32, 1, 256), inputs[2].encoding());
     const double largest = std::ranges::max(weights.encoding()->scales);
     const double bound = has_one_scale && chip_.is_before_v73 ? 2.01 : kLargestFactor;
     if (has_16_bits() || factor(largest) <= bound || !builder_.guard("product_large_factor"))

@@ -96,7 +96,7 @@ std::vector<Guard> quantized_guards() {
       {"strided_16_bit_kernel", "v68 to v81", "2.49 to 2.51",
        "A 16-bit Conv with strides of 2 and a kernel of 3 × 9 gives 1 dB", "Widens the kernel to 17 with zeros"},
       {"bias_rounded_down", "v68", "2.49 to 2.51", "A 16-bit Conv rounds its bias down to a multiple of 256",
-       "Adds 128, so that it rounds to the nearest"},
+       "Adds 256, which is what it and the sums lose on average"},
       {"unclipped_root", "v68 to v81", "2.49 to 2.51",
        "In 1 / Sqrt(x), the root is no longer clipped to its range, nor are the steps of an RMS or L2 norm, whose "
        "result can wrap around",

@@ -163,6 +163,12 @@ def slice_of_joined_rows():
 
 
 @case
+def window_over_edges():
+    graph = """g (float[1,3,16,39] x) => (float[] y) { c = Pad<mode="edge">(x, p)  y = Conv<pads=[1,1,1,1]>(c, w) }"""
+    return Case(model(graph, p=np.int64([0, 0, 1, 1, 0, 0, 0, 0]), w=normal(3, 3, 2, 2)))
+
+
+@case
 def square_transpose():
     graph = "g (float[1,5,1,5] x) => (float[] y) { t = Transpose<perm=[0,2,3,1]>(x)  r = Flatten(t)  y = Abs(r) }"
     return Case(model(graph))

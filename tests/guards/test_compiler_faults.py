@@ -575,3 +575,15 @@ def test_a_quantised_product_of_a_single_padded_row(npu, dtype):
 def test_a_padded_oblong_maximum_of_bytes_with_strides_of_2(npu, window):
     pool, x = f"r = MaxPool<strides=[2,2], kernel_shape={window}>(x)", (around(135, 20, 1, 8, 28, 16), 0.1, 135)
     npu.assert_matches_cpu(*on_stored(pool, (0.05, np.uint8(0)), x=x))
+
+
+@pytest.mark.parametrize("pads", [[1, 1, 0, 0], [1, 1, 1, 1], [1, 0, 0, 2]], ids=str)
+@pytest.mark.parametrize("window", ["Conv<pads=[1,1,1,1]>(c, w)", "ConvTranspose<strides=[2,2]>(c, w)"])
+def test_a_window_over_an_image_that_is_padded_with_its_edges(npu, window, pads):
+    graph = f'g (float[1,3,16,39] x) => (float[] y) {{ c = Pad<mode="edge">(x, p)  y = {window} }}'
+    npu.assert_matches_cpu(model(graph, p=np.int64([0, 0, *pads[:2], 0, 0, *pads[2:]]), w=normal(3, 3, 2, 2)))
+
+
+def test_a_convolution_of_three_axes_whose_planes_are_lines(npu):
+    graph = "g (float[1,12,2,12,4] x) => (float[] y) { c = Conv<pads=[1,1,1,1,1,1]>(x, w)  y = Add(c, x) }"
+    npu.assert_matches_cpu(model(graph, w=normal(12, 12, 3, 3, 3, scale=0.1)))

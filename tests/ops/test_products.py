@@ -98,6 +98,15 @@ def test_matmul_integer(npu, dtype, per_column, constants, depth):
     np.testing.assert_array_equal(npu.session(source, fallback=False).run(None, feed)[0], expected, strict=True)
 
 
+def test_a_cpu_whose_sums_of_bytes_saturate_raises_no_false_alarm(npu):
+    x, weights = np.full((1, 16, 8), -128, np.int8), np.full((4, 16, 2), 255, np.uint8)
+    x[0, 0] = np.arange(8)
+    source, feed = one_node("ConvInteger", [x, weights, np.int8(99)], constants=(1, 2))
+    expected = 255 * (x.astype(np.int32) - 99).sum(axis=1)
+    [actual] = npu.session(source, fallback=False).run(None, feed)
+    np.testing.assert_array_equal(actual[:, 0], expected[:, 1:] + expected[:, :-1])
+
+
 @given(rank=st.integers(1, 3), groups=st.integers(1, 2), constants=st.sampled_from([(), (1, 2, 3)]), data=st.data())
 def test_conv_integer(npu, rank, groups, constants, data):
     kernel, strides, dilations = (data.draw(st.lists(st.integers(1, 2), min_size=rank, max_size=rank)) for _ in "ksd")

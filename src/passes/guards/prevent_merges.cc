@@ -103,6 +103,15 @@ bool would_misplace_rows(const Op& op, Value x) {
          x.rank() > 2 && x.dim(-1) == kVectorLength;
 }
 
+// Pad by edges, on top and on the left -> Conv: from the eighth row on, the window takes the wrong rows.
+bool would_shift_window(const Op& op, Value x) {
+  const Op* joining = op.params.contains("stride") ? source_of(x, OpType::Concat) : nullptr;
+  if (joining == nullptr) return false;
+  return std::ranges::any_of(x.builder().inputs_of(*joining), [&](Value piece) {
+    return piece.dim(-1) == x.dim(-1) && source_of(piece, OpType::StridedSlice) != nullptr;
+  });
+}
+
 // Concat of 2,000 rows -> Slice from row 4 -> Add of another slice: the last rows of the sum are wrong. So it is from
 // any row in the middle of a tile of 8, as in one step of a running sum.
 bool would_spoil_last_rows(const Op& op, Value x) {
@@ -151,7 +160,9 @@ const Op* convolution_of(Value x) {
 // Padded Conv1d -> Reshape that puts the steps first, or cuts them into rows: the compiler gives the convolution that
 // shape, but not its padding.
 bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
-  if (op.type != OpType::Reshape || x.rank() != kMaxRank || std::min(x.dim(1), x.dim(2)) > 1) return false;
+  if (op.type != OpType::Reshape || x.rank() != kMaxRank || reshaped.rank() > kMaxRank ||
+      std::min(x.dim(1), x.dim(2)) > 1)
+    return false;
   const Shape image = padded_to_rank(reshaped.shape(), kMaxRank);
   if (image[0] != x.dim(0) || image.back() != x.dim(3) || image == x.shape()) return false;
   const Op* convolution = convolution_of(x);
@@ -290,6 +301,7 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
          (would_restore_cut(op, x) && builder.guard("slice_then_border")) ||
          (would_simplify_sum(op, x) && builder.guard("simplified_sum")) ||
          (would_misplace_rows(op, x) && builder.guard("slice_of_joined_rows")) ||
+         (would_shift_window(op, x) && builder.guard("window_over_edges")) ||
          (would_spoil_last_rows(op, x) && builder.guard("sum_of_shifted_rows")) ||
          (would_convolve_lines(op, x) && builder.guard("product_of_lines")) ||
          (would_take_row_as_bias(op, x, y) && builder.guard("row_as_bias")) ||
