@@ -582,8 +582,3 @@ def test_a_padded_oblong_maximum_of_bytes_with_strides_of_2(npu, window):
 def test_a_window_over_an_image_that_is_padded_with_its_edges(npu, window, pads):
     graph = f'g (float[1,3,16,39] x) => (float[] y) {{ c = Pad<mode="edge">(x, p)  y = {window} }}'
     npu.assert_matches_cpu(model(graph, p=np.int64([0, 0, *pads[:2], 0, 0, *pads[2:]]), w=normal(3, 3, 2, 2)))
-
-
-def test_a_convolution_of_three_axes_whose_planes_are_lines(npu):
-    graph = "g (float[1,12,2,12,4] x) => (float[] y) { c = Conv<pads=[1,1,1,1,1,1]>(x, w)  y = Add(c, x) }"
-    npu.assert_matches_cpu(model(graph, w=normal(12, 12, 3, 3, 3, scale=0.1)))

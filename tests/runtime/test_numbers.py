@@ -103,6 +103,14 @@ def test_a_warm_up_on_zeros_does_not_use_up_the_checks():
     assert not is_right(open_default(graph, verify="off"), graph, x)
 
 
+def test_a_convolution_of_three_axes_is_watched():
+    body = "c = Conv<pads=[1,1,1,1,1,1]>(x, w)  s = Sigmoid(c)  y = Mul(c, s)"
+    graph = model(f"g (float[1,12,2,12,4] x) => (float[] y) {{ {body} }}", w=normal(12, 12, 3, 3, 3))
+    session = open_default(graph)
+    assert all(is_right(session, graph, normal(1, 12, 2, 12, 4, scale=scale)) for scale in (1, 1, 1, 1e4))
+    assert hexglass.status(session)["reasons"] == {"overflow": 1}
+
+
 def residual_stream():
     """As in T5: each block adds far more than FP16 holds, and only norms read the sum."""
     body, weights = "h0 = Gather(table, x)", {"table": normal(50, 64), "gain": np.ones(64, np.float32)}

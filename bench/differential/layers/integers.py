@@ -85,6 +85,8 @@ def _product(net: Builder, x: Value) -> tuple[str, Any, Any, dict[str, Any]]:
 def integer_product(net: Builder, x: Value) -> Value:
     need(x.array.itemsize == 1 and x.array.dtype != bool)
     kind, weights, zero_point, attributes = _product(net, x)
+    # Without VNNI the CPU saturates these, since it is the signed side that must keep to 7 bits.
+    need(not (kind == "Conv" and x.array.dtype == np.int8 and weights.dtype == np.uint8))
     y = net.node(f"{kind}Integer", x, weights, net.draw((), x.array.dtype), zero_point, **attributes)
     need(y.largest < _EXACT)
     return dequantisation(net, y) if net.chance(0.4) else y

@@ -72,6 +72,8 @@ Value pooled_maxima(Value x) {
 // Numbers that are all below the limit of `kind` unless the sentinel is to fire. For an overflow it is their sizes.
 Value sentinel_numbers(Value x, Sentinel::Kind kind, const Bound& bound) {
   using enum Sentinel::Kind;
+  if (x.rank() > kMaxRank)
+    x = reshape(x, {x.size() / element_count(std::span(x.shape()).last(3)), x.dim(-3), x.dim(-2), x.dim(-1)});
   const bool is_large = x.size() > kMostUnpooled;
   if (is_large) x = in_rows(x);
   if (kind == divisor && bound.low < 0) x = abs(x);
