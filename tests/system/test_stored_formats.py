@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from command_line import hexglass
 from graphs import model
 from sessions import saved
 
+from hexglass import status
 from hexglass.running.report import nodes_on, read_report, settled
 from hexglass.tools.dumping.folder import read_index
 
@@ -67,3 +69,19 @@ def test_a_trace(tmp_path):
     assert result.returncode == 0, result.stderr
     old, new = (json.loads(path.read_bytes()) for path in (SAMPLES / "trace-1.json", tmp_path / "trace.json"))
     assert fields_of(old) <= fields_of(new)
+
+
+def test_a_status(npu):
+    sample = json.loads((SAMPLES / "status-1.json").read_bytes())
+    assert sample.keys() - {"format", "version"} <= status(npu.session(SAMPLED)).keys()
+
+
+def test_the_notes_of_a_model_for_several_shapes(npu):
+    graph = model(
+        """g (float[n,4] x) => (float[n,4] y) {
+            y = com.microsoft.EPContext<source="HexglassShapes", embed_mode=1, ep_cache_context="graph">(x) }"""
+    )
+    notes = (SAMPLES / "shape-notes-1.json").read_text()
+    graph.graph.node[0].attribute.append(onnx.helper.make_attribute("notes", notes))
+    with pytest.raises(Exception, match=r"It serves: 'x' \[2,4\]"):
+        npu.session(graph).run(None, {"x": FEED["x"][:1]})

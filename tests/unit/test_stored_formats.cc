@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "compiler/cache.h"
 #include "precompiled/context_node.h"
+#include "report/status_json.h"
 
 namespace hexglass {
 
@@ -21,6 +22,13 @@ TEST_CASE("an entry of the cache") {
   const Compilation entry = CacheEntry({HEXGLASS_SAMPLES "/cache-1"}, {}).read().value();
   CHECK(entry.binary.text() == "graph");
   CHECK(entry.estimate.value().cycles == 1234);
+}
+
+TEST_CASE("the cures that a cache holds") {
+  const auto json = nlohmann::ordered_json::parse(os::map_file(HEXGLASS_SAMPLES "/cures-1.json").text());
+  const RepairRecord repair = repair_from_json(json.at("repairs").at(0));
+  CHECK(repair.cure == RepairRecord::Cure::headroom);
+  CHECK(repair.headroom == 6);
 }
 
 }  // namespace hexglass

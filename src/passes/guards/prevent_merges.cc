@@ -160,9 +160,7 @@ const Op* convolution_of(Value x) {
 // Padded Conv1d -> Reshape that puts the steps first, or cuts them into rows: the compiler gives the convolution that
 // shape, but not its padding.
 bool would_turn_convolution(const Op& op, Value x, Value reshaped) {
-  if (op.type != OpType::Reshape || x.rank() != kMaxRank || reshaped.rank() > kMaxRank ||
-      std::min(x.dim(1), x.dim(2)) > 1)
-    return false;
+  if (op.type != OpType::Reshape || x.rank() != kMaxRank || std::min(x.dim(1), x.dim(2)) > 1) return false;
   const Shape image = padded_to_rank(reshaped.shape(), kMaxRank);
   if (image[0] != x.dim(0) || image.back() != x.dim(3) || image == x.shape()) return false;
   const Op* convolution = convolution_of(x);
