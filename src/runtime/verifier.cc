@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/os.h"
 #include "base/text.h"
 
 namespace hexglass {
@@ -86,6 +87,9 @@ class Verifier::Attempt {
                                                  (is_new && tenure_->probation.is_due(is_uniform_)));
     lock.unlock();
     if (is_due) take_inputs(/*copies=*/true);
+    // The CPU goes first, so that its memory is free again when the NPU's first run takes its own.
+    if (is_due) expected_ = expectation();
+    if (is_due && settings_.mode != VerifySettings::Mode::always) os::return_free_memory();
 
     OverlapSpotter spotter(call_);
     std::exception_ptr failure;
@@ -191,7 +195,7 @@ class Verifier::Attempt {
   }
 
   bool check() {
-    std::optional<Expectation> expected = expectation();
+    std::optional<Expectation> expected = expected_ ? std::move(expected_) : expectation();
     if (!expected && findings_.alarm) refuse_run(*findings_.alarm, "The CPU cannot run these nodes.");
     if (!expected) return accept();
     std::optional<Alarm> fault = expected->fault_in(call_);
@@ -300,6 +304,7 @@ class Verifier::Attempt {
   const std::shared_ptr<Tenure>& tenure_;
   bool is_uniform_ = false;
   Sample::Inputs inputs_;
+  std::optional<Expectation> expected_;
   Findings findings_;
 };
 
