@@ -72,6 +72,14 @@ Value pool(Value image, Window window, bool is_max) {
   const bool is_dense = all_equal(window.dilations, 1);
   const bool is_native = is_dense && !(is_oblong && builder.guard("pool_oblong_stride"));
   const bool is_padded = !all_equal(window.pads_before, 0) || !all_equal(window.pads_after, 0);
+  const bool is_of_lines = image.dim(0) > 1 && image.dim(1) == 1 && window.kernel[0] == 1 && window.output[0] == 1;
+  const int64_t padded_width = window.input[1] + window.pads_before[1] + window.pads_after[1];
+  if (is_of_lines && is_padded && padded_width % 64 == 0 && builder.guard("pool_of_padded_lines")) {
+    const int64_t batch = window.input[0] = window.output[0] = image.dim(0);
+    window.strides[0] = 1;
+    const Value rows = pool(reshape(image, {1, batch, image.dim(2), image.dim(3)}), window, is_max);
+    return reshape(rows, {batch, 1, rows.dim(2), rows.dim(3)});
+  }
   if (is_dense && !is_native && (!is_max || is_padded)) {
     // Every column, and then each second. Unlike a sum of slices, this has a quantised form, and needs no border.
     window.strides[1] = 1;

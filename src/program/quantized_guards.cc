@@ -90,6 +90,9 @@ std::vector<Guard> quantized_guards() {
        "A 16-bit x × Sigmoid(x) of an image of 10 × 10 gives other values, as do all of 9 to 12 rows, and taller ones "
        "of up to 8 columns",
        "Takes a maximum after the Sigmoid"},
+      {"pool_of_padded_lines", "v68 to v81", "2.51",
+       "A pool over a batch of lines that are padded to a multiple of 64 is wrong after the first",
+       "Pools them as the rows of one image"},
       {"pool_in_two_steps", "v68 to v81", "2.51",
        "An average of 4 × 4 with strides of 4 is taken as two of 2 × 2, and the first is clipped to the result's range",
        "Averages in 16 bits, in the range of the input"},

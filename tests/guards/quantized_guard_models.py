@@ -438,3 +438,10 @@ def stride_of_single_row():
 def maximum_of_slices():
     pool = "r = MaxPool<kernel_shape=[1,3], dilations=[2,2]>(x)"
     return stored_case(pool, (0.02, u8(121)), x=bytes_around(60, 1, 8, 14, 10))
+
+
+@case
+def pool_of_padded_lines():
+    graph = """g (uint8[2,3,62] q) => (uint8[] y) {
+        x = DequantizeLinear(q, s, z)  m = MaxPool<kernel_shape=[2], pads=[1,1]>(x)  y = QuantizeLinear(m, s, z) }"""
+    return Case(model(graph, s=np.float32(0.05), z=np.uint8(154)))
