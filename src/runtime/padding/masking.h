@@ -11,7 +11,7 @@ namespace hexglass {
 struct Hidden {
   bool start = false, later_part = false, whole_row = false;
 
-  auto operator<=>(const Hidden&) const = default;
+  auto operator<=>(const Hidden&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads this
 };
 // By position. Inputs that hide nothing are left out.
 using Masking = std::map<size_t, Hidden>;
