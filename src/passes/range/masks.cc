@@ -38,6 +38,9 @@ class MaskUses {
     if (op.type == OpType::ElementWiseAdd || has_trait(op.type, kComputesNothing) ||
         has_trait(op.type, kPicksFromFirst) || has_trait(op.type, kPicksFromAny))
       return true;
+    // Exports from PyTorch write a mask into a slice of another.
+    if (is_one_of(op.type, {OpType::ScatterElements, OpType::ScatterNd}))
+      return !op.params.contains("reduction") || std::get<uint32_t>(op.params.at("reduction")) == 0;
     if (op.type == OpType::ElementWiseSubtract) return index == 0 || maxima_.contains({op.inputs[0], op.inputs[1]});
     if (op.type != OpType::ElementWiseMultiply && (op.type != OpType::ElementWiseDivide || index != 0)) return false;
     const std::optional<Constant>& constant = other(op, index).constant;
