@@ -111,6 +111,14 @@ def test_a_convolution_of_three_axes_is_watched():
     assert hexglass.status(session)["reasons"] == {"overflow": 1}
 
 
+def test_a_mask_that_is_written_into_another_raises_no_alarm(npu):
+    body = """hidden = Less(x, zero)  m = Where(hidden, lowest, zero)  bias = ScatterND(blank, rows, m)
+        s = Add(x, bias)  y = Softmax(s)"""
+    constants = {"zero": np.float32(0), "lowest": np.finfo("f").min, "blank": np.zeros((8, 64), "f")}
+    graph = of_rows(body, rows=np.arange(8)[:, None], **constants)
+    assert is_right(npu.session(graph), graph, normal(8, 64))
+
+
 def residual_stream():
     """As in T5: each block adds far more than FP16 holds, and only norms read the sum."""
     body, weights = "h0 = Gather(table, x)", {"table": normal(50, 64), "gain": np.ones(64, np.float32)}

@@ -10,8 +10,8 @@
 namespace hexglass {
 namespace {
 
-// In dB. Sound padding gives 130 in float32, and unsound padding has given 44.
-constexpr double kMinSqnrOfPadding = 90, kMinSqnrOfPaddedHalves = 55;
+// In dB. Sound padding gives 130 in float32, or 89 after 30 layers, and unsound padding has given 44.
+constexpr double kMinSqnrOfPadding = 70, kMinSqnrOfPaddedHalves = 55;
 
 // The least that models use for a mask.
 constexpr double kMasked = 1000;
