@@ -198,7 +198,8 @@ class Rescaler {
     // By tensor: the exponent with which its op gives it.
     std::vector<int> given(program_.tensors.size());
     std::map<std::pair<TensorId, int>, TensorId> converted;
-    const auto scale_bound = [&](TensorId id, const Bound& bound, int exponent) {
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be one of the bounds, which this moves
+    const auto scale_bound = [&](TensorId id, Bound bound, int exponent) {
       held.resize(program_.tensors.size());
       held[id] = {std::ldexp(bound.low, exponent), std::ldexp(bound.high, exponent), nullptr, bound.holds_mask};
     };
