@@ -442,6 +442,5 @@ def maximum_of_slices():
 
 @case
 def pool_of_padded_lines():
-    graph = """g (uint8[2,3,62] q) => (uint8[] y) {
-        x = DequantizeLinear(q, s, z)  m = MaxPool<kernel_shape=[2], pads=[1,1]>(x)  y = QuantizeLinear(m, s, z) }"""
-    return Case(model(graph, s=np.float32(0.05), z=np.uint8(154)))
+    pool = "r = MaxPool<kernel_shape=[2], pads=[1,1]>(x)"
+    return stored_case(pool, (0.02, u8(121)), steps=0, x=bytes_around(60, 2, 3, 62))

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime as ort
 
 from hexglass.errors import HexglassError, ort_message
-from hexglass.model.loading import read_proto
+from hexglass.model.loading import context_nodes, read_proto
 from hexglass.running.npu import ReportFile
 from hexglass.running.report import Binary
 from hexglass.running.settings import LOG_ONLY_FATAL
@@ -29,10 +29,11 @@ def inspect_file(path: Path, options: Mapping[str, OptionValue]) -> Inspection:
     if not path.is_file():
         raise HexglassError(f"cannot read {path}: there is no such file")
     is_model = path.suffix.lower() == ".onnx"
-    if is_model and not any(node.op_type == "EPContext" for node in read_proto(path, str(path)).graph.node):
+    proto = read_proto(path, str(path)) if is_model else onnx.ModelProto()
+    if is_model and not context_nodes(proto):
         raise HexglassError(f"{path} is not precompiled: it has no EPContext node")
     with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
-        members = extract_members(read_proto(path, str(path)), path.parent, Path(scratch)) if is_model else []
+        members = extract_members(proto, path.parent, Path(scratch))
         parts = [_inspect_one(each, options, is_model=is_model) for each in members or [path]]
     problem = next((part.problem for part in parts if part.problem), None)
     return Inspection([binary for part in parts for binary in part.binaries], problem)
