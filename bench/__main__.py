@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from bench.floor import floor_cycles
 from bench.measure import HEXGLASS, INCUMBENT, Figures, measure
 from bench.models import MODELS
 from bench.plot import bar_chart
@@ -19,11 +20,11 @@ from hexglass.base.files import write_atomically
 _SPEED = "Run, microseconds" if ON_DEVICE else "Estimated cycles"
 _TIME, _MEMORY, _LIVE_MEMORY = "Creation, CPU s", "Peak MiB", "MiB while open"
 _COLUMNS = (
-    *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", _SPEED, "Unpriced ops"),
+    *("Model", "Provider", "Nodes on NPU / CPU", "Partitions", _SPEED, "Unpriced ops", "With stand-ins", "Over floor"),
     *(_TIME, "Own code", _MEMORY, _LIVE_MEMORY, "MiB afterwards", "Cosine", "SQNR dB"),
 )
-# Most of Piper is compiled in its first run, and ShuffleNet's gain would swamp the others'.
-_NOT_COMPARABLE, _OUTLIER = "piper", "shufflenet"
+# Its gain would swamp the others'.
+_OUTLIER = "shufflenet"
 _QDQ = {"minilm-a16w8", "resnet18-a8w8"}
 
 
@@ -39,7 +40,7 @@ def _speed(figures: Figures) -> float | None:
     return figures.microseconds if ON_DEVICE else figures.cycles
 
 
-def _print_model(model: str, results: dict[str, Figures]) -> None:
+def _print_model(model: str, results: dict[str, Figures], floor: int) -> None:
     for provider, figures in results.items():
         _print_row(
             f"`{model}`" if provider == HEXGLASS else "",
@@ -48,6 +49,8 @@ def _print_model(model: str, results: dict[str, Figures]) -> None:
             figures.partitions,
             _shown(_speed(figures), ",.0f"),
             _shown(figures.unpriced_ops, "d"),
+            format(figures.stand_in_cycles, ",d") if figures.unpriced_ops and figures.stand_in_cycles else "",
+            _shown(figures.cycles and figures.cycles / floor, ".2f"),
             f"{figures.creation_cpu_seconds:.2f}",
             _shown(figures.own_share, ".0%"),
             f"{figures.peak_mib:.0f}",
@@ -58,9 +61,16 @@ def _print_model(model: str, results: dict[str, Figures]) -> None:
         )
 
 
+def _is_comparable(figures: Figures) -> bool:
+    """The other provider gives no cycles for a model in several partitions."""
+    return figures.agrees and bool(_speed(figures))
+
+
 def _ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
+    """Where Hexglass has unpriced ops, the higher of its two estimates counts."""
+    speed = max(_speed(ours) or 0, 0 if ON_DEVICE else ours.stand_in_cycles or 0)
     return {
-        _SPEED: (_speed(ours) or math.nan) / (_speed(theirs) or math.nan),
+        _SPEED: speed / (_speed(theirs) or math.nan),
         _TIME: ours.creation_cpu_seconds / theirs.creation_cpu_seconds,
         _MEMORY: ours.peak_mib / theirs.peak_mib,
         _LIVE_MEMORY: ours.live_mib / theirs.live_mib,
@@ -69,8 +79,8 @@ def _ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
 
 def _print_means(ratios: dict[str, dict[str, float]], own_shares: list[float]) -> None:
     print()
-    _print_row("Hexglass over onnxruntime-qnn", "Geometric mean", "Highest")
-    _print_row(*["---"] * 3)
+    _print_row("Hexglass over onnxruntime-qnn, where both are right", "Models", "Geometric mean", "Highest")
+    _print_row(*["---"] * 4)
     for title, measure_name, models in (
         (f"{_SPEED}, without ShuffleNet and the QDQ models", _SPEED, ratios.keys() - _QDQ - {_OUTLIER}),
         (f"{_SPEED}, QDQ models", _SPEED, ratios.keys() & _QDQ),
@@ -79,7 +89,7 @@ def _print_means(ratios: dict[str, dict[str, float]], own_shares: list[float]) -
         (_LIVE_MEMORY, _LIVE_MEMORY, set(ratios)),
     ):
         if values := [ratios[model][measure_name] for model in models]:
-            _print_row(title, f"{statistics.geometric_mean(values):.2f}", f"{max(values):.2f}")
+            _print_row(title, len(values), f"{statistics.geometric_mean(values):.2f}", f"{max(values):.2f}")
     if own_shares:
         mean = statistics.geometric_mean(own_shares)
         print(f"\nHexglass's own code takes {mean:.0%} of its creation time, and {max(own_shares):.0%} at most.")
@@ -102,14 +112,15 @@ def main(
         _print_row(*["---"] * len(_COLUMNS))
     ratios, own_shares = {}, []
     for model in models or MODELS:
-        results = measure(MODELS[model](), repeats)
-        if model != _NOT_COMPARABLE:
+        workload = MODELS[model]()
+        results = measure(workload, repeats)
+        if all(map(_is_comparable, results.values())):
             ratios[model] = _ratios(results[HEXGLASS], results[INCUMBENT])
             own_shares.append(results[HEXGLASS].own_share or math.nan)
         if as_json:
             print(json.dumps({"model": model} | {provider: asdict(figures) for provider, figures in results.items()}))
         else:
-            _print_model(model, results)
+            _print_model(model, results, floor_cycles(workload.model, workload.samples[0]))
     if not as_json:
         _print_means(ratios, own_shares)
     if plot and ratios:

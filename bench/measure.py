@@ -48,6 +48,8 @@ class Figures:
     cosine: float | None
     agrees: bool
     """False also if the CPU has answered in the NPU's place."""
+    stand_in_cycles: int | None = None
+    """With priced ops in the place of the unpriced ones."""
 
 
 def measure(workload: Workload, repeats: int) -> dict[str, Figures]:

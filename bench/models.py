@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import onnx
 
+from bench import decoders
 from bench.cache import cached, exported
 from bench.light import light_cnn
 from bench.quantising import quantised, with_mask_value
@@ -24,6 +25,7 @@ _PIPER_RATE = 22050
 _HELLO_WORLD = "həlˈoʊ wˈɜːld."  # noqa: RUF001
 _CALIBRATION_SAMPLES = 12
 _QUANTISABLE_MASK = -100
+_KEYS = 1024
 
 
 def _workload(model: Model, sample: Sample) -> Workload:
@@ -83,6 +85,12 @@ def _whisper() -> Workload:
     return _workload(exported("whisper-tiny-encoder"), {"input_features": features})
 
 
+def _decoder(make: Callable[..., onnx.ModelProto], tokens: int) -> Workload:
+    sizes, held = decoders.Sizes(), _KEYS - tokens
+    proto = make(sizes, tokens, held)
+    return _workload(Model(proto), decoders.feeds(proto, sizes, tokens, held))
+
+
 MODELS: dict[str, Callable[[], Workload]] = {
     "minilm": lambda: minilm(tokens=128),
     "minilm-int8": lambda: minilm(tokens=128, file="model_quantized.onnx"),
@@ -92,5 +100,7 @@ MODELS: dict[str, Callable[[], Workload]] = {
     "flan-t5": lambda: flan_t5(tokens=32, text=f"Translate to German: {SENTENCES[0]}"),
     "whisper": _whisper,
     "piper": _piper,
+    **{f"stock-{tokens}": partial(_decoder, decoders.stock, tokens) for tokens in (1, 128)},
+    **{f"genai-{tokens}": partial(_decoder, partial(decoders.genai, total=_KEYS), tokens) for tokens in (1, 128)},
     **{name: partial(_light, name) for name in ("squeezenet", "shufflenet", "densenet121", "inception_v2")},
 }

@@ -14,6 +14,7 @@ import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -100,11 +101,30 @@ def inspect(provider: str, folder: Path) -> dict[str, float | None]:
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     path = folder / f"{provider}.txt"
     profiling = {"profiling_level": "basic", "profiling_file_path": str(path)}
-    reporting = {"report_path": str(path), "repair_seconds": "0"} if provider == "hexglass" else profiling
+    ours = {"report_path": str(path), "repair_seconds": "0", "price_stand_ins": "1"}
+    reporting = ours if provider == "hexglass" else profiling
     session = create_session(provider, folder / "model.onnx", options, {"soc_model": _ESTIMATED_CHIP, **reporting})
     with np.load(folder / "inputs.npz") as inputs:
         np.savez(folder / "outputs.npz", *session.run(None, dict(inputs)))
     return _from_report(path) if provider == "hexglass" else _from_profile(path, session)
+
+
+def ablate(provider: str, folder: Path) -> dict[str, float | None]:
+    """The estimated cycles with all rewrites, under "", and without each that applies. Nothing runs."""
+    path = folder / "report.json"
+
+    def partitions(disabled: str) -> list[dict[str, Any]]:
+        options = {"soc_model": _ESTIMATED_CHIP, "report_path": str(path), "disable_rewrites": disabled}
+        create_session(provider, folder / "model.onnx", ort.SessionOptions(), options)
+        found: list[dict[str, Any]] = json.loads(path.read_bytes())["partitions"]
+        return found
+
+    def cycles(found: list[dict[str, Any]]) -> int:
+        return sum(partition["estimate"]["cycles"] for partition in found if partition["estimate"])
+
+    usual = partitions("")
+    names = sorted({name for partition in usual for name in partition["rewrites"]})
+    return {"": cycles(usual)} | {name: cycles(partitions(name)) for name in names}
 
 
 def _from_report(path: Path) -> dict[str, float | None]:
@@ -113,6 +133,7 @@ def _from_report(path: Path) -> dict[str, float | None]:
 
     report = settled(read_report(path))
     estimates = [partition["estimate"] for partition in report["partitions"] if partition["estimate"]]
+    with_stand_ins = [each["estimate_with_stand_ins"] or each["estimate"] for each in report["partitions"]]
     return {
         "cpu_runs": report["status"]["cpu_runs"],
         "npu_nodes": len(nodes_on(report, "npu")),
@@ -120,6 +141,7 @@ def _from_report(path: Path) -> dict[str, float | None]:
         "partitions": len(report["partitions"]),
         "cycles": sum(estimate["cycles"] for estimate in estimates) if estimates else None,
         "unpriced_ops": sum(estimate["unpriced_ops"] for estimate in estimates) if estimates else None,
+        "stand_in_cycles": sum(estimate["cycles"] for estimate in with_stand_ins if estimate) if estimates else None,
     }
 
 
@@ -149,6 +171,7 @@ KINDS: dict[str, Callable[[str, Path], dict[str, float | None]]] = {
     "precompile": precompile,
     "precompiled": lambda provider, folder: time_creation(provider, folder / f"{provider}.onnx"),
     "inspect": inspect,
+    "ablate": ablate,
     "runs": time_runs,
     "many runs": lambda provider, folder: time_runs(provider, folder, count=20_000),
     "cycles": repeat,

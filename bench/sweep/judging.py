@@ -26,6 +26,7 @@ def run_provider(provider: str, row_folder: Path, expected: Sample, seconds: flo
             (folder / name).symlink_to(row_folder / name)
         try:
             figures = run_worker("inspect", provider, folder, seconds)
+            figures["creation_cpu_seconds"] = run_worker("time", provider, folder, seconds)["creation_cpu_seconds"]
         except subprocess.TimeoutExpired:
             return Outcome("timed out", f"after {seconds:g} s")
         except WorkerError as error:

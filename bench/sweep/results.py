@@ -19,6 +19,8 @@ class Outcome:
     partitions: int | None = None
     cycles: int | None = None
     unpriced_ops: int | None = None
+    stand_in_cycles: int | None = None
+    creation_cpu_seconds: float | None = None
     sqnr_db: float | None = None
     """Of the worst float output. None also if all are exact, since JSON has no infinity."""
     cpu_causes: dict[str, int] = field(default_factory=dict)

@@ -95,6 +95,12 @@ _BY_TASK = {
         ("mamba", "transformers, 130M", "random", "12 tokens; 2 layers of 24"),
     ],
 }
+# Those whose work is mostly in layers of attention.
+TRANSFORMERS = {
+    *("deit3-small", "dinov2", "swin", "levit", "xcit", "detr", "yolos", "segformer", "sam-decoder", "depth-anything"),
+    *("mgp-str", "swin2sr", "whisper", "wav2vec2", "w2v-bert", "distilbert", "mpnet", "deberta-v3", "modernbert"),
+    *("clip-text", "gpt2", "smollm2", "t5", "pythia"),
+}
 ROWS = {cells[0]: Row(task, *cells) for task, rows in _BY_TASK.items() for cells in rows}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from bench.measure import HEXGLASS, INCUMBENT
 from bench.sweep.results import Outcome, Result
-from bench.sweep.rows import Row
+from bench.sweep.rows import TRANSFORMERS, Row
 
 _PROVIDERS = {HEXGLASS: "Hexglass", INCUMBENT: "onnxruntime-qnn"}
 _FIGURES = ("NPU / CPU", "Parts", "dB", "Cycles, thousands")
@@ -58,14 +58,36 @@ def _speed(results: dict[str, Result]) -> list[str]:
         if all(_is_comparable(result.outcomes.get(provider)) for provider in _PROVIDERS)
     }
     priced = {name: pair for name, pair in pairs.items() if not any(outcome.unpriced_ops for outcome in pair)}
-    groups = {"Both right, and whole on the NPU": pairs, "Of these, with every op priced": priced}
+    groups = {
+        "Both right, and whole on the NPU": pairs,
+        "Of these, with every op priced": priced,
+        "Of the first, transformers": {name: pair for name, pair in pairs.items() if name in TRANSFORMERS},
+    }
     lines = [[title, *_ratio_cells(group)] for title, group in groups.items() if group]
     header = ("Cycles, Hexglass over onnxruntime-qnn", "Rows", "Geometric mean", "Median", "Highest", "Unpriced ops")
-    return [_table(header, lines)] if lines else []
+    return [_table(header, lines), *_creation(results)] if lines else []
+
+
+def _creation(results: dict[str, Result]) -> list[str]:
+    times = (
+        [outcome.creation_cpu_seconds for outcome in map(result.outcomes.get, _PROVIDERS) if outcome]
+        for result in results.values()
+    )
+    ratios = [pair[0] / pair[1] for pair in times if len(pair) == 2 and pair[0] and pair[1]]
+    if not ratios:
+        return []
+    mean = statistics.geometric_mean(ratios)
+    return [
+        f"Creating a session takes {mean:.2f} of onnxruntime-qnn's CPU time, as a geometric mean over {len(ratios)} rows."
+    ]
 
 
 def _ratio_cells(pairs: dict[str, tuple[Outcome, Outcome]]) -> list[object]:
-    ratios = {name: (ours.cycles or 0) / (theirs.cycles or 1) for name, (ours, theirs) in pairs.items()}
+    """Where Hexglass has unpriced ops, the higher of its two estimates counts."""
+    ratios = {
+        name: max(ours.cycles or 0, ours.stand_in_cycles or 0) / (theirs.cycles or 1)
+        for name, (ours, theirs) in pairs.items()
+    }
     highest = max(ratios, key=ratios.__getitem__)
     unpriced = (sum(outcome.unpriced_ops or 0 for outcome in side) for side in zip(*pairs.values(), strict=True))
     return [
@@ -94,7 +116,8 @@ def _cells(outcome: Outcome | None) -> list[str]:
     if outcome.npu_nodes is None:
         return [f"**{outcome.verdict}**", "", "", ""]
     mark = "" if outcome.verdict == "right" else f" **{outcome.verdict}**"
-    unpriced = f" ({outcome.unpriced_ops} unpriced)" if outcome.unpriced_ops else ""
+    stand_ins = f"; {outcome.stand_in_cycles / 1000:,.0f}" if outcome.stand_in_cycles else ""
+    unpriced = f" ({outcome.unpriced_ops} unpriced{stand_ins})" if outcome.unpriced_ops else ""
     return [
         f"{outcome.npu_nodes} / {outcome.cpu_nodes}",
         str(outcome.partitions),

@@ -127,7 +127,16 @@ void gather(const std::byte* from, std::span<const int64_t> shape, std::span<con
 
 }  // namespace
 
+// The elements of `from` at offset + index · strides.
+struct Constant::Picking {
+  Constant from;
+  int64_t offset;
+  Shape shape, strides;
+};
+
 struct Constant::Source {
+  // Lets a slice of transposed weights read only its own elements.
+  std::optional<Picking> picking;
   std::function<Bytes()> produce;
   std::function<Digest()> hash;
   mutable std::once_flag hashed;
@@ -213,16 +222,41 @@ Constant Constant::reshaped(Shape shape) const {
   return stored_form_ ? result.stored_as(stored_form_->reshaped(shape)) : result;
 }
 
+Constant::Picking Constant::picking() const {
+  if (source_->picking && source_->picking->shape == shape()) return *source_->picking;
+  return {*this, 0, shape(), strides_of(shape())};
+}
+
+Constant Constant::picked(const Picking& picking) {
+  const TensorType result{picking.from.type(), picking.shape};
+  const std::string recipe = fmt::format("pick {} from {} by {}", picking.shape, picking.offset, picking.strides);
+  auto source = std::make_shared<Source>();
+  source->picking = picking;
+  source->produce = [=] {
+    const Bytes all = picking.from.bytes();
+    return allocate(result, [&](std::byte* to) {
+      with_element(result.type, [&](auto element) {
+        gather<sizeof element>(all.view.data() + picking.offset * sizeof element, result.shape, picking.strides, to);
+      });
+    });
+  };
+  source->hash = [=] { return digest_of(fmt::format("{} {} {}", recipe, result.type, picking.from.digest())); };
+  return {result, source};
+}
+
 Constant Constant::transposed(const Axes& permutation) const {
   if (std::ranges::is_sorted(permutation)) return *this;
-  Shape strides;
-  for (const int64_t axis : permutation) strides.push_back(element_count(shape(), axis + 1, std::ssize(shape())));
-  const TensorType result{type(), permuted(shape(), permutation)};
+  const Picking old = picking();
   const Constant moved =
-      derived(result, fmt::format("transpose {}", permutation), [=](const std::byte* from, std::byte* to) {
-        with_element(result.type, [&](auto element) { gather<sizeof element>(from, result.shape, strides, to); });
-      });
+      picked({old.from, old.offset, permuted(old.shape, permutation), permuted(old.strides, permutation)});
   return stored_form_ ? moved.stored_as(stored_form_->transposed(permutation)) : moved;
+}
+
+Constant Constant::sliced(int64_t axis, int64_t begin, int64_t end) const {
+  Picking part = picking();
+  part.offset += begin * part.strides.at(axis);
+  part.shape[axis] = end - begin;
+  return picked(part);
 }
 
 Constant Constant::stored_as(const std::optional<QuantizedWeights>& weights) const {

@@ -43,6 +43,8 @@ class Constant {
   Constant part(int64_t first, int64_t count) const;
   Constant reshaped(Shape shape) const;
   Constant transposed(const Axes& permutation) const;
+  // The elements from `begin` up to `end` along one axis, without their stored form.
+  Constant sliced(int64_t axis, int64_t begin, int64_t end) const;
   Constant converted(ElementType type) const;
   // x * factor + offset, rounded to the nearest value of the integer `type`.
   Constant mapped(ElementType type, double factor, double offset) const;
@@ -58,7 +60,10 @@ class Constant {
 
  private:
   struct Source;
+  struct Picking;
   Constant(TensorType tensor, std::shared_ptr<const Source> source);
+  static Constant picked(const Picking& picking);
+  Picking picking() const;
 
   TensorType tensor_;
   std::shared_ptr<const Source> source_;

@@ -23,6 +23,13 @@ int64_t element_count(const Shape& shape, int64_t begin, int64_t end) {
   return element_count(std::span(shape).subspan(begin, end - begin));
 }
 
+Shape strides_of(const Shape& shape) {
+  Shape strides;
+  for (int64_t axis = 1; axis <= std::ssize(shape); ++axis)
+    strides.push_back(element_count(shape, axis, std::ssize(shape)));
+  return strides;
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   const int64_t rank = std::max(std::ssize(a), std::ssize(b));
   Shape result = padded_to_rank(a, rank);

@@ -19,6 +19,9 @@ int64_t element_count(std::span<const int64_t> shape);
 // The product of shape[begin, end).
 int64_t element_count(const Shape& shape, int64_t begin, int64_t end);
 
+// How many elements lie between neighbours along each axis.
+Shape strides_of(const Shape& shape);
+
 // The shape that NumPy's rules give; refuses shapes that do not broadcast.
 Shape broadcast(const Shape& a, const Shape& b);
 

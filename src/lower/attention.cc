@@ -11,15 +11,19 @@ namespace {
 
 // The difference of two biases of this size, plus a score, still fits FP16.
 constexpr double kLargestBias = 30000;
-constexpr double kHiddenScore = -2 * kLargestBias;
 
-// Stacks the rows of each group of heads, so that the shared matrices need not be repeated.
-Value grouped_product(Value rows, Value shared) {
-  const int64_t heads = rows.dim(1), groups = shared.dim(1);
+// As exports spell it, so that the same rewrites choose its form. They take the copies away again.
+Value grouped_product(Value rows, Value shared, bool is_transposed = false) {
+  const int64_t batch = rows.dim(0), heads = rows.dim(1), groups = shared.dim(1);
   require(groups > 0 && heads % groups == 0, "its {} query heads are no multiple of its {} key heads", heads, groups);
-  require(rows.dim(0) == shared.dim(0) && rows.dim(3) == shared.dim(2), "its queries, keys and values differ in size");
-  const Value y = matmul(reshape(rows, {rows.dim(0), groups, heads / groups * rows.dim(2), rows.dim(3)}), shared);
-  return reshape(y, {rows.dim(0), heads, rows.dim(2), shared.dim(3)});
+  require(batch == shared.dim(0) && rows.dim(3) == shared.dim(is_transposed ? 3 : 2),
+          "its queries, keys and values differ in size");
+  if (groups < heads) {
+    const Value copies =
+        tile(reshape(shared, {batch * groups, 1, shared.dim(2), shared.dim(3)}), {1, heads / groups, 1, 1});
+    shared = reshape(copies, {batch, heads, shared.dim(2), shared.dim(3)});
+  }
+  return matmul(rows, is_transposed ? transpose(shared, {0, 1, 3, 2}) : shared);
 }
 
 Value row_maximum(Value x) { return reduce(OpType::ReduceMax, x, {x.rank() - 1}); }
@@ -34,13 +38,17 @@ Value bounded_bias(const Attention& attention) {
 Value masked_softmax(const Attention& attention) {
   Value scores = attention.capped_scores();
   std::optional<Value> sink = attention.sink;
+  Value mask = scalar(scores, 0);
   if (attention.bias) {
     // Softmax ignores a shift, and FP16 would lose the scores in a row whose biases are all large.
     const Value bias = bounded_bias(attention), shift = row_maximum(bias);
-    scores = scores + (bias - shift);
+    mask = bias - shift;
     if (sink) sink = *sink - shift;
   }
-  if (attention.visible) scores = select(*attention.visible, scores, scalar(scores, kHiddenScore));
+  // A Select on the scores themselves costs several times as much as a sum.
+  const double hidden = scores.type() == ElementType::float16 ? -kLargestHalf : -2 * kLargestHalf;
+  if (attention.visible) mask = select(*attention.visible, mask, scalar(scores, hidden));
+  if (attention.bias || attention.visible) scores = scores + mask;
   if (!sink) return softmax_of_last_axis(scores);
   const Value column = expand(*sink, {scores.dim(0), scores.dim(1), scores.dim(2), 1});
   return slice(softmax_of_last_axis(concat({scores, column}, 3)), 3, 0, scores.dim(3));
@@ -155,7 +163,7 @@ Value Attention::key_positions() const { return positions_along(key.builder(), 3
 // The queries are scaled, being fewer than the scores; nor can the product then overflow where the scores do not.
 Value Attention::scores() const {
   const double factor = scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(query.dim(3)));
-  return grouped_product(query * factor, transpose(key, {0, 1, 3, 2}));
+  return grouped_product(query * factor, key, /*is_transposed=*/true);
 }
 
 Value Attention::capped_scores() const { return softcap > 0 ? tanh(scores() * (1 / softcap)) * softcap : scores(); }

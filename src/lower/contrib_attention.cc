@@ -3,6 +3,7 @@
 #include "lower/matrix.h"
 #include "lower/registry.h"
 #include "lower/rotary.h"
+#include "program/cache_update.h"
 
 namespace hexglass {
 namespace {
@@ -121,27 +122,38 @@ void lower_multi_head_attention(Lowering& op) {
   op.output(2, attention.value);
 }
 
-// Where the new tokens go in a cache of fixed length.
-struct CacheUpdate {
-  // [batch, 1, 1, 1]: how many tokens the cache holds before this step.
-  Value held;
-  // [batch, 1, new tokens, 1]
-  Value positions;
-  int64_t capacity;
+// Shows each query the keys up to its own, in a cache whose rows are at their positions.
+void attend_to_cache(Lowering& op, Attention& attention, Value positions, Value last) {
+  const int64_t window = op.integer("local_window_size", -1), capacity = attention.key.dim(2);
+  attention.show_window(minimum(positions, last), window > 0 ? window - 1 : -1,
+                        op.flag("causal", true) && positions.dim(2) > 1 ? 0 : -1);
+  attention.show_only(predicate(OpType::ElementWiseLessEqual, {attention.key_positions(), last}));
+  const Value bias = op.input(10);
+  attention.add_bias(bias.dim(3) > capacity ? slice(bias, 3, 0, capacity) : pad(bias, 3, 0, capacity - bias.dim(3), 0));
+}
 
-  // The tokens that `past` holds, then `fresh`, then zeros.
-  Value applied_to(const std::optional<Value>& past, Value fresh) const {
-    const int64_t count = fresh.dim(2);
-    if (!past || past->size() == 0) return pad(fresh, 2, 0, capacity - count, 0);
-    const Value slots = positions_along(fresh.builder(), 2, capacity), zero = scalar(fresh, 0);
-    const Value is_target =
-        predicate(OpType::ElementWiseEqual, {slots, reshape(positions, {held.dim(0), 1, 1, count})});
-    const Value placed =
-        count == 1 ? select(is_target, fresh, zero) : matmul(select(is_target, scalar(fresh, 1), zero), fresh);
-    return select(predicate(OpType::ElementWiseLess, {slots, held}), pad(*past, 2, 0, capacity - past->dim(2), 0),
-                  placed);
+// The same for the first `past` rows of the past followed by the new keys, so that nothing waits for the cache to be
+// updated.
+void attend_to_past_and_new(Lowering& op, Attention& attention, Value positions, Value last, int64_t past) {
+  Builder& builder = last.builder();
+  const int64_t count = positions.dim(2);
+  const Value fresh = reshape(positions, {last.dim(0), 1, 1, count});
+  Value places = fresh;
+  if (past > 0) {
+    attention.key = concat({slice(op.input(3), 2, 0, past), attention.key}, 2);
+    attention.value = concat({slice(op.input(4), 2, 0, past), attention.value}, 2);
+    // The rows that the past does not hold yet get a place after all others.
+    const Value slots = positions_along(builder, 3, past);
+    const Value is_held = predicate(OpType::ElementWiseLess, {slots, held_rows(last, count)});
+    places = concat({select(is_held, slots, scalar(slots, static_cast<double>(past + count))), fresh}, 3);
   }
-};
+  attention.show_only(predicate(OpType::ElementWiseLessEqual, {places, last}));
+  if (op.flag("causal", true)) attention.show_window(positions_along(builder, 2, count, past), -1, 0);
+  if (const int64_t window = op.integer("local_window_size", -1); window > 0 && window < past + count) {
+    const Value before_window = minimum(positions, last) + static_cast<double>(-window);
+    attention.show_only(predicate(OpType::ElementWiseGreater, {places, before_window}));
+  }
+}
 
 // The present is as long as the past, or as total_sequence_length if that is more.
 int64_t cache_capacity(Lowering& op, int64_t past, int64_t fresh) {
@@ -149,10 +161,10 @@ int64_t cache_capacity(Lowering& op, int64_t past, int64_t fresh) {
   return op.wants_output(1) ? op.output_shape(1).at(2) : past + fresh;
 }
 
-// Gives `x` unchanged, but makes the run fail unless all `indices` are below `limit`.
-Value checked_against(Value x, Value indices, int64_t limit) {
-  const Value ones = x.builder().constant(Constant::filled({x.type(), {limit, 1}}, 1));
-  return x * per_batch(gather(ones, 0, reshape(indices, {indices.size()})));
+// True for each batch entry. It makes the run fail unless all `indices` are below `limit`.
+Value true_if_below(Value indices, int64_t limit) {
+  const Value ones = indices.builder().constant(Constant::filled({ElementType::float32, {limit, 1}}, 1));
+  return per_batch(gather(ones, 0, reshape(indices, {indices.size()}))) > 0;
 }
 
 Attention grouped_operands(Lowering& op) {
@@ -202,32 +214,37 @@ void lower_group_query_attention(Lowering& op) {
   const int64_t capacity = cache_capacity(op, past, count);
   require(capacity >= std::max(past, count), "its present of {} tokens is too short", capacity);
 
-  // A prompt may be padded on the right, and then has more tokens than its length says.
-  const Value last = per_batch(op.input(5));
-  const Value held = maximum(last + static_cast<double>(1 - count), scalar(last, 0));
-  const CacheUpdate update{held, held + positions_along(held.builder(), 2, count), capacity};
-  rotate_new_tokens(op, attention, update.positions);
-  attention.key = update.applied_to(op.optional_input(3), attention.key);
-  attention.value = update.applied_to(op.optional_input(4), attention.value);
-  // The CPU would make the present longer than the model declares.
-  attention.query = checked_against(attention.query, last, std::min(capacity, past + count));
+  require(op.integer("local_window_size", -1) != 0, "its local window is empty");
 
-  const int64_t window = op.integer("local_window_size", -1);
-  require(window != 0, "its local window is empty");
-  attention.show_window(minimum(update.positions, last), window > 0 ? window - 1 : -1,
-                        op.flag("causal", true) && count > 1 ? 0 : -1);
-  attention.show_only(predicate(OpType::ElementWiseLessEqual, {attention.key_positions(), last}));
+  const Value last = per_batch(op.input(5));
+  const Value positions = held_rows(last, count) + positions_along(last.builder(), 2, count);
+  rotate_new_tokens(op, attention, positions);
+  const auto present = [&](size_t input, Value fresh) {
+    if (past == 0) return pad(fresh, 2, 0, capacity - count, 0);
+    require(
+        op.input(input).shape() == Shape{fresh.dim(0), fresh.dim(1), past, fresh.dim(3)} && last.size() == fresh.dim(0),
+        "its past {} does not suit its new rows {} and {} lengths", op.input(input).shape(), fresh.shape(),
+        last.size());
+    return updated_cache(op.input(input), fresh, last, capacity);
+  };
+  const Value keys = present(3, attention.key), values = present(4, attention.value);
+  op.output(1, keys);
+  op.output(2, values);
+  // The CPU would make the present longer than the model declares.
+  attention.show_only(true_if_below(last, std::min(capacity, past + count)));
+  // A bias lies along the rows of the cache.
   if (op.has_input(10)) {
-    const Value bias = op.input(10);
-    attention.add_bias(bias.dim(3) > capacity ? slice(bias, 3, 0, capacity)
-                                              : pad(bias, 3, 0, capacity - bias.dim(3), 0));
+    attention.key = keys;
+    attention.value = values;
+    attend_to_cache(op, attention, positions, last);
+  } else {
+    // Later rows would leave no room for the new ones.
+    attend_to_past_and_new(op, attention, positions, last, std::min(past, capacity - count));
   }
   if (op.integer("smooth_softmax", -1) == 1) attention.sink = scalar(attention.query, 0);
   if (op.has_input(11)) attention.sink = reshape(op.input(11), {1, attention.query.dim(1), 1, 1});
 
   op.output(0, merge_heads(attention.result()));
-  op.output(1, attention.key);
-  op.output(2, attention.value);
   op.ignore({"qk_output"});
 }
 

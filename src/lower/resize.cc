@@ -2,6 +2,7 @@
 // they would sample in just that way, and Gather or a matrix product does the rest.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "lower/declared_shapes.h"
 #include "lower/matrix.h"
@@ -136,11 +137,22 @@ Value resize_nearest(Value x, const std::vector<ResizedAxis>& axes, const std::s
   const auto only_repeats = [&](const ResizedAxis& axis) {
     Shape repeated = axis_range(0, axis.output);
     for (int64_t& index : repeated) index = index * axis.input / axis.output;
-    return axis.output % axis.input == 0 && nearest_indices(axis, mode, rounding) == repeated;
+    // HTP rounds the ratio, which moves no index unless a coordinate is whole, or nearly so on a long axis.
+    constexpr int64_t kLongestUneven = 128;
+    const bool is_never_whole =
+        std::gcd(axis.input, axis.output) == 1 && axis.input < axis.output && axis.output <= kLongestUneven;
+    return (is_never_whole || axis.output % axis.input == 0) && nearest_indices(axis, mode, rounding) == repeated;
   };
   if (is_image_resize(x, axes, mode) && std::ranges::all_of(axes, only_repeats)) {
     return resize_image(OpType::ResizeNearestNeighbor, x, axes,
                         {{"align_corners", false}, {"half_pixel_centers", false}});
+  }
+  // Whole pixels move far faster than single numbers.
+  if (is_image_resize(x, axes, mode)) {
+    Value image = channels_last(x);
+    for (int64_t axis = 2; axis < x.rank(); ++axis)
+      image = gather(image, axis - 1, nearest_indices(axes[axis], mode, rounding));
+    return channels_first(image);
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) x = gather(x, axis, nearest_indices(axes[axis], mode, rounding));
   return x;

@@ -56,6 +56,15 @@ Value Rotation::applied_to(Value x) const {
               turned <= x.dim(3),
           "its angles {} do not suit its input {}", cosines.shape(), x.shape());
   const Value front = slice(x, 3, 0, turned);
+  // The estimate has no price for HTP's own op, and is no higher without it.
+  if (!is_interleaved) {
+    const auto for_heads = [&](Value first, Value second) {
+      return reshape(concat({first, second}, 2), {cosines.dim(0), 1, cosines.dim(1), turned});
+    };
+    const Value swapped = concat({slice(x, 3, turned / 2, turned), slice(x, 3, 0, turned / 2)}, 3);
+    const Value y = front * for_heads(cosines, cosines) + swapped * for_heads(sines * -1, sines);
+    return turned == x.dim(3) ? y : concat({y, slice(x, 3, turned, x.dim(3))}, 3);
+  }
   const Value y = x.builder().emit(OpType::RotaryEmbedding, {front, expand(cosines, angles), expand(sines, angles)},
                                    {x.type(), front.shape()},
                                    {{"interleaved", is_interleaved}, {"rotary_embedding_dim", unsigned_param(turned)}});

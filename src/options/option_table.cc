@@ -210,6 +210,11 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) { options.optimization_mode = parse_number(value, 0, 3); }},
            {"disable_rewrites", "names, `;` between, or `all`", "none", "Turns off [rewrites for speed](rewrites.md).",
             [](Options& options, Text value) { options.recipe.speed.disabled = rewrites_called(split(value, ';')); }},
+           {"price_stand_ins", "0, 1", "0",
+            "Compiles a partition with unpriced ops once more, with [stand-ins](rewrites.md#unpriced-ops) for them, "
+            "and adds "
+            "that estimate to the report.",
+            [](Options& options, Text value) { options.planner.prices_stand_ins = parse_flag(value); }},
            {"tuning_path", "a file", "none",
             "The choices that [`hexglass tune`](commands.md#hexglass-tune) made for this model. The two options above "
             "go before it.",

@@ -125,7 +125,8 @@ void choose_speed(Options& options) {
     if (!options.optimization_mode) options.optimization_mode = options.tuning->optimization_mode;
   }
   // These two depend on the shapes, and would leave the models of a group with different weights.
-  if (options.exporting.joins_group) speed.disabled.insert({"split_heads", "widen_weights"});
+  if (options.exporting.joins_group)
+    speed.disabled.insert({"crop_kernels", "fold_upsampling", "split_heads", "widen_weights"});
   if (options.optimization_mode) speed.disabled.insert(kHigherEffort);
   options.recipe.optimization_mode = options.optimization_mode.value_or(0);
 }

@@ -60,6 +60,24 @@ std::optional<Op> Rewriter::sole_source(Value x, OpType op_type) const {
   return x.made_by(op_type) != nullptr ? sole_source(x) : std::nullopt;
 }
 
+std::set<TensorId> Rewriter::read_only_for(const Op& op) const {
+  std::set<TensorId> found;
+  std::map<TensorId, int> met;
+  for (std::vector<const Op*> open = {&op}; !open.empty();) {
+    const std::set<TensorId> inputs(open.back()->inputs.begin(), open.back()->inputs.end());
+    open.pop_back();
+    for (const TensorId id : inputs) {
+      if (++met[id] != readers(id)) continue;
+      found.insert(id);
+      const Op* source = producer(id);
+      if (source != nullptr && source->type != OpType::FullyConnected &&
+          std::ranges::all_of(source->outputs, [&](TensorId output) { return found.contains(output); }))
+        open.push_back(source);
+    }
+  }
+  return found;
+}
+
 std::vector<NodeId> Rewriter::origin_with(const Op& op) const {
   std::set<NodeId> nodes(absorbed_.begin(), absorbed_.end());
   nodes.insert(op.origin.nodes.begin(), op.origin.nodes.end());

@@ -36,6 +36,8 @@ class Rewriter : public Builder {
   // doing its work twice.
   std::optional<Op> sole_source(Value x) const;
   std::optional<Op> sole_source(Value x, OpType op_type) const;
+  // The tensors that nothing would need without `op`, back to the results of the nearest FullyConnected ops.
+  std::set<TensorId> read_only_for(const Op& op) const;
   // The new ops stand for `op` too.
   void absorb(const Op& op);
   // `op` again, absorbed, with other inputs and perhaps another result.

@@ -1,5 +1,7 @@
 #include "passes/table.h"
 
+#include <algorithm>
+
 #include "passes/guards/rules.h"
 #include "passes/speed/rules.h"
 #include "passes/transforms.h"
@@ -31,12 +33,25 @@ Pass for_speed(const SpeedRewrite& rewrite, SpeedRule* rule, Phase phase = Phase
 
 const std::vector<Pass>& all_passes() {
   using enum Phase;
+  constexpr SpeedRewrite kFoldBiases{"fold_biases", "Moves an Add into the product or convolution before it",
+                                     "A float constant for each channel"};
   static const std::vector<Pass> kPasses = {
       {simplify, drop_dead_ops},
+      {.phase = simplify,
+       .apply = return_new_rows,
+       .only_if = &PassSettings::narrows_ports,
+       .rewrite =
+           SpeedRewrite{"return_new_rows", "Gives only the new rows of a cache, which the host joins to the old ones",
+                        "An output that continues an input of 4,096 elements or more. Not in precompiled models"}},
+      {simplify, spell_out_updates},
       {simplify, simplify_movement},
       {simplify, drop_idle_transposes},
 
       {.phase = numerics, .apply = take_logarithms_early, .after_change = simplify_again},
+      // It leaves the next one nothing to do.
+      for_speed({"look_up_sines", "Takes the sines and cosines of positions from tables",
+                 "Integers times at most 256 constant frequencies, as in a rotary embedding"},
+                look_up_sines, numerics, simplify_again),
       {.phase = numerics, .apply = reduce_angles, .after_change = drop_idle_transposes},
       {numerics, compare_with_infinity},
       {numerics, split_factors},
@@ -45,14 +60,32 @@ const std::vector<Pass>& all_passes() {
       for_speed({"dequantize_rows", "Dequantises the rows of a lookup in one op", "A uint8 table with one scale"},
                 dequantize_rows),
       for_speed({"split_tables", "Looks a row up in pieces of 64 or 32",
-                 "A constant table of 256 rows or more, whose width is a multiple of 32"},
+                 "A constant table of more than 8 MiB on the NPU, whose width is a multiple of 32"},
                 split_tables),
       for_speed({"widen_weights", "Stores 8-bit weights as FP16",
                  "Float activations of 32 rows or more, and at most 786,432 weights. They then take twice the memory"},
                 widen_weights),
-      for_speed({"fold_biases", "Moves an Add into the product or convolution before it",
-                 "A float constant for each channel"},
-                fold_biases),
+      for_speed({"broadcast_for_tile", "Lets an element-wise op broadcast what was repeated for it",
+                 "Floats; a column that is repeated along its rows"},
+                broadcast_for_tile),
+      for_speed({"cancel_transposes", "Drops Transposes that undo each other across Reshapes and activations",
+                 "Nothing else reads what lies between; not quantised"},
+                cancel_transposes),
+      for_speed(kFoldBiases, fold_biases),
+      for_speed({"fold_gains", "Moves a layer scale into the product or convolution before it",
+                 "A float constant for each channel, which leaves the weights their digits"},
+                fold_gains),
+      for_speed(kFoldBiases, fold_biases),  // The shift that follows a scale.
+      for_speed({"scale_queries", "Applies attention's factor to the queries, and not to the keys or scores",
+                 "Floats; one constant from 1/32 to 1; no more queries than keys"},
+                scale_queries),
+      for_speed({"stack_queries", "Makes the heads that share their keys the rows of one, and repeats no keys",
+                 "At most 24 queries, which together make at most 32 rows or a multiple of 8"},
+                stack_queries),
+      for_speed(
+          {"split_heads", "Runs attention on [groups of heads](#attention), each with its own rows of the weights",
+           "The heads come from the columns of products, and have no constant bias each"},
+          split_heads),
       for_speed({"fold_scales", "Moves a factor, such as attention's, into the weights before it",
                  "One constant from 1/32 to 1"},
                 fold_scales),
@@ -65,6 +98,18 @@ const std::vector<Pass>& all_passes() {
            "from "
            "each other"},
           fuse_quantized_norms),
+      for_speed({"crop_kernels", "Drops the parts of a kernel that meet only padding", "A convolution without strides"},
+                crop_kernels),
+      for_speed({"split_dilated", "Sums a dilated convolution over groups of its channels",
+                 "Floats, dilations of 4 or more, and more than 320 channels"},
+                split_dilated),
+      for_speed(
+          {"fold_upsampling", "Makes one transposed convolution of an upsampling and the 3 × 3 convolution after it",
+           "Floats; the nearest pixel, at twice the size, of 192 pixels or more"},
+          fold_upsampling),
+      for_speed({"join_pixels", "Joins a detector's heads before it cuts their pixels into anchors",
+                 "Floats; 32 numbers or more for each anchor"},
+                join_pixels),
       for_speed({"dense_groups", "Joins a convolution's groups, with zeros between them",
                  "Groups that do not fill vectors of 32 channels, and at most 2^20 weights afterwards"},
                 dense_groups),
@@ -81,13 +126,20 @@ const std::vector<Pass>& all_passes() {
       for_speed({"space_to_depth", "Turns a first convolution's stride into channels",
                  "Stride 2, at most 8 channels, and even sides of 32 or more"},
                 space_to_depth),
+      for_speed(
+          {"batch_as_rows", "Runs a batch of lines as one image", "A float 1-D convolution on a batch of 4 or more"},
+          batch_as_rows),
       for_speed({"fold_rows", "Folds a long 1-D convolution into rows",
                  "Floats, and rows of at least 24 that are longer than the kernel"},
                 fold_rows),
-      for_speed(
-          {"split_heads", "Runs attention on groups of heads",
-           "Queries, keys and values straight from their weights, no mask for each head, and 128 × 128 scores or more"},
-          split_heads),
+      {.phase = speed,
+       .apply = fold_tokens,
+       .after_change = simplify_movement,
+       .rewrite =
+           SpeedRewrite{"fold_tokens",
+                        "Keeps the rows of products in tiles of eight lines, through the norms and element-wise ops "
+                        "between them",
+                        "Floats. 16 to 31 rows, a multiple of 32 that meets a Sigmoid, or the pixels of an image"}},
 
       {range, keep_in_range},
 
@@ -131,7 +183,7 @@ std::vector<std::string> run_passes(Program& program, PassContext context, bool 
     const int earlier = context.replacements;
     pass.apply(program, context);
     if (context.replacements == earlier) continue;
-    if (pass.rewrite) applied.emplace_back(pass.rewrite->name);
+    if (pass.rewrite && std::ranges::count(applied, pass.rewrite->name) == 0) applied.emplace_back(pass.rewrite->name);
     if (pass.after_change) pass.after_change(program, context);
   }
   return applied;
@@ -140,24 +192,13 @@ std::vector<std::string> run_passes(Program& program, PassContext context, bool 
 std::vector<SpeedRewrite> speed_rewrites() {
   std::vector<SpeedRewrite> all;
   for (const Pass& pass : all_passes()) {
-    if (pass.rewrite) all.push_back(*pass.rewrite);
+    if (pass.rewrite && std::ranges::count(all, pass.rewrite->name, &SpeedRewrite::name) == 0)
+      all.push_back(*pass.rewrite);
   }
-  all.push_back({kHigherEffort, "Compiles in mode 3", "20 million multiplications or more, and no mode is set"});
+  all.push_back({kHigherEffort, "Compiles in mode 3",
+                 "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
+                 "elements ten to one, nor for narrow attention on 257 to 511 tokens that fill no tiles"});
   return all;
-}
-
-bool repays_higher_effort(const Program& program) {
-  constexpr int64_t kFewestProducts = 20'000'000;
-  int64_t products = 0;
-  for (const Op& op : program.ops) {
-    const bool is_convolution = has_trait(op.type, kConvolves2d);
-    if (!is_convolution && op.type != OpType::FullyConnected && op.type != OpType::MatMul) continue;
-    const Shape& weights = program.tensors[op.inputs[1]].shape;
-    const int64_t depth = is_convolution ? element_count(weights, 0, 3) : program.tensors[op.inputs[0]].shape.back();
-    products +=
-        std::min(kFewestProducts, element_count(Shape{element_count(program.tensors[op.outputs[0]].shape), depth}));
-  }
-  return products >= kFewestProducts;
 }
 
 }  // namespace hexglass

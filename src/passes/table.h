@@ -62,7 +62,4 @@ std::vector<std::string> run_passes(Program& program, PassContext context, bool 
 // In the order in which they run.
 std::vector<SpeedRewrite> speed_rewrites();
 
-// Whether the program has enough work to repay the time of the compiler's mode 3.
-bool repays_higher_effort(const Program& program);
-
 }  // namespace hexglass

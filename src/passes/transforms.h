@@ -6,6 +6,9 @@
 namespace hexglass {
 
 void simplify_movement(Program& program, PassContext& context);
+void return_new_rows(Program& program, PassContext& context);
+void fold_tokens(Program& program, PassContext& context);
+void spell_out_updates(Program& program, PassContext& context);
 void take_logarithms_early(Program& program, PassContext& context);
 void reduce_angles(Program& program, PassContext& context);
 void drop_idle_transposes(Program& program, PassContext& context);

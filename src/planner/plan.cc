@@ -18,7 +18,8 @@ Verdict verdict_for(const Graph& graph, const Node& node) {
 
 std::vector<qnn::Endpoint> Partition::outputs() const {
   std::vector<qnn::Endpoint> all = endpoints.outputs;
-  std::erase_if(all, [](const qnn::Endpoint& output) { return output.name == kSentinelPort; });
+  std::erase_if(
+      all, [](const qnn::Endpoint& output) { return output.name == kSentinelPort || output.name == kLastRowPort; });
   all.insert(all.end(), empty_outputs.begin(), empty_outputs.end());
   return all;
 }

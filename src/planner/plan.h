@@ -77,7 +77,7 @@ struct Partition {
   int optimization_mode = 0;
   // Of its graph. It has none if all outputs are empty.
   qnn::Endpoints endpoints;
-  std::optional<qnn::Estimate> estimate;
+  std::optional<qnn::Estimate> estimate, estimate_with_stand_ins;
   // Nothing if its runs are not watched.
   std::optional<Watch> watch;
   // HTP has no empty tensors, and these need nothing but their shape.

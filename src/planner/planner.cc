@@ -7,6 +7,8 @@
 
 #include "base/stopwatch.h"
 #include "graph/quantization.h"
+#include "passes/effort.h"
+#include "passes/stand_ins.h"
 #include "passes/table.h"
 #include "planner/blame.h"
 #include "planner/diagnosis.h"
@@ -146,12 +148,22 @@ class Planner {
     throw refused;
   }
 
+  PassContext pass_context() const {
+    const auto accepts = [this](const Program& whole, const Op& op) { return !validator_.objection(whole, op); };
+    return {accepts, settings_.passes, recipe_.speed, recipe_.headroom,
+            [this](NodeId node) { return graph_.nodes[node].op_type; }};
+  }
+
+  Draft with_stand_ins(Draft draft) const {
+    PassContext context = pass_context();
+    use_stand_ins(draft.program, context);
+    return draft;
+  }
+
   Draft rewritten(Program program, bool for_speed) {
     const Stopwatch stopwatch;
-    const auto accepts = [&](const Program& whole, const Op& op) { return !validator_.objection(whole, op); };
     Draft draft{std::move(program), {}, recipe_.optimization_mode};
-    PassContext context{accepts, settings_.passes, recipe_.speed, recipe_.headroom,
-                        [&](NodeId node) { return graph_.nodes[node].op_type; }};
+    PassContext context = pass_context();
     context.settings.watches = context.settings.watches && !is_tapping_;
     draft.rewrites = run_passes(draft.program, context, for_speed);
     if (for_speed && !recipe_.speed.disabled.contains(kHigherEffort) && repays_higher_effort(draft.program)) {
@@ -257,6 +269,8 @@ class Planner {
                         .estimate = result.estimate,
                         .compile_seconds = result.seconds,
                         .is_from_cache = result.is_from_cache};
+    if (settings_.prices_stand_ins && result.estimate && result.estimate->unpriced_ops > 0)
+      partition.estimate_with_stand_ins = compile(with_stand_ins(draft), /*is_trial=*/true).estimate;
     partition.empty_outputs = empty_outputs_of(graph_, partition.nodes);
     partition.node_names = names_of(graph_, partition.nodes);
     if (settings_.passes.watches) partition.watch = watch_for(graph_, partition.nodes, program);

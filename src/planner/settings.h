@@ -23,6 +23,8 @@ struct PlannerSettings {
   bool is_export_closed = false;
   // CompiledPartition::program is wanted, however many partitions there are.
   bool keeps_programs = false;
+  // A partition with unpriced ops is compiled once more, with stand-ins for them.
+  bool prices_stand_ins = false;
   // For compiling partitions side by side; 0 chooses.
   int threads = 0;
   // How long the search for the nodes behind failed compiles may take, for one graph.

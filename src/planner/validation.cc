@@ -82,6 +82,7 @@ std::variant<Program, Refusal> validated(const std::function<Program()>& make, c
   try {
     Program program = make();
     for (const Op& op : program.ops) {
+      if (op.type == OpType::UpdateCache) continue;
       if (auto lines = validator.objection(program, op)) return backend_refusal(program, op, validator.chip(), *lines);
     }
     return program;

@@ -100,7 +100,8 @@ Value operator/(Value a, Value b) {
            tabulated(b, b.type(), [&](double number) { return std::clamp(number, -kLargeDivisor, kLargeDivisor); }) *
            tabulated(b, b.type(), [&](double number) { return 1 / excess(number); });
   }
-  const Value factor = select(abs(b) > kLargeDivisor, scalar(b, kShrink), scalar(b, 1));
+  // 1 up to kLargeDivisor, and kShrink from the next FP16 number on. The estimate has no price for a comparison.
+  const Value factor = clip((1 + kLargeDivisor * kShrink) - abs(b) * kShrink, kShrink, 1);
   return elementwise(OpType::ElementWiseDivide, {a, b * factor}) * factor;
 }
 Value operator+(Value a, double b) { return b == 0 ? a : a + scalar(a, b); }

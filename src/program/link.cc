@@ -66,7 +66,10 @@ Program link(const std::vector<const Program*>& fragments, const std::function<b
 void drop_unused(Program& program) {
   std::vector<bool> needed(program.tensors.size());
   const auto is_needed = [&](TensorId id) -> bool { return needed[id]; };
-  for (const Port& output : program.outputs) needed[output.tensor] = true;
+  for (const Port& output : program.outputs) {
+    needed[output.tensor] = true;
+    if (output.continues) needed[program.inputs[output.continues->input].tensor] = true;
+  }
   std::for_each(program.ops.rbegin(), program.ops.rend(), [&](const Op& op) {
     if (std::ranges::none_of(op.outputs, is_needed)) return;
     for (const TensorId input : op.inputs) needed[input] = true;
@@ -76,13 +79,19 @@ void drop_unused(Program& program) {
                .sentinels = std::move(program.sentinels),
                .may_overflow = program.may_overflow};
   TensorMover move(program, kept);
+  std::vector<size_t> new_positions;
   for (const Port& input : program.inputs) {
+    new_positions.push_back(kept.inputs.size());
     if (needed[input.tensor]) kept.inputs.emplace_back(input).tensor = move(input.tensor);
   }
   for (Op& op : program.ops) {
     if (std::ranges::any_of(op.outputs, is_needed)) move.append(std::move(op));
   }
-  for (const Port& output : program.outputs) kept.outputs.emplace_back(output).tensor = move(output.tensor);
+  for (const Port& output : program.outputs) {
+    Port& port = kept.outputs.emplace_back(output);
+    port.tensor = move(output.tensor);
+    if (port.continues) port.continues->input = new_positions[port.continues->input];
+  }
   program = std::move(kept);
 }
 

@@ -32,7 +32,7 @@ enum OpTrait : unsigned {
   kNormalises = 1 << 11,
 };
 
-// Custom stands for any op of the user's packages.
+// Custom stands for any op of the user's packages. UpdateCache is none of QNN's: see cache_update.h.
 #define HEXGLASS_OP_TYPES(ROW)                                                \
   ROW(Argmax, 0)                                                              \
   ROW(Argmin, 0)                                                              \
@@ -122,7 +122,8 @@ enum OpTrait : unsigned {
   ROW(TopK, 0)                                                                \
   ROW(Transpose, kComputesNothing | kRearranges | kPicksFromFirst)            \
   ROW(TransposeConv2d, kConvolves2d | kHasWeights)                            \
-  ROW(TransposeConv3d, kHasWeights)
+  ROW(TransposeConv3d, kHasWeights)                                           \
+  ROW(UpdateCache, 0)
 
 #define HEXGLASS_OP_ENUMERATOR(name, traits) name,
 enum class OpType { HEXGLASS_OP_TYPES(HEXGLASS_OP_ENUMERATOR) };

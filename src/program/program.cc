@@ -39,9 +39,12 @@ std::string describe(const Program& program, const Op& op) {
 Digest digest_of(const Program& program) {
   std::string text;
   for (const auto* ports : {&program.inputs, &program.outputs}) {
-    for (const Port& port : *ports)
+    for (const Port& port : *ports) {
       text += fmt::format("{:?}{}{}=%{} ", port.name, port.host_type.value_or(ElementType::undefined), port.shape,
                           port.tensor);
+      if (const auto& link = port.continues)
+        text += fmt::format("after {} {} {} ", link->input, link->axis, link->is_placed);
+    }
     text += '\n';
   }
   for (const Op& op : program.ops) {

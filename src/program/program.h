@@ -51,6 +51,20 @@ struct Op {
   }
 };
 
+// The name of the private output that tells the host where the new rows of all caches end.
+constexpr const char* kLastRowPort = "hexglass:last_row";
+
+// For an output that is an input with more rows. Its tensor has only the new ones, and the host joins the two.
+struct Continuation {
+  // Its position among the inputs, which drop_unused() keeps up to date.
+  size_t input;
+  int64_t axis;
+  // How many rows the tensor has.
+  int64_t rows;
+  // Whether they go where kLastRowPort says, as in updated_cache(), and not after all rows of the input.
+  bool is_placed = false;
+};
+
 // An input or output of a program, under the name of its ONNX value.
 struct Port {
   std::string name;
@@ -61,6 +75,7 @@ struct Port {
   std::optional<ElementType> host_type;
   // Whether its readers take any number below FP16's range for minus infinity, as a Softmax does.
   bool is_mask = false;
+  std::optional<Continuation> continues;
 };
 
 // `shape` with its leading axes merged until HTP can take it.

@@ -59,11 +59,18 @@ bool lost_simulated_memory(const CallFailed& failure) {
 
 }  // namespace
 
+TensorType Endpoint::stored() const {
+  TensorType held{is_narrowed ? ElementType::int32 : tensor.type, tensor.shape};
+  if (continues) held.shape[continues->axis] = continues->rows;
+  return held;
+}
+
 Endpoints endpoints_of(const Program& program) {
   const auto endpoint_of = [&](const Port& port) -> Endpoint {
     return {.name = port.name,
             .tensor = {port.host_type.value_or(program.tensors[port.tensor].type), port.shape},
-            .is_narrowed = port.host_type.has_value()};
+            .is_narrowed = port.host_type.has_value(),
+            .continues = port.continues};
   };
   Endpoints endpoints;
   for (const Port& port : program.inputs) endpoints.inputs.push_back(endpoint_of(port));

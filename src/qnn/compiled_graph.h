@@ -29,9 +29,10 @@ struct Endpoint {
   bool is_widened_half = false;
   // `tensor` is of a wide integer type, and the graph holds it as int32.
   bool is_narrowed = false;
+  std::optional<Continuation> continues;
 
   // What the graph reads or writes.
-  TensorType stored() const { return is_narrowed ? TensorType{ElementType::int32, tensor.shape} : tensor; }
+  TensorType stored() const;
 };
 
 struct Endpoints {

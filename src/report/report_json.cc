@@ -91,6 +91,7 @@ Json partition_json(size_t index, const Partition& partition) {
           {"compile_seconds", partition.compile_seconds},
           {"from_cache", partition.is_from_cache},
           {"estimate", estimate_json(partition.estimate)},
+          {"estimate_with_stand_ins", estimate_json(partition.estimate_with_stand_ins)},
           {"rebuilt", partition.rebuilt.empty() ? Json() : build_json(partition.rebuilt[0])}};
 }
 

@@ -51,6 +51,13 @@ Findings NpuExecutor::run_watched(const Log& log, const std::vector<Buffer<const
   std::vector<float> sentinels(sentinels_ ? element_count(sentinels_->shape) : 0);
   // The empty outputs come last.
   outputs.resize(graph_->outputs().size());
+  std::vector<int32_t> last_rows;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const qnn::Endpoint& output = graph_->outputs()[i];
+    if (output.name != kLastRowPort) continue;
+    last_rows.resize(element_count(output.tensor.shape));
+    outputs[i] = {output.tensor, last_rows.data()};
+  }
   if (sentinels_) outputs.back() = {*sentinels_, sentinels.data()};
   const qnn::ProfileLevel level = onlookers_.profiler->level();
   Reaches reaches;

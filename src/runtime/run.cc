@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/continued.h"
 #include "runtime/integers.h"
 
 namespace hexglass {
@@ -26,13 +27,20 @@ bool converts_integers(const std::vector<qnn::Endpoint>& endpoints) {
   return std::ranges::any_of(endpoints, [](const qnn::Endpoint& each) { return is_wide_integer(each.stored().type); });
 }
 
+std::span<const int32_t> last_rows(const qnn::CompiledGraph& graph, const std::vector<Buffer<void>>& outputs) {
+  const auto port = std::ranges::find(graph.outputs(), kLastRowPort, &qnn::Endpoint::name);
+  if (port == graph.outputs().end()) return {};
+  const Buffer<void>& rows = outputs[port - graph.outputs().begin()];
+  return {static_cast<const int32_t*>(rows.data), static_cast<size_t>(element_count(rows.tensor.shape))};
+}
+
 }  // namespace
 
 qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::vector<Buffer<const void>>& inputs,
                         const std::vector<Buffer<void>>& outputs, qnn::ProfileLevel level, Reaches* reaches) {
   std::vector<const void*> input_data = checked_pointers(graph.inputs(), inputs);
   std::vector<void*> output_data = checked_pointers(graph.outputs(), outputs);
-  std::vector<std::vector<int32_t>> narrow_inputs(inputs.size()), narrow_outputs(outputs.size());
+  std::vector<std::vector<int32_t>> narrow_inputs(inputs.size()), own_outputs(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& tensor = inputs[i].tensor;
     Reach reach;
@@ -45,9 +53,10 @@ qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::ve
     if (graph.inputs()[i].is_narrowed) input_data[i] = narrow_inputs[i].data();
   }
   for (size_t i = 0; i < output_data.size(); ++i) {
-    if (!graph.outputs()[i].is_narrowed) continue;
-    narrow_outputs[i].resize(element_count(outputs[i].tensor.shape));
-    output_data[i] = narrow_outputs[i].data();
+    const qnn::Endpoint& output = graph.outputs()[i];
+    if (!output.is_narrowed && !output.continues) continue;
+    own_outputs[i].resize((output.stored().bytes() + sizeof(int32_t) - 1) / sizeof(int32_t));
+    output_data[i] = own_outputs[i].data();
   }
 
   qnn::Profiled profiled = graph.execute(log, input_data, output_data, level);
@@ -55,15 +64,17 @@ qnn::Profiled run_graph(const Log& log, qnn::CompiledGraph& graph, const std::ve
   const bool converts = converts_integers(graph.inputs()) || converts_integers(graph.outputs());
   for (size_t i = 0; i < output_data.size(); ++i) {
     const qnn::Endpoint& output = graph.outputs()[i];
-    const size_t count = element_count(output.tensor.shape);
+    const size_t count = element_count(output.stored().shape);
     Reach reach;
     if (output.is_widened_half) {
-      reach = mend_widened_halves({static_cast<float*>(outputs[i].data), count});
+      reach = mend_widened_halves({static_cast<float*>(output_data[i]), count});
     } else if (reaches != nullptr && output.tensor.type == ElementType::float16) {
-      reach = reach_of(output.tensor.type, outputs[i].data, count);
+      reach = reach_of(output.tensor.type, output_data[i], count);
     }
     if (reaches != nullptr) reaches->outputs.push_back(reach);
-    if (output.is_narrowed) widen_into(outputs[i], narrow_outputs[i]);
+    if (output.is_narrowed) widen_into(outputs[i], own_outputs[i]);
+    if (const std::optional<Continuation>& how = output.continues)
+      join_rows(*how, inputs[how->input], output_data[i], last_rows(graph, outputs), outputs[i]);
     if (converts) check_converted(output.name, outputs[i]);
   }
   return profiled;

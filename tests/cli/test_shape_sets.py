@@ -4,7 +4,6 @@ import json
 import shutil
 import zipfile
 
-import decoders
 import numpy as np
 import onnx
 import pytest
@@ -14,6 +13,7 @@ from graphs import model, normal
 from sessions import STRICT, open_session, run_application, saved
 
 import hexglass
+from bench import decoders
 
 DECODER = decoders.stock(decoders.TINY)
 STEPS = [decoders.feeds(DECODER, decoders.TINY, tokens, held) for tokens, held in ((8, 0), (1, 8), (1, 15))]

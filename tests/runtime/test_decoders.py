@@ -3,7 +3,6 @@
 import dataclasses
 import json
 
-import decoders
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -11,6 +10,7 @@ import pytest
 from generation import GrowingCache, converse, on_cpu, sqnr
 
 import hexglass
+from bench import decoders
 
 SIZES = dataclasses.replace(decoders.TINY, positions=8192)
 FORMS = {"stock": decoders.stock, "genai": decoders.genai}

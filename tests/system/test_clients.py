@@ -5,12 +5,13 @@ import json
 import subprocess
 import sys
 
-import decoders
 import numpy as np
 import pytest
 from generation import sqnr
 from graphs import model
 from sessions import saved
+
+from bench import decoders
 
 SIZES = dataclasses.replace(decoders.TINY, positions=8192)
 # As in the configurations that are published for Snapdragon.

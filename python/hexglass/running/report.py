@@ -80,6 +80,7 @@ class Partition(TypedDict):
     guards: list[str]
     sentinels: list[str]
     estimate: Estimate | None
+    estimate_with_stand_ins: Estimate | None
     rebuilt: "Build | None"
 
 

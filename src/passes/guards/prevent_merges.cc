@@ -314,6 +314,33 @@ bool needs_shield(Builder& builder, const Op& op, const std::vector<Value>& inpu
 // Below this, both a Sigmoid and its product with its argument are zero in FP16.
 constexpr float kFlatSigmoid = -24;
 
+// The Sigmoids of x * Sigmoid(1.702 * x) after a FullyConnected. The compiler makes an exact op of those three.
+std::set<TensorId> scaled_gates(const Program& program) {
+  std::map<TensorId, const Op*> producers;
+  std::map<TensorId, int> readers;
+  for (const Op& op : program.ops) {
+    producers[op.outputs[0]] = &op;
+    for (const TensorId id : op.inputs) ++readers[id];
+  }
+  for (const Port& output : program.outputs) ++readers[output.tensor];
+  const auto sole = [&](TensorId id, OpType op_type) {
+    return readers[id] == 1 && producers[id] != nullptr && producers[id]->type == op_type ? producers[id] : nullptr;
+  };
+  std::set<TensorId> gates;
+  for (const Op& op : program.ops) {
+    const Op* sigmoid = op.type == OpType::ElementWiseMultiply ? sole(op.inputs[1], OpType::Sigmoid) : nullptr;
+    const Op* scaling = sigmoid != nullptr ? sole(sigmoid->inputs[0], OpType::ElementWiseMultiply) : nullptr;
+    if (scaling == nullptr || scaling->inputs[0] != op.inputs[0]) continue;
+    const std::optional<Constant>& factor = program.tensors[scaling->inputs[1]].constant;
+    const Op* source = producers[op.inputs[0]];
+    while (source != nullptr && is_one_of(source->type, {OpType::Reshape, OpType::Cast}))
+      source = producers[source->inputs[0]];
+    if (factor && factor->size() == 1 && source != nullptr && source->type == OpType::FullyConnected)
+      gates.insert(op.inputs[1]);
+  }
+  return gates;
+}
+
 // In x * Sigmoid(clamped x), both read the clamp. The compiler then makes one op of them, at half the cost.
 void share_clamp_with_gate(std::vector<Value>& factors) {
   for (const size_t gate : {0, 1}) {
@@ -328,7 +355,7 @@ void share_clamp_with_gate(std::vector<Value>& factors) {
   }
 }
 
-std::vector<Value> kept_apart(Builder& builder, const Op& op) {
+std::vector<Value> kept_apart(Builder& builder, const Op& op, bool is_scaled_gate) {
   const Value y = builder.value(op.outputs[0]);
   std::vector<Value> inputs = builder.inputs_of(op);
   if (would_lose_last_row(op, inputs[0]) && builder.guard("first_quarter_slice"))
@@ -356,7 +383,8 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
   // The clamp becomes that activation instead, and lies where the Tanh is flat.
   if (op.type == OpType::Tanh && would_tabulate(inputs[0]) && builder.guard("tanh_as_activation"))
     inputs[0] = clip(inputs[0], -16, 16);
-  if (op.type == OpType::Sigmoid && would_tabulate(inputs[0]) && builder.guard("sigmoid_as_activation"))
+  if (op.type == OpType::Sigmoid && would_tabulate(inputs[0]) && !is_scaled_gate &&
+      builder.guard("sigmoid_as_activation"))
     inputs[0] = clip(inputs[0], kFlatSigmoid, kLargestHalf);
   if (op.type == OpType::ElementWiseMultiply) share_clamp_with_gate(inputs);
   if (would_misread_slopes(op, inputs[0]) && builder.guard("slopes_along_rows")) {
@@ -375,7 +403,9 @@ std::vector<Value> kept_apart(Builder& builder, const Op& op) {
 }  // namespace
 
 void prevent_merges(Program& program, PassContext& context) {
-  apply_guard(program, context, kept_apart);
+  const std::set<TensorId> gates = scaled_gates(program);
+  apply_guard(program, context,
+              [&](Builder& builder, const Op& op) { return kept_apart(builder, op, gates.contains(op.outputs[0])); });
   // Last, since a shield is such a product too.
   apply_guard(program, context, add_constant_from_left);
 }

@@ -161,9 +161,17 @@ class ExposureFinder {
     if (is_seen_[id] || saturates) return;
     is_seen_[id] = true;
     found_.push_back({after_activation(id),
-                      is_one_sided && !has_trait(op.type, kHasWeights) ? Sentinel::Kind::positive_overflow
-                                                                       : Sentinel::Kind::overflow,
+                      is_one_sided && !is_product(op) ? Sentinel::Kind::positive_overflow : Sentinel::Kind::overflow,
                       op.origin});
+  }
+
+  // Perhaps with a bias. It holds no mask then, so the cheaper kind of sentinel serves.
+  bool is_product(const Op& op) const {
+    constexpr double kLargestBias = 100;
+    if (op.type != OpType::ElementWiseAdd) return has_trait(op.type, kHasWeights);
+    const auto source = std::ranges::find(program_.ops, std::vector{op.inputs[0]}, &Op::outputs);
+    return constant_at(op, 1) && size_of_factor(op, 1) <= kLargestBias && source != program_.ops.end() &&
+           has_trait(source->type, kHasWeights);
   }
 
   // A second reader would keep the compiler from fusing these with the op before them.

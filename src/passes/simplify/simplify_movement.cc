@@ -4,6 +4,7 @@
 // Each lowering puts Transposes, Reshapes and Casts around itself. Here neighbours cancel, those on constants fold, and
 // a Transpose back to channels-first sinks below ops that work in either layout, until it meets its inverse.
 #include <algorithm>
+#include <numeric>
 
 #include "passes/transforms.h"
 #include "program/arithmetic.h"
@@ -51,6 +52,49 @@ std::optional<Params> params_for_channels_last(const Op& op, int64_t rank) {
   return params;
 }
 
+// Ops that work in either layout form groups through their tensors. For each op's first result, this gives how many
+// more elements are transposed at the edges of its group if that works on channels last.
+std::vector<int64_t> cost_of_sinking(const Program& program) {
+  std::vector<TensorId> groups(program.tensors.size());
+  std::iota(groups.begin(), groups.end(), 0);
+  const auto group_of = [&](TensorId id) {
+    while (groups[id] != id) id = groups[id] = groups[groups[id]];
+    return id;
+  };
+  const auto rank_of = [&](TensorId id) { return std::ssize(program.tensors[id].shape); };
+  std::vector<const Op*> producers(groups.size());
+  std::vector<bool> is_member(groups.size());
+  for (const Op& op : program.ops) {
+    const TensorId y = op.outputs[0];
+    for (const TensorId id : op.outputs) producers[id] = &op;
+    is_member[y] = rank_of(y) >= 3 && params_for_channels_last(op, rank_of(y));
+    for (const TensorId id : op.inputs) {
+      if (is_member[y] && is_member[id] && rank_of(id) == rank_of(y)) groups[group_of(id)] = group_of(y);
+    }
+  }
+  // By group and tensor: whether what lies beyond that edge has or wants channels last, or first.
+  std::set<std::tuple<TensorId, TensorId, bool>> edges;
+  const auto add_edge = [&](TensorId member, TensorId id, const Op* beyond, const Axes& to_cancel) {
+    const bool is_transpose = beyond != nullptr && beyond->type == OpType::Transpose;
+    // Any other Transpose merges with ours.
+    if (!is_transpose || beyond->integers("perm") == to_cancel) edges.emplace(group_of(member), id, is_transpose);
+  };
+  for (const Op& op : program.ops) {
+    const TensorId y = op.outputs[0];
+    for (const TensorId id : op.inputs) {
+      if (program.tensors[id].constant || group_of(id) == group_of(y)) continue;
+      if (is_member[y]) add_edge(y, id, producers[id], axis_move(rank_of(y), rank_of(y) - 1, 1));
+      if (is_member[id]) add_edge(id, id, &op, axis_move(rank_of(id), 1, rank_of(id) - 1));
+    }
+  }
+  for (const Port& output : program.outputs) add_edge(output.tensor, output.tensor, nullptr, {});
+  std::vector<int64_t> costs(groups.size());
+  for (const auto& [group, id, is_last] : edges)
+    costs[group] += (is_last ? -1 : 1) * element_count(program.tensors[id].shape);
+  for (TensorId id = 0; id < std::ssize(groups); ++id) costs[id] = costs[group_of(id)];
+  return costs;
+}
+
 std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
   const Value y = builder.value(op.outputs[0]);
   const int64_t rank = y.rank();
@@ -76,12 +120,14 @@ std::vector<Value> sink_transpose(Builder& builder, const Op& op) {
 }  // namespace
 
 void simplify_movement(Program& program, PassContext& context) {
-  apply_rule(program, context, [](Builder& builder, const Op& op) {
+  apply_rule(program, context, merge_with_producer);
+  const std::vector<int64_t> costs = cost_of_sinking(program);
+  const bool has_sunk = apply_rule(program, context, [&](Builder& builder, const Op& op) {
     const std::vector<Value> merged = merge_with_producer(builder, op);
-    return merged.empty() ? sink_transpose(builder, op) : merged;
+    return merged.empty() && costs[op.outputs[0]] <= 0 ? sink_transpose(builder, op) : merged;
   });
   // Sinking has brought new neighbours together.
-  apply_rule(program, context, merge_with_producer);
+  if (has_sunk) apply_rule(program, context, merge_with_producer);
 }
 
 }  // namespace hexglass

@@ -64,17 +64,9 @@ std::optional<Value> scaled(Rewriter& rewriter, Value x, double factor, const Te
 std::optional<Value> fold_scales(Rewriter& rewriter, const Op& op) {
   // A smaller factor would push weights below what FP16 holds well, and a larger one the sums beyond its range.
   constexpr double kSmallestFactor = 1.0 / 32;
-  const bool divides = op.type == OpType::ElementWiseDivide;
-  if (!divides && op.type != OpType::ElementWiseMultiply) return {};
-  Value x = rewriter.input(op, 0), constant = rewriter.input(op, 1);
-  if (x.constant() && !divides) std::swap(x, constant);
-  const Value y = rewriter.output(op);
-  if (!constant.constant() || constant.size() != 1 || x.shape() != y.shape() || x.type() != y.type()) return {};
-  if (!is_float(y.type()) && !y.encoding()) return {};
-  const Encoding encoding = constant.encoding().value_or(Encoding::of(1, 0));
-  const double number = (constant.constant()->numbers()[0] - encoding.zero_points[0]) * encoding.scale();
-  const double factor = divides ? 1 / number : number;
-  return factor >= kSmallestFactor && factor <= 1 ? scaled(rewriter, x, factor, y.tensor()) : std::nullopt;
+  const std::optional<ScaledValue> found = as_scaling(rewriter, op);
+  if (!found || !(found->factor >= kSmallestFactor && found->factor <= 1)) return {};
+  return scaled(rewriter, found->operand, found->factor, rewriter.output(op).tensor());
 }
 
 }  // namespace hexglass

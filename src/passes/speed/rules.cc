@@ -24,4 +24,17 @@ bool is_activation(Rewriter& rewriter, const Op& op) {
          std::ranges::all_of(std::span(op.inputs).subspan(1), is_scalar);
 }
 
+std::optional<ScaledValue> as_scaling(Rewriter& rewriter, const Op& op) {
+  const bool divides = op.type == OpType::ElementWiseDivide;
+  if (!divides && op.type != OpType::ElementWiseMultiply) return {};
+  Value x = rewriter.input(op, 0), constant = rewriter.input(op, 1);
+  if (x.constant() && !divides) std::swap(x, constant);
+  const Value y = rewriter.output(op);
+  if (!constant.constant() || constant.size() != 1 || x.shape() != y.shape() || x.type() != y.type()) return {};
+  if (!is_float(y.type()) && !y.encoding()) return {};
+  const Encoding encoding = constant.encoding().value_or(Encoding::of(1, 0));
+  const double number = (constant.constant()->numbers()[0] - encoding.zero_points[0]) * encoding.scale();
+  return ScaledValue{x, divides ? 1 / number : number};
+}
+
 }  // namespace hexglass

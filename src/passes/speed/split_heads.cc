@@ -1,98 +1,87 @@
 // before: FullyConnected -> Transpose -> MatMul -> Add(mask) -> Softmax -> MatMul -> Transpose, on all heads
 // after:  the same on each group of heads, with its own rows of the weights -> Concat
 //
-// The scores of one group can stay in on-chip memory.
+// The scores of one group stay in on-chip memory, and a single head needs no Transpose and no repeated keys.
 #include <algorithm>
 
-#include "base/error.h"
+#include "passes/speed/parts.h"
 #include "passes/speed/rules.h"
-#include "passes/speed/weights.h"
 
 namespace hexglass {
 namespace {
 
-// Its functions refuse where the heads come from anything but their own columns of a product: slicing those apart takes
-// the compiler minutes, and is slower.
-class HeadGroup {
- public:
-  HeadGroup(Rewriter& rewriter, int64_t begin, int64_t end) : rewriter_(rewriter), begin_(begin), end_(end) {}
-
-  // These heads of `x`, which has all of them on `axis`, or one for all.
-  Value of(Value x, int64_t axis, int depth = 0) {
-    constexpr int kLongestChain = 12;
-    if (axis < 0 || x.dim(axis) == 1) return x;
-    const std::optional<Op> op = rewriter_.sole_source(x);
-    require(op && depth < kLongestChain, "the heads are shared");
-    std::vector<Value> inputs = rewriter_.inputs_of(*op);
-    if (op->type == OpType::Reshape) {
-      require(axis == x.rank() - 2, "the heads are not columns");
-      inputs[0] = columns_of(inputs[0], x.dim(axis), x.dim(-1));
-    } else if (op->type == OpType::Transpose) {
-      inputs[0] = of(inputs[0], op->integers("perm")[axis], depth + 1);
-    } else {
-      require(has_trait(op->type, kElementwise) ||
-                  ((op->type == OpType::MatMul || op->type == OpType::Softmax) && axis < x.rank() - 2),
-              "the heads are mixed");
-      for (Value& input : inputs) input = of(input, axis - (x.rank() - input.rank()), depth + 1);
-    }
-    return rewriter_.again(*op, inputs, narrowed(x, axis, 1));
-  }
-
-  TensorType narrowed(Value x, int64_t axis, int64_t head_size) const {
-    Shape shape = x.shape();
-    shape[axis] = (end_ - begin_) * head_size;
-    return x.tensor().with_shape(shape);
-  }
-
- private:
-  Value columns_of(Value x, int64_t heads, int64_t head_size) {
-    const std::optional<Op> product = rewriter_.sole_source(x, OpType::FullyConnected);
-    require(product && x.dim(-1) == heads * head_size, "the heads are not a product's columns");
-    std::vector<Value> inputs = rewriter_.inputs_of(*product);
-    for (Value& weights : std::span(inputs).subspan(1)) {
-      require(can_be_rearranged(weights) && (!weights.encoding() || weights.encoding()->axis < 0),
-              "the weights cannot be cut");
-      const int64_t first = begin_ * weights.size() / heads;
-      const Shape shape = narrowed(weights, 0, head_size).shape;
-      weights = rearranged(weights, shape, element_count(shape), fmt::format("from {}", first),
-                           [first](int64_t /*run*/) { return std::optional(first); });
-    }
-    return rewriter_.again(*product, inputs, narrowed(x, 1, head_size));
-  }
-
-  Rewriter& rewriter_;
-  int64_t begin_, end_;
+struct AttentionSizes {
+  int64_t batch, heads, queries, keys, head_size;
+  bool repeats_keys;
 };
 
+// The nearest op of this type that `x` comes from, through ops that keep the number of elements.
+const Op* nearest(OpType op_type, Value x, int reach = 8) {
+  const Op* op = x.builder().producer(x.id());
+  if (op == nullptr || op->type == op_type) return op;
+  if (reach == 0 || (!has_trait(op->type, kElementwise) && !has_trait(op->type, kRearranges))) return nullptr;
+  for (const Value& operand : x.builder().inputs_of(*op)) {
+    const Op* found = operand.size() == x.size() ? nearest(op_type, operand, reach - 1) : nullptr;
+    if (found != nullptr) return found;
+  }
+  return nullptr;
+}
+
+// If `op` may be the Reshape that joins the heads of an attention.
+std::optional<AttentionSizes> attention_before(Rewriter& rewriter, const Op& op) {
+  const Value y = rewriter.output(op);
+  if (op.type != OpType::Reshape || y.rank() == 0 || y.rank() > kMaxRank) return {};
+  const Op* product = nearest(OpType::MatMul, rewriter.input(op, 0));
+  if (product == nullptr || nearest(OpType::Softmax, rewriter.input(*product, 0)) == nullptr) return {};
+  const Value context = rewriter.output(*product);
+  const int64_t queries = context.dim(-2), size = context.dim(-1), width = y.dim(-1);
+  if (width % size != 0 || width == size || y.size() % (width * queries) != 0) return {};
+  return AttentionSizes{
+      y.size() / width / queries,          width / size, queries,
+      rewriter.input(*product, 0).dim(-1), size,         copies_among_heads(rewriter.input(*product, 1)) > 1};
+}
+
 // Each group adds to the compiler's time, which few scores do not repay.
-int64_t group_size(Value context, int64_t scores_per_head) {
-  constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8;
-  const int64_t heads = context.dim(1), head_size = context.dim(3);
-  if (head_size % kVectorLength != 0 || scores_per_head < kFewScores) return heads;
-  if (scores_per_head >= kManyScores) return 1;
-  return std::max(kGroupWidth / head_size, (heads + kMostGroups - 1) / kMostGroups);
+int64_t group_size(const AttentionSizes& sizes) {
+  constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8, kTileRows = 32;
+  const int64_t scores = sizes.queries * sizes.keys;
+  // The compiler pads these anew for each Transpose and product, and a single head has the fewest of those.
+  const bool has_odd_rows = sizes.queries > 2 * kTileRows && sizes.keys > kTileRows && sizes.queries % kTileRows != 0;
+  const bool has_odd_heads = sizes.head_size % kVectorLength != 0 && scores >= kFewScores / 2;
+  if (sizes.batch == 1 && (sizes.repeats_keys || has_odd_rows || has_odd_heads)) return 1;
+  if (sizes.head_size % kVectorLength != 0 || scores < kFewScores) return sizes.heads;
+  if (scores >= kManyScores || sizes.repeats_keys) return 1;
+  return std::max(kGroupWidth / sizes.head_size, (sizes.heads + kMostGroups - 1) / kMostGroups);
 }
 
 }  // namespace
 
 std::optional<Value> split_heads(Rewriter& rewriter, const Op& op) {
-  if (op.type != OpType::Reshape) return {};
-  const std::optional<Op> joining = rewriter.sole_source(rewriter.input(op, 0), OpType::Transpose);
-  if (!joining || joining->integers("perm") != Axes{0, 2, 1, 3}) return {};
-  const Value context = rewriter.input(*joining, 0), y = rewriter.output(op);
-  const std::optional<Op> product = rewriter.sole_source(context, OpType::MatMul);
-  if (!product || !rewriter.sole_source(rewriter.input(*product, 0), OpType::Softmax)) return {};
-  const int64_t heads = context.dim(1), head_size = context.dim(3), chosen = rewriter.settings().heads_per_group;
-  const int64_t size = chosen > 0 ? chosen : group_size(context, context.dim(2) * rewriter.input(*product, 0).dim(-1));
-  if (size >= heads || y.dim(-1) != heads * head_size || y.rank() > kMaxRank) return {};
-
-  std::vector<Value> groups;
-  for (int64_t first = 0; first < heads; first += size) {
-    HeadGroup group(rewriter, first, std::min(first + size, heads));
-    const Value part =
-        rewriter.again(*joining, {group.of(context, 1)}, group.narrowed(rewriter.output(*joining), 2, 1));
-    groups.push_back(reshape(part, group.narrowed(y, y.rank() - 1, head_size).shape));
+  const std::optional<AttentionSizes> sizes = attention_before(rewriter, op);
+  if (!sizes) return {};
+  const auto [batch, heads, queries, keys, head_size, repeats_keys] = *sizes;
+  const int64_t chosen = rewriter.settings().heads_per_group, group = chosen > 0 ? chosen : group_size(*sizes);
+  const Value x = rewriter.input(op, 0), y = rewriter.output(op);
+  // PyTorch's MultiheadAttention has the batch inside the queries.
+  Axes order = {0, 2, 1, 3};
+  Part all = Part::whole({batch, queries, heads, head_size}).permuted(order);
+  if (const Part inner = Part::whole({queries, batch, heads, head_size}).permuted({1, 2, 0, 3});
+      batch > 1 && before_moving({x, inner}).part.is_all_of(x.size())) {
+    order = {2, 0, 1, 3};
+    all = inner;
   }
+  PartMaker parts(rewriter, rewriter.read_only_for(op));
+  std::vector<Value> groups;
+  for (int64_t first = 0; first < heads; first += group) {
+    const Part part = all.along(1, first, std::min(group, heads - first));
+    const Value context = expand(parts.make({x, part}), part.extents);
+    Shape shape = y.shape();
+    shape.back() = part.extents[1] * head_size;
+    groups.push_back(reshape(transpose(context, order), shape));
+  }
+  if (groups.size() == 1) return parts.cuts_of(OpType::FullyConnected) > 0 ? std::optional(groups[0]) : std::nullopt;
+  // Slicing is slow, and so is compiling it. A decoder's new keys are worth it, since they also leave as a whole.
+  if (parts.cuts_of(OpType::Softmax) == 0 || parts.sliced_elements() > y.size()) return {};
   return rewriter.emit(OpType::Concat, groups, y.tensor(), {{"axis", unsigned_param(y.rank() - 1)}});
 }
 

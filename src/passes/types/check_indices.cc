@@ -16,10 +16,10 @@ void check_indices(Program& program, PassContext& context) {
     if (is_float(table.type()) || indices.constant()) return {};
     const auto last = static_cast<double>(table.dim(std::get<int32_t>(op.params.at("axis"))) - 1);
     const Value list = reshape(indices, {indices.size()});
-    const Value outside = select(minimum(list, last - list) < 0, scalar(list, 2), scalar(list, 0));
+    const Value zero = scalar(list, 0), beyond = scalar(list, 2);
+    const Value outside = select(list < 0, beyond, select(last - list < 0, beyond, zero));
     const Value zeros = builder.constant(Constant::filled({ElementType::float32, {2, 1}}, 0));
-    const Value nothing = cast(gather(zeros, 0, reduce(OpType::ReduceMax, outside, {0})), ElementType::int32);
-    const Value checked = indices + reshape(nothing, {1});
+    const Value checked = indices + reshape(cast(gather(zeros, 0, outside), ElementType::int32), indices.shape());
     return {builder.emit(op.type, {table, checked}, builder.value(op.outputs[0]).tensor(), op.params)};
   });
 }

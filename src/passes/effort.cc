@@ -1,0 +1,49 @@
+// Mode 3 overlaps the work of the vector unit better with the products and their weights.
+#include "passes/effort.h"
+
+#include <algorithm>
+
+namespace hexglass {
+namespace {
+
+struct Workload {
+  double products = 0, float_weights = 0, other_elements = 0;
+  int64_t narrowest_product = INT64_MAX;
+  bool has_two_uneven_tiles = false;
+};
+
+Workload workload_of(const Program& program) {
+  // With few rows, fetching a weight takes as long as this many products.
+  constexpr double kProductsPerWeight = 16;
+  constexpr int64_t kTileRows = 256;
+  const auto size_of = [&](TensorId id) { return static_cast<double>(element_count(program.tensors[id].shape)); };
+  Workload work;
+  for (const Op& op : program.ops) {
+    if (!is_one_of(op.type, {OpType::Reshape, OpType::Cast})) work.other_elements += size_of(op.outputs[0]);
+    if (const Shape& shape = program.tensors[op.outputs[0]].shape; op.type == OpType::Softmax && shape.size() == 4)
+      work.has_two_uneven_tiles |= shape[2] > kTileRows && shape[2] < 2 * kTileRows && shape[2] % kVectorLength != 0;
+    const bool is_convolution = has_trait(op.type, kConvolves2d);
+    if (!is_convolution && op.type != OpType::FullyConnected && op.type != OpType::MatMul) continue;
+    const Tensor& weights = program.tensors[op.inputs[1]];
+    const int64_t depth =
+        is_convolution ? element_count(weights.shape, 0, 3) : program.tensors[op.inputs[0]].shape.back();
+    work.products +=
+        std::max(size_of(op.outputs[0]) * static_cast<double>(depth), kProductsPerWeight * size_of(op.inputs[1]));
+    if (op.type == OpType::FullyConnected) work.narrowest_product = std::min(work.narrowest_product, depth);
+    if (weights.constant) (weights.encoding ? work.other_elements : work.float_weights) += size_of(op.inputs[1]);
+  }
+  return work;
+}
+
+}  // namespace
+
+bool repays_higher_effort(const Program& program) {
+  constexpr double kFewestProducts = 20e6, kMostWeightsPerElement = 10;
+  constexpr int64_t kNarrow = 384;
+  const Workload work = workload_of(program);
+  // It makes such vision transformers 3 to 9% slower, at any depth.
+  if (work.has_two_uneven_tiles && work.narrowest_product <= kNarrow) return false;
+  return work.products >= kFewestProducts && work.float_weights <= kMostWeightsPerElement * work.other_elements;
+}
+
+}  // namespace hexglass
