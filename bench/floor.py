@@ -10,12 +10,12 @@ from hexglass.tools.explaining.work import work_by_value
 
 # The rates that chains of FullyConnected and of Conv reach in the estimate, in FP16.
 _BYTES_PER_CYCLE, _MULTIPLY_ADDS_PER_CYCLE = 30.7, 2048
-_PRODUCTS = ("Conv", "ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "MatMulInteger", "MatMulNBits")
+_PRODUCTS = ("Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulInteger", "MatMulNBits")
 _LOOKUPS = ("DequantizeLinear", "Gather")
 
 
 def floor_cycles(model: Model, sample: Sample) -> int:
-    """The longer of fetching its inputs and weights, and of multiplying. Floats count as FP16, and tables not at all."""
+    """The longer of fetching inputs and weights, and of multiplying. Floats count as FP16, and tables not at all."""
     inferred = Model(onnx.shape_inference.infer_shapes(model.proto, data_prop=True))
     graph = inferred.proto.graph
     looked_up = {node.input[0] for node in graph.node if node.op_type == "Gather"}

@@ -69,25 +69,21 @@ def _speed(results: dict[str, Result]) -> list[str]:
 
 
 def _creation(results: dict[str, Result]) -> list[str]:
-    times = (
-        [outcome.creation_cpu_seconds for outcome in map(result.outcomes.get, _PROVIDERS) if outcome]
-        for result in results.values()
-    )
-    ratios = [pair[0] / pair[1] for pair in times if len(pair) == 2 and pair[0] and pair[1]]
+    ratios = []
+    for result in results.values():
+        ours, theirs = (result.outcomes.get(provider) for provider in _PROVIDERS)
+        if ours and theirs and ours.creation_cpu_seconds and theirs.creation_cpu_seconds:
+            ratios.append(ours.creation_cpu_seconds / theirs.creation_cpu_seconds)
     if not ratios:
         return []
-    mean = statistics.geometric_mean(ratios)
-    return [
-        f"Creating a session takes {mean:.2f} of onnxruntime-qnn's CPU time, as a geometric mean over {len(ratios)} rows."
-    ]
+    mean, count = statistics.geometric_mean(ratios), len(ratios)
+    return [f"Creating a session takes {mean:.2f} of onnxruntime-qnn's CPU time, as a geometric mean of {count} rows."]
 
 
 def _ratio_cells(pairs: dict[str, tuple[Outcome, Outcome]]) -> list[object]:
     """Where Hexglass has unpriced ops, the higher of its two estimates counts."""
-    ratios = {
-        name: max(ours.cycles or 0, ours.stand_in_cycles or 0) / (theirs.cycles or 1)
-        for name, (ours, theirs) in pairs.items()
-    }
+    cycles = {name: max(ours.cycles or 0, ours.stand_in_cycles or 0) for name, (ours, _) in pairs.items()}
+    ratios = {name: cycles[name] / (theirs.cycles or 1) for name, (_, theirs) in pairs.items()}
     highest = max(ratios, key=ratios.__getitem__)
     unpriced = (sum(outcome.unpriced_ops or 0 for outcome in side) for side in zip(*pairs.values(), strict=True))
     return [

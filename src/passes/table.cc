@@ -107,9 +107,6 @@ const std::vector<Pass>& all_passes() {
           {"fold_upsampling", "Makes one transposed convolution of an upsampling and the 3 × 3 convolution after it",
            "Floats; the nearest pixel, at twice the size, of 192 pixels or more"},
           fold_upsampling),
-      for_speed({"join_pixels", "Joins a detector's heads before it cuts their pixels into anchors",
-                 "Floats; 32 numbers or more for each anchor"},
-                join_pixels),
       for_speed({"dense_groups", "Joins a convolution's groups, with zeros between them",
                  "Groups that do not fill vectors of 32 channels, and at most 2^20 weights afterwards"},
                 dense_groups),
@@ -121,14 +118,15 @@ const std::vector<Pass>& all_passes() {
            "Floats. A pool with strides and no padding goes first, and so does a convolution that halves the channels"},
           order_pools),
       for_speed({"pool_for_mean", "Takes a global average with a pool",
-                 "A square float image of at most 16 × 16, and 32 channels or more"},
+                 "A square float image of 32 channels or more, with sides of at most 16, or of at most 64 that halve "
+                 "to that"},
                 pool_for_mean),
       for_speed({"space_to_depth", "Turns a first convolution's stride into channels",
                  "Stride 2, at most 8 channels, and even sides of 32 or more"},
                 space_to_depth),
-      for_speed(
-          {"batch_as_rows", "Runs a batch of lines as one image", "A float 1-D convolution on a batch of 4 or more"},
-          batch_as_rows),
+      for_speed({"batch_as_rows", "Runs a batch of lines as one image",
+                 "A float 1-D convolution on a batch of 4 or more, with 16 steps or more in all"},
+                batch_as_rows),
       for_speed({"fold_rows", "Folds a long 1-D convolution into rows",
                  "Floats, and rows of at least 24 that are longer than the kernel"},
                 fold_rows),
@@ -139,7 +137,8 @@ const std::vector<Pass>& all_passes() {
            SpeedRewrite{"fold_tokens",
                         "Keeps the rows of products in tiles of eight lines, through the norms and element-wise ops "
                         "between them",
-                        "Floats. 16 to 31 rows, a multiple of 32 that meets a Sigmoid, or the pixels of an image"}},
+                        "Floats. 16 to 31 rows (from 9 with attention), a multiple of 32 that meets a Sigmoid, or the "
+                        "pixels of an image"}},
 
       {range, keep_in_range},
 

@@ -7,18 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 from qdq import S8, U8, U16, output_step, quantized
+from rewriting import attention, check, rewrites_of
 
 few = settings(max_examples=8)
-
-
-def rewrites_of(result):
-    return {name for partition in result.report["partitions"] for name in partition["rewrites"]}
-
-
-def check(npu, name, graph, feed=None, *, applies=True, atol=0.005, **options):
-    result = npu.assert_matches_cpu(graph, feed, atol=atol, options=options)
-    assert (name in rewrites_of(result)) == applies
-    return result
 
 
 def convolution(shape, weights, **attributes):
@@ -26,30 +17,26 @@ def convolution(shape, weights, **attributes):
     return one_node("Conv", [normal(*shape), kernel, normal(weights[0])], constants=[1, 2], **attributes)
 
 
-def attention(tokens, heads, size, *, mask="1,1,1", scale=0.25, bias="Add({0}f, b)"):
-    project = "{0}f = MatMul(x, {0}w) {0}b = " + bias + "{0}s = Reshape({0}b, split)  {0} = Transpose<perm={1}>({0}s)"
-    width = heads * size
-    return model(
-        f"""g (float[1,{tokens},16] x, float[{mask},{tokens}] mask) => (float[1,{tokens},{width}] y) {{
-        {project.format("q", [0, 2, 1, 3])}  {project.format("k", [0, 2, 3, 1])}  {project.format("v", [0, 2, 1, 3])}
-        [scores] s = MatMul(q, k)  [scale] t = Mul(s, scale)  m = Add(t, mask)  [softmax] p = Softmax(m)
-        c = MatMul(p, v)  j = Transpose<perm=[0,2,1,3]>(c)  y = Reshape(j, joined) }}""",
-        **{f"{name}w": normal(16, width, scale=0.2, seed=seed) for seed, name in enumerate("qkv")},
-        b=normal(width, scale=0.1),
-        scale=np.float32(scale),
-        split=[1, tokens, heads, size],
-        joined=[1, tokens, width],
-    )
-
-
 @pytest.mark.parametrize(
-    ("rows", "width", "applies"), [(300, 128, True), (256, 96, True), (300, 48, False), (9, 128, False)]
+    ("rows", "width", "applies"), [(33000, 128, True), (44000, 96, True), (90000, 48, False), (32000, 128, False)]
 )
 def test_split_tables(npu, rows, width, applies):
     graph, feed = one_node("Gather", [normal(rows, width), integers(2, 3, low=-rows, high=rows)], constants=[0])
     check(npu, "split_tables", graph, feed, applies=applies)
     with pytest.raises(Exception, match="out of range"):
         npu.session(graph).run(None, {"in1": np.full((2, 3), rows)})
+
+
+@pytest.mark.parametrize("zero", [0, 21357, 65535])
+def test_split_tables_keeps_every_step_of_16_bits(npu, zero):
+    graph = """g (int64[40] i) => (uint16[40,128] y) {
+        all = DequantizeLinear(table, scale, zero)  rows = Gather(all, i)  y = QuantizeLinear(rows, scale, zero) }"""
+    table = integers(66000, 128, low=0, high=65536, dtype=np.uint16)
+    constants = {"table": table, "scale": np.float32(2e-5), "zero": np.uint16(zero)}
+    result = check(
+        npu, "split_tables", model(graph, 21, **constants), {"i": integers(40, low=0, high=66000)}, soc_model=77
+    )
+    assert result.report["partitions"][0]["estimate"]["unpriced_ops"] == 0
 
 
 @pytest.mark.parametrize(("dtype", "applies"), [(np.uint8, True), (np.int16, False)])
@@ -157,7 +144,10 @@ def test_order_pools(npu, steps, filters, applies):
     check(npu, "order_pools", graph, applies=applies)
 
 
-@pytest.mark.parametrize(("sides", "applies"), [((2, 2), True), ((7, 7), True), ((16, 16), True), ((4, 5), False)])
+@pytest.mark.parametrize(
+    ("sides", "applies"),
+    [((2, 2), True), ((7, 7), True), ((16, 16), True), ((40, 40), True), ((4, 5), False), ((34, 34), False)],
+)
 def test_pool_for_mean(npu, sides, applies):
     graph = f"g (float[2,32,{sides[0]},{sides[1]}] x) => (float[] y) {{ c = Conv(x, w, b)  y = GlobalAveragePool(c) }}"
     # The sum is beyond FP16.
@@ -213,13 +203,117 @@ def test_fold_rows_stays_folded_between_convolutions(npu):
     check(npu, "fold_rows", *convolution((1, 4, 100), (4, 4, 3)), applies=False)
 
 
+@pytest.mark.parametrize(("gains", "outputs", "applies"), [(1, "", True), (1e-6, "", False), (1, ", float[] p", False)])
+def test_fold_gains(npu, gains, outputs, applies):
+    graph = f"g (float[2,3,16] x) => (float[] y{outputs}) {{ f = MatMul(x, w)  p = Add(f, b)  s = Mul(p, g)  y = Add(s, b) }}"
+    constants = {"w": normal(16, 8, scale=0.3), "b": normal(8), "g": normal(8, scale=gains, seed=1)}
+    result = check(npu, "fold_gains", model(graph, **constants), applies=applies)
+    assert (set(result.op_types) == {"FullyConnected", "Reshape"}) == applies
+
+
+@pytest.mark.parametrize(("copies", "applies"), [([3, 5, 10], True), ([3, 5, 1], False)])
+def test_broadcast_for_tile(npu, copies, applies):
+    graph = """g (float[3,5,10] x, float[3,%d,1] n) => (float[] y) {
+        e = Expand(n, copies)  a = Abs(e)  d = Add(a, one)  y = Div(x, d) }""" % (5 if applies else 1)
+    result = check(npu, "broadcast_for_tile", model(graph, copies=copies, one=np.float32(1)), applies=applies)
+    assert ("Tile" in result.op_types) != applies
+
+
 @pytest.mark.parametrize(
-    ("tokens", "mask", "applies"), [(128, "1,1,1", True), (128, "1,5,1", False), (16, "1,1,1", False)]
+    ("middle", "shape", "applies"),
+    [
+        ("Relu(r)", [1, 8, 24], True),
+        ("Identity(r)", [1, 8, 24], True),
+        ("Relu(r)", [1, 16, 12], False),
+        ("Softmax(r)", [1, 8, 24], False),
+    ],
 )
-def test_split_heads(npu, tokens, mask, applies):
-    result = check(npu, "split_heads", attention(tokens, 5, 32, mask=mask), applies=applies)
-    softmaxes = [op for op in result.report["partitions"][0]["ops"] if op["type"] == "Softmax"]
-    assert [set(op["origin"]) - {"y"} for op in softmaxes] == [{"softmax"}] * (2 if applies else 1)
+def test_cancel_transposes(npu, middle, shape, applies):
+    graph = f"""g (float[1,8,4,6] x) => (float[] y) {{
+        c = Conv(x, w)  r = Reshape(c, shape)  a = {middle}  t = Transpose<perm=[0,2,1]>(a)  y = MatMul(t, v) }}"""
+    constants = {"w": normal(8, 8, 1, 1, scale=0.3), "shape": shape, "v": normal(shape[1], 4, scale=0.3)}
+    result = check(npu, "cancel_transposes", model(graph, **constants), applies=applies)
+    assert (result.op_types.count("Transpose") == 1) == applies
+
+
+def test_a_transpose_sinks_only_where_that_adds_none(npu):
+    layer = "n{0} = LayerNormalization(h{0}, g)  m{0} = MatMul(n{0}, w)  h{1} = Add(h{0}, m{0})  "
+    layers = "".join(layer.format(index, index + 1) for index in range(4))
+    graph = f"g (float[1,16,8] x) => (float[] h4) {{ h0 = Transpose<perm=[0,2,1]>(x)  {layers} }}"
+    result = npu.assert_matches_cpu(model(graph, g=normal(16), w=normal(16, 16, scale=0.2)), atol=0.02)
+    assert result.op_types.count("Transpose") == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "dilation", "pads", "applies"),
+    [
+        ((8, 8), 12, [12] * 4, True),
+        ((5, 30), 6, [6] * 4, True),
+        ((4, 4), 5, [5, 10, 5, 0], True),
+        ((8, 8), 7, [7] * 4, False),
+    ],
+)
+def test_crop_kernels(npu, shape, dilation, pads, applies):
+    graph, feed = convolution((1, 8, *shape), (4, 8, 3, 3), dilations=[dilation] * 2, pads=pads)
+    check(npu, "crop_kernels", graph, feed, applies=applies)
+
+
+@pytest.mark.parametrize(("channels", "dilation", "applies"), [(650, 4, True), (320, 4, False), (352, 3, False)])
+def test_split_dilated(npu, channels, dilation, applies):
+    graph, feed = convolution((1, channels, 9, 10), (4, channels, 3, 3), dilations=[dilation] * 2, pads=[dilation] * 4)
+    check(npu, "split_dilated", graph, feed, applies=applies)
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "pad", "applies"),
+    [
+        ((1, 8, 14, 14), 2, 1, True),
+        ((2, 33, 9, 23), 2, 1, True),
+        ((1, 8, 14, 14), 3, 1, False),
+        ((1, 8, 14, 14), 2, 0, False),
+        ((1, 8, 6, 6), 2, 1, False),
+    ],
+)
+def test_fold_upsampling(npu, shape, scale, pad, applies):
+    graph = (
+        f"g (float{list(shape)} x) => (float[] y) {{ u = Resize(x, , scales)  y = Conv<pads={[pad] * 4}>(u, w, b) }}"
+    )
+    constants = {"scales": np.float32([1, 1, scale, scale]), "w": normal(5, shape[1], 3, 3, scale=0.1), "b": normal(5)}
+    check(npu, "fold_upsampling", model(graph, **constants), applies=applies)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "groups", "applies"),
+    [((6, 8, 5), 3, 1, True), ((32, 8, 9), 5, 8, True), ((3, 8, 9), 3, 1, False), ((6, 8, 1), 1, 1, False)],
+)
+def test_batch_as_rows(npu, shape, kernel, groups, applies):
+    graph, feed = convolution(shape, (8, 8 // groups, kernel), group=groups, pads=[kernel // 2] * 2)
+    check(npu, "batch_as_rows", graph, feed, applies=applies)
+
+
+@pytest.mark.parametrize(
+    ("rows", "gate", "applies"),
+    [
+        ("1,25", "Relu", True),
+        ("3,7", "Tanh", True),
+        ("1,64", "Sigmoid", True),
+        ("1,64", "Relu", False),
+        ("1,8", "Sigmoid", False),
+        ("1,50", "Sigmoid", False),
+    ],
+)
+def test_fold_tokens(npu, rows, gate, applies):
+    graph = f"""g (float[{rows},32] x, float[{rows},1] keep) => (float[] y) {{
+        p = MatMul(x, up)  s = {gate}(p)  m = Mul(p, s)  o = MatMul(m, down)  k = Mul(o, keep)  a = Add(k, x)
+        y = LayerNormalization(a, gain) }}"""
+    constants = {"up": normal(32, 64, scale=0.2), "down": normal(64, 32, scale=0.1), "gain": normal(32)}
+    check(npu, "fold_tokens", model(graph, **constants), applies=applies, atol=0.01)
+
+
+def test_fold_tokens_fills_lines_with_rows_that_raise_no_alarm(npu):
+    graph = "g (float[19,8] x) => (float[] y) { p = MatMul(x, w)  y = Div(one, p) }"
+    constants = {"w": 1 + np.abs(normal(8, 8)), "one": np.float32(1)}
+    check(npu, "fold_tokens", model(graph, **constants), {"x": 1 + np.abs(normal(19, 8))})
 
 
 @pytest.mark.parametrize(("depth", "applies"), [(256, True), (16, False)])
@@ -242,7 +336,14 @@ def test_half_weights_round_to_the_nearest_and_saturate(npu):
 def test_higher_effort_is_for_much_work_and_yields_to_the_option(npu):
     large, _ = convolution((1, 64, 32, 32), (64, 64, 3, 3))
     mode = "htp_graph_finalization_optimization_mode"
-    cases = (large, {}, 3), (large, {mode: 0}, 0), (large, {"disable_rewrites": "all"}, 0), (attention(6, 2, 4), {}, 0)
+    cases = [
+        (large, {}, 3),
+        (large, {mode: 0}, 0),
+        (large, {"disable_rewrites": "all"}, 0),
+        (attention(6, 2, 4), {}, 0),
+    ]
+    only_weights, _ = one_node("MatMul", [normal(1, 2048), normal(2048, 1024)], constants=[1])
+    cases += [(only_weights, {}, 0), (attention(256, 3, 64), {}, 3), (attention(257, 3, 64), {}, 0)]
     for graph, options, expected in cases:
         npu.session(graph, **options)
         assert npu.report["partitions"][0]["optimization_mode"] == expected
@@ -266,3 +367,27 @@ def test_they_lower_the_estimate(npu):
         npu.session(stem, soc_model=77, disable_rewrites=disabled)
         cycles.append(npu.report["partitions"][0]["estimate"]["cycles"])
     assert cycles[0] < 0.9 * cycles[1]
+
+
+@pytest.mark.parametrize("chip", [60, 57, 69, 87])
+@pytest.mark.parametrize("rows", [1, 25, 77, 128])
+def test_a_quick_gelu_is_exact_without_a_clamp(npu, chip, rows):
+    graph = (
+        f"g (float[1,{rows},64] x) => (float[] y) {{ p = MatMul(x, w)  q = Mul(p, k)  s = Sigmoid(q)  y = Mul(p, s) }}"
+    )
+    graph = model(graph, w=normal(64, 256, scale=0.2), k=np.float32(1.702))
+    result = npu.assert_matches_cpu(graph, rtol=0.003, atol=0.002, options={"soc_model": chip})
+    assert "ReluMinMax" not in result.op_types
+
+
+def test_stand_ins_give_unpriced_ops_a_price(npu):
+    graph = model(
+        "g (float[128,512] x) => (float[] y) { n = RMSNormalization(x, gain)  y = Elu(n) }", 23, gain=normal(512)
+    )
+    npu.session(graph, soc_model=77)
+    assert npu.report["partitions"][0]["estimate_with_stand_ins"] is None
+    (partition,) = npu.assert_matches_cpu(graph, atol=0.01, options={"soc_model": 77, "price_stand_ins": 1}).report[
+        "partitions"
+    ]
+    assert partition["estimate"]["unpriced_ops"] > partition["estimate_with_stand_ins"]["unpriced_ops"] == 0
+    assert partition["estimate"]["cycles"] < partition["estimate_with_stand_ins"]["cycles"]

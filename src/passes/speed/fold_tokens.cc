@@ -52,14 +52,12 @@ Value unfolded(Value tiles, const Shape& shape) {
                 shape);
 }
 
-std::optional<Value> product_in_tiles(Rewriter& rewriter, const Op& op, const std::set<int64_t>& folded_counts) {
+std::optional<Value> product_in_tiles(Rewriter& rewriter, const Op& op, const std::set<TensorId>& starts) {
   std::vector<Value> inputs = rewriter.inputs_of(op);
   const Value y = rewriter.output(op);
   const std::optional<Value> tiles = tiles_behind(inputs[0]);
   const int64_t rows = y.dim(0);
-  // The compiler leaves so few in one line, where each costs eight times as much.
-  const bool is_one_line = rows >= 2 * kLines && rows < kTileRows;
-  if (!tiles && !is_one_line && !folded_counts.contains(rows)) return {};
+  if (!tiles && !starts.contains(y.id())) return {};
   Shape shape = tiles ? tiles->shape() : Shape{1, kLines, (rows + kLines - 1) / kLines, 0};
   shape[3] = y.dim(1);
   inputs[0] = reshape(folded(inputs[0], shape), {shape[1] * shape[2], inputs[0].dim(1)});
@@ -78,10 +76,10 @@ std::optional<Params> params_for_tiles(const Op& op, Value y) {
   return params;
 }
 
-std::optional<Value> in_tiles(Rewriter& rewriter, const Op& op, const std::set<int64_t>& folded_counts) {
+std::optional<Value> in_tiles(Rewriter& rewriter, const Op& op, const std::set<TensorId>& starts) {
   const Value y = rewriter.output(op);
   if (op.outputs.size() > 1 || op.inputs.empty() || !is_float(y.type()) || y.rank() < 2) return {};
-  if (op.type == OpType::FullyConnected) return product_in_tiles(rewriter, op, folded_counts);
+  if (op.type == OpType::FullyConnected) return product_in_tiles(rewriter, op, starts);
   std::vector<Value> inputs = rewriter.inputs_of(op);
   if (op.type == OpType::Reshape) {
     const std::optional<Value> tiles =
@@ -104,19 +102,35 @@ std::optional<Value> in_tiles(Rewriter& rewriter, const Op& op, const std::set<i
   return unfolded(rewriter.again(same, inputs, y.tensor().with_shape(shape)), y.shape());
 }
 
+// The results of the products that are to fold their rows.
+std::set<TensorId> folding_products(Program& program) {
+  Builder builder(program);
+  std::set<int64_t> gated_counts;
+  bool has_attention = false;
+  for (const Op& op : program.ops) {
+    const Value y = builder.value(op.outputs[0]);
+    if (op.type == OpType::Sigmoid && !is_in_tiles(y) && y.size() >= kTileRows * rows_in(y))
+      gated_counts.insert(rows_in(y));
+    has_attention = has_attention || op.type == OpType::Softmax;
+  }
+  // The fewest rows repay it only in a transformer, whose rows stay as they are from one product to the next.
+  const int64_t fewest = has_attention ? kLines + 1 : 2 * kLines;
+  std::set<TensorId> products;
+  for (const Op& op : program.ops) {
+    if (op.type != OpType::FullyConnected) continue;
+    const int64_t rows = rows_in(builder.value(op.outputs[0]));
+    // The compiler leaves so few rows in one line. Whole tiles stay folded without our help, except around a Sigmoid.
+    const bool is_one_line = rows >= fewest && rows < kTileRows;
+    if (is_one_line || (rows % kTileRows == 0 && gated_counts.contains(rows))) products.insert(op.outputs[0]);
+  }
+  return products;
+}
+
 }  // namespace
 
 void fold_tokens(Program& program, PassContext& context) {
-  // Whole tiles stay folded without our help, except around a Sigmoid.
-  std::set<int64_t> folded_counts;
-  Builder builder(program);
-  for (const Op& op : program.ops) {
-    const Value y = builder.value(op.outputs[0]);
-    if (op.type == OpType::Sigmoid && !is_in_tiles(y) && y.size() >= kTileRows * rows_in(y) &&
-        rows_in(y) % kTileRows == 0)
-      folded_counts.insert(rows_in(y));
-  }
-  apply_rule(program, context, [&](Rewriter& rewriter, const Op& op) { return in_tiles(rewriter, op, folded_counts); });
+  const std::set<TensorId> starts = folding_products(program);
+  apply_rule(program, context, [&](Rewriter& rewriter, const Op& op) { return in_tiles(rewriter, op, starts); });
 }
 
 }  // namespace hexglass

@@ -80,8 +80,8 @@ std::optional<Value> split_heads(Rewriter& rewriter, const Op& op) {
     groups.push_back(reshape(transpose(context, order), shape));
   }
   if (groups.size() == 1) return parts.cuts_of(OpType::FullyConnected) > 0 ? std::optional(groups[0]) : std::nullopt;
-  // Slicing is slow, and so is compiling it. A decoder's new keys are worth it, since they also leave as a whole.
-  if (parts.cuts_of(OpType::Softmax) == 0 || parts.sliced_elements() > y.size()) return {};
+  // Slicing is slow, and so is compiling it. Two operands' worth still pays, as for a decoder's new keys and values.
+  if (parts.cuts_of(OpType::Softmax) == 0 || parts.sliced_elements() > 2 * y.size()) return {};
   return rewriter.emit(OpType::Concat, groups, y.tensor(), {{"axis", unsigned_param(y.rank() - 1)}});
 }
 
