@@ -182,7 +182,7 @@ def test_new_rows_go_into_a_cache_that_is_its_own_past(npu):
     [
         ("u = Unsqueeze(f, last)  a = Mul(u, frequencies)", True),
         (
-            "u = Unsqueeze(f, middle)  c = Unsqueeze(frequencies, last)  m = MatMul(c, u)  a = Transpose<perm=[0,2,1]>(m)",
+            "u = Unsqueeze(f, middle)  m = MatMul(columns, u)  a = Transpose<perm=[0,2,1]>(m)",
             True,
         ),
         ("h = Abs(f)  u = Unsqueeze(h, last)  a = Mul(u, frequencies)", False),
@@ -192,7 +192,10 @@ def test_look_up_sines(npu, angles, applies):
     graph = f"""g (int64[2,5] positions) => (float[] sines, float[] cosines) {{
         f = Cast<to=1>(positions)  {angles}  both = Concat<axis=-1>(a, a)  sines = Sin(both)  cosines = Cos(both) }}"""
     # Powers of two, whose products float32 holds exactly.
-    graph = model(graph, last=[-1], middle=[1], frequencies=np.float32(2.0 ** -np.arange(8)))
+    frequencies = np.float32(2.0 ** -np.arange(8))
+    graph = model(
+        graph, last=[-1], middle=[1], frequencies=frequencies, columns=np.tile(frequencies[:, None], (2, 1, 1))
+    )
     positions = [[0, 1, 255, 256, 1000], [-3, -300, 70_000, 2**24, -(2**30)] if applies else [2, 3, 4, 5, 6]]
     result = check(npu, "look_up_sines", graph, {"positions": positions}, applies=applies)
     assert ("ElementWiseSin" in result.op_types) != applies

@@ -205,7 +205,8 @@ def test_fold_rows_stays_folded_between_convolutions(npu):
 
 @pytest.mark.parametrize(("gains", "outputs", "applies"), [(1, "", True), (1e-6, "", False), (1, ", float[] p", False)])
 def test_fold_gains(npu, gains, outputs, applies):
-    graph = f"g (float[2,3,16] x) => (float[] y{outputs}) {{ f = MatMul(x, w)  p = Add(f, b)  s = Mul(p, g)  y = Add(s, b) }}"
+    graph = f"""g (float[2,3,16] x) => (float[] y{outputs}) {{
+        f = MatMul(x, w)  p = Add(f, b)  s = Mul(p, g)  y = Add(s, b) }}"""
     constants = {"w": normal(16, 8, scale=0.3), "b": normal(8), "g": normal(8, scale=gains, seed=1)}
     result = check(npu, "fold_gains", model(graph, **constants), applies=applies)
     assert (set(result.op_types) == {"FullyConnected", "Reshape"}) == applies
@@ -213,8 +214,8 @@ def test_fold_gains(npu, gains, outputs, applies):
 
 @pytest.mark.parametrize(("copies", "applies"), [([3, 5, 10], True), ([3, 5, 1], False)])
 def test_broadcast_for_tile(npu, copies, applies):
-    graph = """g (float[3,5,10] x, float[3,%d,1] n) => (float[] y) {
-        e = Expand(n, copies)  a = Abs(e)  d = Add(a, one)  y = Div(x, d) }""" % (5 if applies else 1)
+    graph = f"""g (float[3,5,10] x, float[3,{5 if applies else 1},1] n) => (float[] y) {{
+        e = Expand(n, copies)  a = Abs(e)  d = Add(a, one)  y = Div(x, d) }}"""
     result = check(npu, "broadcast_for_tile", model(graph, copies=copies, one=np.float32(1)), applies=applies)
     assert ("Tile" in result.op_types) != applies
 
@@ -372,9 +373,8 @@ def test_they_lower_the_estimate(npu):
 @pytest.mark.parametrize("chip", [60, 57, 69, 87])
 @pytest.mark.parametrize("rows", [1, 25, 77, 128])
 def test_a_quick_gelu_is_exact_without_a_clamp(npu, chip, rows):
-    graph = (
-        f"g (float[1,{rows},64] x) => (float[] y) {{ p = MatMul(x, w)  q = Mul(p, k)  s = Sigmoid(q)  y = Mul(p, s) }}"
-    )
+    graph = f"""g (float[1,{rows},64] x) => (float[] y) {{
+        p = MatMul(x, w)  q = Mul(p, k)  s = Sigmoid(q)  y = Mul(p, s) }}"""
     graph = model(graph, w=normal(64, 256, scale=0.2), k=np.float32(1.702))
     result = npu.assert_matches_cpu(graph, rtol=0.003, atol=0.002, options={"soc_model": chip})
     assert "ReluMinMax" not in result.op_types

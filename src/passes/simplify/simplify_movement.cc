@@ -63,10 +63,12 @@ std::vector<int64_t> cost_of_sinking(const Program& program) {
   };
   const auto rank_of = [&](TensorId id) { return std::ssize(program.tensors[id].shape); };
   std::vector<const Op*> producers(groups.size());
-  std::vector<bool> is_member(groups.size());
+  std::vector<bool> is_member(groups.size()), has_both_layouts(groups.size());
   for (const Op& op : program.ops) {
     const TensorId y = op.outputs[0];
     for (const TensorId id : op.outputs) producers[id] = &op;
+    if (op.type == OpType::Transpose && op.integers("perm") == axis_move(rank_of(y), 1, rank_of(y) - 1))
+      has_both_layouts[op.inputs[0]] = true;
     is_member[y] = rank_of(y) >= 3 && params_for_channels_last(op, rank_of(y));
     for (const TensorId id : op.inputs) {
       if (is_member[y] && is_member[id] && rank_of(id) == rank_of(y)) groups[group_of(id)] = group_of(y);
@@ -83,7 +85,9 @@ std::vector<int64_t> cost_of_sinking(const Program& program) {
     const TensorId y = op.outputs[0];
     for (const TensorId id : op.inputs) {
       if (program.tensors[id].constant || group_of(id) == group_of(y)) continue;
-      if (is_member[y]) add_edge(y, id, producers[id], axis_move(rank_of(y), rank_of(y) - 1, 1));
+      const bool is_transposed = producers[id] != nullptr && producers[id]->type == OpType::Transpose;
+      if (is_member[y] && (is_transposed || !has_both_layouts[id]))
+        add_edge(y, id, producers[id], axis_move(rank_of(y), rank_of(y) - 1, 1));
       if (is_member[id]) add_edge(id, id, &op, axis_move(rank_of(id), 1, rank_of(id) - 1));
     }
   }

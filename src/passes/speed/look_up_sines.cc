@@ -2,6 +2,7 @@
 // after:  Gather(sines and cosines, each byte of the positions) -> the sine of the sum of those angles -> Concat
 //
 // One table for each byte covers every int32, so the positions need no bound.
+#include <algorithm>
 #include <cmath>
 
 #include "passes/numerics/angle_products.h"
@@ -50,13 +51,22 @@ Turn turn_of(Value positions, Value frequencies) {
   return {turn.cosines, turn.sines * select(is_negative, scalar(frequencies, -1), scalar(frequencies, 1))};
 }
 
-// Whether the axes along which `a` varies all come before those of `b`.
-bool comes_first(Value a, Value b) {
-  const int64_t rank = std::max(a.rank(), b.rank());
-  const Shape first = padded_to_rank(a.shape(), rank), second = padded_to_rank(b.shape(), rank);
-  int64_t axis = 0;
-  while (axis < rank && second[axis] == 1) ++axis;
-  return element_count(first, axis, rank) == 1;
+// Exports repeat the frequencies for each entry of the batch.
+Value without_copies(Value frequencies) {
+  if (frequencies.rank() == 0 || frequencies.dim(0) == 1) return frequencies;
+  const Constant all = frequencies.constant().value();
+  const std::vector<double> numbers = all.numbers();
+  const bool repeats = std::equal(numbers.begin() + all.size() / all.shape()[0], numbers.end(), numbers.begin());
+  return repeats ? frequencies.builder().constant(all.sliced(0, 0, 1)) : frequencies;
+}
+
+// The axes of `shape`, with those of the frequencies last. Nothing if positions and frequencies share one.
+std::optional<Axes> positions_first(const Shape& shape, Value positions, Value frequencies) {
+  if (positions.size() * frequencies.size() != element_count(shape)) return {};
+  const Shape own = padded_to_rank(frequencies.shape(), std::ssize(shape));
+  Axes order = axis_range(0, std::ssize(shape));
+  std::ranges::stable_partition(order, [&](int64_t axis) { return own[axis] == 1; });
+  return order;
 }
 
 std::optional<Value> sines_of(Rewriter& rewriter, Value x, bool are_cosines) {
@@ -64,14 +74,13 @@ std::optional<Value> sines_of(Rewriter& rewriter, Value x, bool are_cosines) {
   if (rewriter.producer(x.id()) == nullptr) return {};
   const Op op = *rewriter.producer(x.id());
   if (const std::optional<AngleProduct> product = as_product(x)) {
-    const auto [positions, frequencies] = at_source(*product);
-    const bool is_by_rows = comes_first(positions, frequencies);
-    if (positions.type() != ElementType::int32 || frequencies.size() > kMostFrequencies ||
-        (!is_by_rows && !comes_first(frequencies, positions)))
-      return {};
-    const Turn turn = turn_of(positions, frequencies);
-    const Value y = are_cosines ? turn.cosines : turn.sines;
-    return reshape(is_by_rows ? y : transpose(y, {0, 1, 3, 2}), x.shape());
+    const AngleProduct source = at_source(*product);
+    if (source.positions.type() != ElementType::int32) return {};
+    const Value frequencies = without_copies(source.frequencies);
+    const std::optional<Axes> order = positions_first(x.shape(), source.positions, frequencies);
+    if (!order || frequencies.size() > kMostFrequencies) return {};
+    const Turn turn = turn_of(source.positions, frequencies);
+    return transpose(reshape(are_cosines ? turn.cosines : turn.sines, permuted(x.shape(), *order)), inverse(*order));
   }
   if (op.type != OpType::Concat && !has_trait(op.type, kRearranges)) return {};
   std::map<TensorId, std::optional<Value>> made;
