@@ -94,6 +94,9 @@ class QuantizedProduct {
       return stored_channel_weights(weights_, axis_);
     const Value weights = as_activation(weights_);
     if (!has_16_bits()) return weights;
+    if (weight_size_ == 1 && !weights.constant() && weights.encoding().value().zero_point() == 128 &&
+        !chip_.is_before_v73)
+      return weights;
     if (weight_size_ == 1 && weights.constant() &&
         (weights.encoding().value().zero_point() == 128 || !builder_.guard("clipped_weights"))) {
       return weights;

@@ -57,7 +57,7 @@ Value Rotation::applied_to(Value x) const {
           "its angles {} do not suit its input {}", cosines.shape(), x.shape());
   const Value front = slice(x, 3, 0, turned);
   // The estimate has no price for HTP's own op, and is no higher without it.
-  if (!is_interleaved) {
+  if (!is_interleaved && turned % kVectorLength == 0) {
     const auto for_heads = [&](Value first, Value second) {
       return reshape(concat({first, second}, 2), {cosines.dim(0), 1, cosines.dim(1), turned});
     };

@@ -34,6 +34,10 @@ qnn::Chip chip_called(Text word) {
     if (number == chip.soc_model || lower_case(chip.name) == lower_case(word)) return chip;
     if (!chip.name.empty()) names.emplace_back(chip.name);
   }
+  for (const qnn::OtherName& other : qnn::other_chip_names()) {
+    if (lower_case(other.name) == lower_case(word)) return qnn::find_chip(other.soc_model).value();
+    names.emplace_back(other.name);
+  }
   fail("it is no chip with an HTP that Hexglass knows.{} Give a name, such as SM8650, or its number, such as 57.",
        number ? "" : did_you_mean(word, names));
 }

@@ -55,7 +55,9 @@ Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& c
   }
   if (has_float && !chip.has_float) {
     return {Cause::backend_refused, fmt::format("the NPU of {} has no floating-point support", chip.label()),
-            "Quantise the model, or choose another soc_model.", std::move(lines)};
+            fmt::format("Quantise the model: hexglass quantize MODEL -o OUT.onnx --inputs SAMPLES --soc {}",
+                        chip.name.empty() ? fmt::to_string(chip.soc_model) : chip.label()),
+            std::move(lines)};
   }
   return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type_name(), fmt::join(operands, ", ")), "",
           std::move(lines)};

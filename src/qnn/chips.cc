@@ -26,8 +26,8 @@ constexpr auto kChips = std::to_array<Chip>({
     {82, "QCS8300", 75, 8, true},   {85, "SM8735", 73, 8, false},  {86, "SM7750", 73, 4, false},
     {87, "SM8850", 81, 8, true},    {88, "SC8480XP", 81, 8, true}, {89, "", 73, 8, true},
     {90, "", 75, 8, true},          {91, "", 73, 4, false},        {92, "", 81, 8, true},
-    {93, "", 68, 2, false},         {94, "", 81, 8, true},         {95, "", 81, 4, false},
-    {96, "", 81, 4, false},         {97, "", 81, 8, true},         {99, "", 81, 8, true},
+    {93, "QCS6490", 68, 2, false},  {94, "", 81, 8, true},         {95, "SAR2230P", 81, 4, false},
+    {96, "SW6100", 81, 4, false},   {97, "SM8845", 81, 8, true},   {99, "", 81, 8, true},
     {100, "", 73, 2, false},        {101, "", 73, 2, false},       {102, "", 73, 4, false},
     {103, "", 85, 12, true},        {104, "", 79, 8, true},        {105, "", 79, 8, true},
     {108, "", 81, 3, false},        {109, "", 81, 8, true},        {110, "", 81, 4, false},
@@ -36,6 +36,8 @@ constexpr auto kChips = std::to_array<Chip>({
     {119, "", 73, 8, true},         {120, "", 73, 8, true},        {123, "", 81, 4, true},
 });
 
+constexpr auto kOtherNames = std::to_array<OtherName>({{"QCM6490", 93}});
+
 constexpr std::array kTypicalSocModels = {30, 36, 60, 57, 69, 87, 112};
 
 }  // namespace
@@ -43,6 +45,8 @@ constexpr std::array kTypicalSocModels = {30, 36, 60, 57, 69, 87, 112};
 std::string Chip::label() const { return name.empty() ? fmt::format("soc_model {}", soc_model) : std::string(name); }
 
 std::span<const Chip> all_chips() { return kChips; }
+
+std::span<const OtherName> other_chip_names() { return kOtherNames; }
 
 std::optional<Chip> find_chip(int soc_model) {
   const auto* chip = std::ranges::find(kChips, soc_model, &Chip::soc_model);

@@ -187,7 +187,11 @@ Json backend_json(const qnn::Backend& backend) {
 
 Json target_json(const Target& target) {
   const qnn::Chip& chip = target.chip;
-  return {{"soc_model", chip.soc_model}, {"name", chip.label()}, {"htp_arch", chip.arch}, {"vtcm_mb", target.vtcm_mb}};
+  return {{"soc_model", chip.soc_model},
+          {"name", chip.label()},
+          {"htp_arch", chip.arch},
+          {"vtcm_mb", target.vtcm_mb},
+          {"has_floats", chip.has_float}};
 }
 
 Json error_json(const ReportedError& error) {

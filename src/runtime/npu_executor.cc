@@ -12,6 +12,14 @@ std::vector<std::string> names_of_endpoints(const std::vector<qnn::Endpoint>& en
   return names;
 }
 
+// The Saver computes nothing, and a result may share its buffer with an input that the real run still needs.
+void record_run(const Log& log, qnn::CompiledGraph& saver, const std::vector<Buffer<const void>>& inputs,
+                std::vector<Buffer<void>> outputs) {
+  std::vector<std::vector<std::byte>> scratch;
+  for (Buffer<void>& output : outputs) output.data = scratch.emplace_back(output.tensor.bytes()).data();
+  run_graph(log, saver, inputs, outputs);
+}
+
 }  // namespace
 
 NpuExecutor::NpuExecutor(const Log& log, const BuiltPartition& partition, const Ports& ports, Onlookers onlookers)
@@ -63,7 +71,7 @@ Findings NpuExecutor::run_watched(const Log& log, const std::vector<Buffer<const
   Reaches reaches;
   Findings findings;
   try {
-    if (onlookers_.saver_graph) run_graph(log, *onlookers_.saver_graph, inputs, outputs);
+    if (onlookers_.saver_graph) record_run(log, *onlookers_.saver_graph, inputs, outputs);
     const qnn::Profiled profiled = run_graph(log, *graph_, inputs, outputs, level, watcher_ ? &reaches : nullptr);
     if (level != qnn::ProfileLevel::off) onlookers_.profiler->record(log, profiled_name_, profiled, origins_);
   } catch (const qnn::CallFailed& failure) {

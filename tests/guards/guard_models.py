@@ -72,7 +72,10 @@ def absorbed_border():
 def product_between_reshapes():
     graph = """g (float[192] x) => (float[] y) {
         rows = Reshape(x, flat)  product = MatMul(rows, w)  r = Reshape(product, shape)  y = Abs(r) }"""
-    return Case(model(graph, flat=[16, 12], w=normal(12, 32, scale=0.2), shape=[16, 1, 1, 32]))
+    return Case(
+        model(graph, flat=[16, 12], w=normal(12, 32, scale=0.2), shape=[16, 1, 1, 32]),
+        options={"disable_rewrites": "fold_tokens"},
+    )
 
 
 @case
@@ -107,7 +110,7 @@ def reshaped_broadcast():
 @case
 def tiled_column():
     graph = "g (float[3,1] a, float[3,1] x) => (float[] y) { m = Abs(x)  t = Tile(m, r)  y = Sub(a, t) }"
-    return Case(model(graph, r=[1, 40]))
+    return Case(model(graph, r=[1, 40]), options={"disable_rewrites": "broadcast_for_tile"})
 
 
 @case

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 from generation import on_cpu, sqnr
-from graphs import model, normal, one_node
+from graphs import check_node, model, normal, one_node
 from rewriting import attention, check, rewrites_of
 
 from bench import decoders
@@ -207,3 +207,17 @@ def test_look_up_sines(npu, angles, applies):
 def test_a_real_decoder_layer_stays_near_its_floor(npu, form, tokens, most):
     npu.session(form(decoders.Sizes(), tokens, 1024 - tokens), fallback=False, soc_model=77)
     assert npu.report["partitions"][0]["estimate"]["cycles"] < most
+
+
+def test_a_mask_beside_a_sink_hides_keys_on_v81(npu):
+    inputs = [
+        normal(1, 6, 16, scale=3),
+        normal(1, 6, 16, seed=1),
+        normal(1, 6, 16, seed=2),
+        None,
+        None,
+        np.int32([5]),
+        np.int32(6),
+    ]
+    node = {"domain": "com.microsoft", "outputs": 3, "constants": [6], "num_heads": 2, "kv_num_heads": 2}
+    check_node(npu, "GroupQueryAttention", inputs, smooth_softmax=1, atol=0.01, options={"soc_model": 87}, **node)

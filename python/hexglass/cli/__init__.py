@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hexglass import __version__
-from hexglass.cli import compare, compile, doctor, dump, explain, inspect, profile, reduce, run, tune
+from hexglass.cli import compare, compile, doctor, dump, explain, inspect, profile, quantize, reduce, run, tune
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(run.run)
@@ -17,6 +17,7 @@ app.command("compile")(compile.compile_model)
 app.command()(inspect.inspect)
 app.command()(profile.profile)
 app.command()(tune.tune)
+app.command()(quantize.quantize)
 app.command()(doctor.doctor)
 
 

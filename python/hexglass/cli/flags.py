@@ -42,6 +42,7 @@ MinSqnr = Annotated[
         help="The least SQNR that agrees. Default: 25, or 10 if activations are quantised.",
     ),
 ]
+Budget = Annotated[float, typer.Option("--budget", metavar="SECONDS", help="How long to try choices.")]
 Html = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", parser=user_path, help="Also write a self-contained page.")
 ]
@@ -81,6 +82,11 @@ def sqnr_threshold(min_sqnr: float | None, model: Model) -> float:
     if not math.isfinite(min_sqnr):
         raise HexglassError(f"--min-sqnr takes a number of decibels, not {min_sqnr}")
     return min_sqnr
+
+
+def check_budget(seconds: float) -> None:
+    if not (math.isfinite(seconds) and seconds >= 0):
+        raise HexglassError(f"--budget takes a number of seconds, not {seconds:g}")
 
 
 def dim_sizes(dims: Sequence[str]) -> dict[str, int]:

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _QUIET_SECONDS = 0.3
@@ -25,6 +25,22 @@ def progress(label: str) -> Iterator[None]:
     # The child stops when its input closes, so it cannot outlive a crash.
     with subprocess.Popen([sys.executable, "-I", "-S", __file__, label], stdin=subprocess.PIPE):
         yield
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """For a step that can tell what share of it has been done. Until it does, the bar only pulses."""
+    # The child that runs this file has no packages.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = label, BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda share: bar.update(task, total=1, advance=share)
 
 
 def _count_seconds(label: str) -> None:

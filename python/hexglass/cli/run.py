@@ -36,7 +36,7 @@ def run(
         print_json(_document(model, workload, checked, threshold, random=not inputs))
     else:
         _print_summary(model, workload, checked.report, random=not inputs)
-        _print_cpu_nodes(checked.report)
+        print_cpu_nodes(checked.report)
         _print_outputs(checked)
         for repair in checked.settled.repairs if checked.settled else ():
             print_line(repair["message"])
@@ -94,7 +94,7 @@ def _print_summary(model: str, workload: Workload, report: Report, random: bool)
     )
 
 
-def _print_cpu_nodes(report: Report) -> None:
+def print_cpu_nodes(report: Report) -> None:
     groups = sorted(cpu_nodes_by_reason(report), key=len, reverse=True)
     if not groups:
         return

@@ -1,6 +1,5 @@
 """`hexglass tune`: which choices make the model fastest?"""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,6 @@ from hexglass.base.outputs import write_output
 from hexglass.cli import destinations, flags
 from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
-from hexglass.errors import HexglassError
 from hexglass.model.hub import local_path
 from hexglass.model.loading import load_model
 from hexglass.running.npu import UNCHECKED
@@ -22,7 +20,6 @@ from hexglass.tools.tuning import TUNING, Tuner, describe
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", parser=user_path, help="The file for the option tuning_path.")
 ]
-Budget = Annotated[float, typer.Option("--budget", metavar="SECONDS", help="How long to try choices.")]
 
 
 def tune(
@@ -33,13 +30,12 @@ def tune(
     inputs: flags.Inputs = None,
     options: flags.Options = None,
     min_sqnr: flags.MinSqnr = None,
-    budget: Budget = 120,
+    budget: flags.Budget = 120,
     as_json: flags.Json = False,
 ) -> None:
     """Search for the compiler mode and rewrites that make a model fastest."""
     with command_work(as_json):
-        if not (math.isfinite(budget) and budget >= 0):
-            raise HexglassError(f"--budget takes a number of seconds, not {budget:g}")
+        flags.check_budget(budget)
         provider_options = flags.provider_options(soc, options)
         workload = flags.load_workload(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options, (output, TUNING))

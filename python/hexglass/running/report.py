@@ -26,6 +26,7 @@ class Target(TypedDict):
     name: str
     htp_arch: int
     vtcm_mb: int
+    has_floats: bool
 
 
 class Fusion(TypedDict):

@@ -40,7 +40,8 @@ Value with_bounded_terms(Value x, int depth) {
   Builder& builder = x.builder();
   if (builder.producer(x.id()) == nullptr || depth == kLongestChain) return x;
   const Op op = *builder.producer(x.id());
-  if (op.type != OpType::ElementWiseAdd && !has_trait(op.type, kRearranges)) return x;
+  const bool only_moves = has_trait(op.type, kRearranges) || op.type == OpType::Concat;
+  if (op.type != OpType::ElementWiseAdd && !only_moves) return x;
   std::vector<Value> operands = builder.inputs_of(op);
   // A bias on a product is no mask.
   const auto is_bias = [](Value term) {
@@ -48,8 +49,7 @@ Value with_bounded_terms(Value x, int depth) {
     return is_product(term) || (term.constant() && std::ranges::all_of(term.constant().value().numbers(), is_small));
   };
   if (std::ranges::all_of(operands, is_bias)) return x;
-  for (Value& term : operands)
-    term = has_trait(op.type, kRearranges) ? with_bounded_terms(term, depth + 1) : bounded(term, depth + 1);
+  for (Value& term : operands) term = only_moves ? with_bounded_terms(term, depth + 1) : bounded(term, depth + 1);
   return std::ranges::equal(operands, op.inputs, {}, &Value::id)
              ? x
              : builder.emit(op.type, operands, x.tensor(), op.params);

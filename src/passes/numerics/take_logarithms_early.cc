@@ -27,6 +27,19 @@ Value without_masks(Value exponent) {
   return select(exponent > kLowestExponent, exponent, scalar(exponent, kLowestExponent));
 }
 
+// The a and b of a / (b * f) * f, which is how the guard large_divisor divides.
+std::optional<std::pair<Value, Value>> as_guarded_quotient(Value x) {
+  Builder& builder = x.builder();
+  const Op* outer = x.made_by(OpType::ElementWiseMultiply);
+  const Op* quotient = outer != nullptr ? builder.value(outer->inputs[0]).made_by(OpType::ElementWiseDivide) : nullptr;
+  const Op* inner =
+      quotient != nullptr ? builder.value(quotient->inputs[1]).made_by(OpType::ElementWiseMultiply) : nullptr;
+  if (inner == nullptr || inner->inputs[1] != outer->inputs[1] ||
+      builder.value(inner->inputs[1]).shape() != builder.value(inner->inputs[0]).shape())
+    return std::nullopt;
+  return std::pair(builder.value(quotient->inputs[0]), builder.value(inner->inputs[0]));
+}
+
 // Its functions refuse a value that is made of anything else.
 class Logarithms {
  public:
@@ -78,6 +91,8 @@ class Logarithms {
       has_met_a_power_ = true;
       return *exponent;
     }
+    if (const std::optional<std::pair<Value, Value>> terms = as_guarded_quotient(x))
+      return of(terms->first, depth) - of(terms->second, depth);
     if (op.type == OpType::ElementWiseAdd || op.type == OpType::ElementWiseMultiply ||
         op.type == OpType::ElementWiseDivide) {
       const Value a = operand(0), b = operand(1);

@@ -29,6 +29,8 @@ std::optional<Value> tiles_behind(Value x) {
   if (const Op* op = source.made_by(OpType::StridedSlice)) {
     if (op->integers("ranges") != Shape{0, rows_in(x), 1, 0, x.dim(-1), 1}) return {};
     if (!step_back(OpType::StridedSlice) || !step_back(OpType::Reshape)) return {};
+    // The model's own slice may keep far fewer.
+    if (rows_in(x) <= kLines || rows_in(source) - rows_in(x) >= kLines) return {};
   }
   const Op* op = builder.producer(source.id());
   const bool is_computed = op != nullptr && op->type != OpType::Transpose && op->type != OpType::Tile;

@@ -126,8 +126,13 @@ Shape shape_around(const Part& part, int64_t size) {
 
 Value cut(Value x, int64_t axis, int64_t begin, int64_t end) {
   if (!x.constant() || end - begin == x.dim(axis)) return slice(x, axis, begin, end);
-  require(!x.encoding() || x.encoding()->scales.size() == 1, "its constant has several scales");
-  return x.builder().constant(x.constant()->sliced(axis, begin, end), x.encoding());
+  std::optional<Encoding> encoding = x.encoding();
+  if (encoding && encoding->axis >= 0) {
+    require(encoding->axis == axis && encoding->block.empty(), "its constant has scales along another axis");
+    encoding->scales = {encoding->scales.begin() + begin, encoding->scales.begin() + end};
+    encoding->zero_points = {encoding->zero_points.begin() + begin, encoding->zero_points.begin() + end};
+  }
+  return x.builder().constant(x.constant()->sliced(axis, begin, end), encoding);
 }
 
 Value sliced(const Place& place) {
@@ -240,7 +245,6 @@ Value PartMaker::make(const Place& wanted) {
   // What all heads share, such as a mask, stays as it is.
   const bool is_common = is_whole && place.part.extents[1] == 1;
   const std::optional<Value> result = is_private && !is_common ? computed(place) : std::nullopt;
-  if (result && !is_whole) ++cuts_[rewriter_.producer(place.tensor.id())->type];
   const Op* source = rewriter_.producer(place.tensor.id());
   if (!result && !is_whole &&
       (source != nullptr ? source->type != OpType::FullyConnected : place.tensor.constant().has_value()))
@@ -256,10 +260,14 @@ std::optional<Value> PartMaker::computed(const Place& place) {
     return transpose(make({place.tensor, part.permuted(swap)}), swap);
   }
   const Op op = *rewriter_.producer(place.tensor.id());
-  if (has_trait(op.type, kElementwise)) return from_operands(op, place);
-  if (op.type == OpType::Concat) return from_pieces(op, place);
-  if (op.type == OpType::FullyConnected) return from_weights(op, place);
-  return op.type == OpType::MatMul ? from_matrices(op, place) : from_rows(op, place);
+  const auto from = has_trait(op.type, kElementwise)    ? &PartMaker::from_operands
+                    : op.type == OpType::Concat         ? &PartMaker::from_pieces
+                    : op.type == OpType::FullyConnected ? &PartMaker::from_weights
+                    : op.type == OpType::MatMul         ? &PartMaker::from_matrices
+                                                        : &PartMaker::from_rows;
+  const std::optional<Value> result = (this->*from)(op, place);
+  if (result && element_count(part.extents) < place.tensor.size()) ++cuts_[op.type];
+  return result;
 }
 
 std::optional<Value> PartMaker::from_operands(const Op& op, const Place& place) {
@@ -360,11 +368,11 @@ std::optional<Value> PartMaker::from_weights(const Op& op, const Place& place) {
   auto known = products_.find({y.id(), begin, end});
   if (known == products_.end()) {
     std::vector<Value> inputs = rewriter_.inputs_of(op);
-    for (Value& weights : std::span(inputs).subspan(1)) {
-      if (!can_be_rearranged(weights) || (weights.encoding() && weights.encoding()->axis >= 0)) return std::nullopt;
-      weights = cut(weights, 0, begin, end);
-    }
-    const Value product = rewriter_.again(op, inputs, y.tensor().with_shape({y.dim(0), end - begin}));
+    const std::span weights = std::span(inputs).subspan(1);
+    const bool can_be_cut = std::ranges::all_of(weights, can_be_rearranged);
+    for (Value& each : can_be_cut ? weights : std::span<Value>()) each = cut(each, 0, begin, end);
+    const Value product = can_be_cut ? rewriter_.again(op, inputs, y.tensor().with_shape({y.dim(0), end - begin}))
+                                     : slice(y, 1, begin, end);
     known = products_.emplace(std::tuple(y.id(), begin, end), product).first;
   }
   const Value columns = known->second;

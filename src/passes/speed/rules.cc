@@ -24,6 +24,17 @@ bool is_activation(Rewriter& rewriter, const Op& op) {
          std::ranges::all_of(std::span(op.inputs).subspan(1), is_scalar);
 }
 
+const Op* nearest(OpType op_type, Value x, int reach) {
+  const Op* op = x.builder().producer(x.id());
+  if (op == nullptr || op->type == op_type) return op;
+  if (reach == 0 || (!has_trait(op->type, kElementwise) && !has_trait(op->type, kRearranges))) return nullptr;
+  for (const Value& operand : x.builder().inputs_of(*op)) {
+    const Op* found = operand.size() == x.size() ? nearest(op_type, operand, reach - 1) : nullptr;
+    if (found != nullptr) return found;
+  }
+  return nullptr;
+}
+
 std::optional<ScaledValue> as_scaling(Rewriter& rewriter, const Op& op) {
   const bool divides = op.type == OpType::ElementWiseDivide;
   if (!divides && op.type != OpType::ElementWiseMultiply) return {};

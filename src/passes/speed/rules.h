@@ -14,6 +14,9 @@ bool is_pointwise(Rewriter& rewriter, const Op& op);
 // One op that works element by element on one tensor, with no constant but scalars.
 bool is_activation(Rewriter& rewriter, const Op& op);
 
+// The nearest op of this type that `x` comes from, through ops that keep the number of elements.
+const Op* nearest(OpType op_type, Value x, int reach = 8);
+
 struct ScaledValue {
   Value operand;
   double factor;

@@ -15,18 +15,6 @@ struct AttentionSizes {
   bool repeats_keys;
 };
 
-// The nearest op of this type that `x` comes from, through ops that keep the number of elements.
-const Op* nearest(OpType op_type, Value x, int reach = 8) {
-  const Op* op = x.builder().producer(x.id());
-  if (op == nullptr || op->type == op_type) return op;
-  if (reach == 0 || (!has_trait(op->type, kElementwise) && !has_trait(op->type, kRearranges))) return nullptr;
-  for (const Value& operand : x.builder().inputs_of(*op)) {
-    const Op* found = operand.size() == x.size() ? nearest(op_type, operand, reach - 1) : nullptr;
-    if (found != nullptr) return found;
-  }
-  return nullptr;
-}
-
 // If `op` may be the Reshape that joins the heads of an attention.
 std::optional<AttentionSizes> attention_before(Rewriter& rewriter, const Op& op) {
   const Value y = rewriter.output(op);

@@ -25,14 +25,9 @@ int64_t copies_behind(Value x, const Shape& shape) {
   const Value before = x.builder().value(op->inputs[0]);
   const bool is_stacked = before.rank() == kMaxRank && before.dim(0) == shape[0] && before.dim(3) == shape[3] &&
                           before.dim(2) % shape[2] == 0;
-  const auto is_scores = [&](Value each, const auto& self) -> bool {
-    const Op* source = each.builder().producer(each.id());
-    if (source == nullptr || each.shape() != before.shape()) return false;
-    if (is_one_of(source->type, {OpType::MatMul, OpType::Softmax})) return true;
-    return has_trait(source->type, kElementwise) &&
-           std::ranges::any_of(each.builder().inputs_of(*source), [&](Value operand) { return self(operand, self); });
-  };
-  return is_stacked && is_scores(before, is_scores) ? before.dim(2) / shape[2] : 1;
+  return is_stacked && (nearest(OpType::MatMul, before) != nullptr || nearest(OpType::Softmax, before) != nullptr)
+             ? before.dim(2) / shape[2]
+             : 1;
 }
 
 }  // namespace
@@ -45,7 +40,8 @@ std::optional<Value> stack_queries(Rewriter& rewriter, const Op& op) {
   int64_t copies = 1;
   if (op.type == OpType::MatMul) {
     const Value shared = inputs[1];
-    if (shared.rank() != kMaxRank || shared.dim(1) != y.dim(1) || std::get<bool>(op.params.at("transpose_in0")))
+    if (shared.rank() != kMaxRank || shared.dim(1) != y.dim(1) || inputs[0].rank() != kMaxRank ||
+        inputs[0].dim(1) != y.dim(1) || std::get<bool>(op.params.at("transpose_in0")))
       return {};
     copies = copies_among_heads(shared);
     const int64_t rows = copies * y.dim(2);

@@ -1,0 +1,1 @@
+"""`hexglass quantize`: chooses each tensor's precision for a chip, and proves the choice."""
