@@ -50,6 +50,7 @@ class QuantizedOp {
     if (size == 2 && is_one_of(op_.type, {OpType::ElementWiseAdd, OpType::ElementWiseSubtract})) refine_coarse_term();
     if (op_.type == OpType::LayerNorm) {
       require_short_norm();
+      if (chip_.is_before_v73 && element_size(inputs_[1].type()) == 2) return norm_with_gain_apart();
       store_gain_and_bias();
     }
     if (size == 2) require_fine_enough();
@@ -170,6 +171,26 @@ class QuantizedOp {
     const int64_t count = element_count(permuted(inputs_[0].shape(), op_.integers("axes")));
     if (count > 1 << 16 && builder_.guard("long_quantized_norm"))
       refuse("HTP's quantised LayerNorm would overflow over {} elements", count);
+  }
+
+  // Chips before v73 take a gain of only 8 bits, so a finer one follows the norm.
+  Value norm_with_gain_apart() const {
+    const Value x = inputs_[0], gain = inputs_[1];
+    const auto step = [&](OpType op_type, const std::vector<Value>& operands, const TensorType& result) {
+      return quantized_op({op_type, {}, {}, op_type == op_.type ? op_.params : Params()}, operands, result, chip_);
+    };
+    const auto filled = [&](double number) {
+      return builder_.constant(Constant::filled({ElementType::float32, gain.shape()}, number));
+    };
+    const double reach = std::sqrt(static_cast<double>(gain.size()));
+    const Value unit = step(op_.type, {x, filled(1), filled(0)}, covering(x.tensor(), {-reach, reach}));
+    if (inputs_.size() < 3) return step(OpType::ElementWiseMultiply, {unit, gain}, wanted_);
+    require(inputs_[2].constant().has_value(), "its bias is not constant");
+    const auto [least, most] = std::ranges::minmax(inputs_[2].constant()->numbers());
+    const RealRange biases{std::min(least, 0.0), std::max(most, step_of(result_))}, whole = real_range(result_);
+    const Value scaled = step(OpType::ElementWiseMultiply, {unit, gain},
+                              covering(result_, {whole.low - biases.high, whole.high - biases.low}));
+    return step(OpType::ElementWiseAdd, {scaled, requantized(inputs_[2], covering(result_, biases))}, wanted_);
   }
 
   void store_gain_and_bias() {

@@ -17,6 +17,8 @@ constexpr int64_t kMiddle16 = 32768;
 constexpr double kLargestFactor = 255;
 // HTP adds the result's zero point to the sums, which overflows with a smaller factor and 8-bit weights.
 constexpr double kSmallestFactor = 0x1p-22;
+// With room for with_short_factor().
+constexpr double kLargestBiasUnits = 0.999 * INT32_MAX;
 
 // The bias in units of the sum, not yet rounded.
 std::vector<double> bias_units(Value bias, Value x, Value weights) {
@@ -143,7 +145,7 @@ class QuantizedProduct {
     for (size_t i = 0; i < units.size(); ++i) {
       // Less what float32 did to a whole number.
       const double rounding = std::abs(units[i] - std::nearbyint(units[i])) - std::abs(units[i]) * 1e-6;
-      if (!(std::abs(units[i]) < INT32_MAX) || rounding * factor(scales[i % scales.size()]) > 1)
+      if (!(std::abs(units[i]) < kLargestBiasUnits) || rounding * factor(scales[i % scales.size()]) > 1)
         return "its bias is no 32-bit multiple of the scale of its input times that of its weights";
     }
     return {};

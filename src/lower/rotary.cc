@@ -1,6 +1,8 @@
 // Rotary position embeddings.
 #include "lower/rotary.h"
 
+#include <algorithm>
+
 #include "lower/attention.h"
 #include "lower/registry.h"
 
@@ -58,11 +60,15 @@ Value Rotation::applied_to(Value x) const {
   const Value front = slice(x, 3, 0, turned);
   // The estimate has no price for HTP's own op, and is no higher without it.
   if (!is_interleaved && turned % kVectorLength == 0) {
-    const auto for_heads = [&](Value first, Value second) {
-      return reshape(concat({first, second}, 2), {cosines.dim(0), 1, cosines.dim(1), turned});
+    const auto for_heads = [&](Value half) {
+      return reshape(concat({half, half}, 2), {cosines.dim(0), 1, cosines.dim(1), turned});
     };
+    // The signs come after the Concat: before it, the compiler loses all but the first of a batch of looked-up rows.
+    std::vector<double> signs(turned, 1);
+    std::fill_n(signs.begin(), turned / 2, -1);
+    const Value signed_sines = for_heads(sines) * x.builder().constant(Constant::of({x.type(), {turned}}, signs));
     const Value swapped = concat({slice(x, 3, turned / 2, turned), slice(x, 3, 0, turned / 2)}, 3);
-    const Value y = front * for_heads(cosines, cosines) + swapped * for_heads(sines * -1, sines);
+    const Value y = front * for_heads(cosines) + swapped * signed_sines;
     return turned == x.dim(3) ? y : concat({y, slice(x, 3, turned, x.dim(3))}, 3);
   }
   const Value y = x.builder().emit(OpType::RotaryEmbedding, {front, expand(cosines, angles), expand(sines, angles)},

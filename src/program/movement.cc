@@ -58,6 +58,11 @@ Value reshape(Value x, const Shape& shape) {
   return x.builder().emit(OpType::Reshape, {x}, x.tensor().with_shape(shape));
 }
 
+Value before_reshapes(Value x) {
+  while (const Op* op = x.made_by(OpType::Reshape)) x = x.builder().value(op->inputs[0]);
+  return x;
+}
+
 Value transpose(Value x, const Axes& permutation) {
   require(std::ranges::is_permutation(permutation, axis_range(0, x.rank())), "{} is no order of the axes of {}",
           permutation, format_as(x.tensor()));

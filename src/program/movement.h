@@ -9,6 +9,7 @@ namespace hexglass {
 Shape around_axis(const Shape& shape, int64_t axis);
 
 Value reshape(Value x, const Shape& shape);
+Value before_reshapes(Value x);
 Value transpose(Value x, const Axes& permutation);
 
 // The permutation that takes axis `from` to position `to` and keeps the others in order.

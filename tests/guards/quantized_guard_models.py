@@ -430,7 +430,7 @@ def sum_with_larger_constant():
 def stride_of_single_row():
     operands = {"x": bytes_around(100, 1, 8, 2, 112), "z": bytes_around(100, 1, 8, 1, 56), "w": symmetric(8, 8, 1, 1)}
     # The pool keeps the sum in the convolution's layout.
-    second = """a = Add(z, d)  q = QuantizeLinear(a, step, zero)  e = DequantizeLinear(q, step, zero)
+    second = """a = Add(z, d)  b = QuantizeLinear(a, step, zero)  e = DequantizeLinear(b, step, zero)
         r = MaxPool<kernel_shape=[1,2]>(e)"""
     return clipped_case("s = Conv<strides=[2,2]>(x, w)", second, (0.02, u8(128)), (0.04, u8(128)), steps=2, **operands)
 

@@ -193,3 +193,9 @@ def test_a_sequence_that_outgrows_its_cache_fails_the_run(npu):
     model, feed = group_query_attention(1, 4, [4])
     with pytest.raises(Exception, match="contradicts a shape"):
         npu.session(model).run(None, feed | {"in5": np.array([4], np.int32), "in6": np.array(5, np.int32)})
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 1, 64), (3, 4, 2, 128), (8, 1, 1, 32)])
+def test_rotary_embedding_of_a_batch_at_positions_that_are_fed(npu, shape):
+    inputs = [normal(*shape), *angles(9, shape[3] // 2), integers(shape[0], shape[2], low=0, high=9)]
+    check_node(npu, "RotaryEmbedding", inputs, opset=23, constants=(1, 2), atol=0.004)

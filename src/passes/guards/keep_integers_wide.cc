@@ -11,11 +11,6 @@
 namespace hexglass {
 namespace {
 
-Value before_reshapes(Value x) {
-  while (const Op* op = x.made_by(OpType::Reshape)) x = x.builder().value(op->inputs[0]);
-  return x;
-}
-
 std::optional<Value> operand_of(const std::optional<Value>& x, OpType op_type) {
   const Op* op = x ? before_reshapes(*x).made_by(op_type) : nullptr;
   return op != nullptr ? std::optional(x->builder().value(op->inputs[0])) : std::nullopt;

@@ -32,12 +32,15 @@ std::optional<std::pair<Value, Value>> as_guarded_quotient(Value x) {
   Builder& builder = x.builder();
   const Op* outer = x.made_by(OpType::ElementWiseMultiply);
   const Op* quotient = outer != nullptr ? builder.value(outer->inputs[0]).made_by(OpType::ElementWiseDivide) : nullptr;
-  const Op* inner =
-      quotient != nullptr ? builder.value(quotient->inputs[1]).made_by(OpType::ElementWiseMultiply) : nullptr;
-  if (inner == nullptr || inner->inputs[1] != outer->inputs[1] ||
-      builder.value(inner->inputs[1]).shape() != builder.value(inner->inputs[0]).shape())
+  if (quotient == nullptr) return std::nullopt;
+  const Value divisor = builder.value(quotient->inputs[1]), factor = builder.value(outer->inputs[1]);
+  const Op* inner = before_reshapes(divisor).made_by(OpType::ElementWiseMultiply);
+  if (inner == nullptr) return std::nullopt;
+  const Value b = builder.value(inner->inputs[0]), f = builder.value(inner->inputs[1]);
+  if (before_reshapes(f).id() != before_reshapes(factor).id() || f.shape() != b.shape() ||
+      factor.shape() != divisor.shape())
     return std::nullopt;
-  return std::pair(builder.value(quotient->inputs[0]), builder.value(inner->inputs[0]));
+  return std::pair(builder.value(quotient->inputs[0]), reshape(b, divisor.shape()));
 }
 
 // Its functions refuse a value that is made of anything else.

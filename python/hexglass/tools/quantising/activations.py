@@ -1,4 +1,4 @@
-"""Joins activations that are spelled out, since each step of them would be rounded, and HTP has some only as a whole."""
+"""Joins activations that are spelled out, since each step would be rounded, and HTP has some only as a whole."""
 
 import math
 from collections.abc import Callable

@@ -19,7 +19,7 @@ _UNCHANGED_DB = 70
 
 
 def with_moderate_masks(model: Model, samples: Sequence[Sample]) -> Model:
-    """Masks get twice the least size at which the samples' results stay the same. If there is none, they are no masks."""
+    """Masks get twice the least size at which the results stay the same. If there is none, they are no masks."""
     index = GraphIndex(model)
     weights = {node.input[1] for node in index.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")}
     masks = {

@@ -9,7 +9,6 @@ import onnx
 from hexglass.errors import HexglassError
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
-from hexglass.running.cpu import CpuSession
 from hexglass.running.preoptimised import preoptimised
 from hexglass.tools.quantising.activations import join_activations
 from hexglass.tools.quantising.editing import GraphIndex
@@ -33,8 +32,6 @@ def prepared(model: Model, samples: Sequence[Sample]) -> Iterator[Model]:
 
 
 def _upgraded(model: Model) -> Model:
-    # Its words for a model that it cannot run are better than the converter's.
-    CpuSession(model)
     proto = onnx.inliner.inline_local_functions(model.proto) if model.proto.functions else model.proto
     opset = max((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), default=_OPSET)
     try:

@@ -18,7 +18,7 @@ from hexglass.tools.quantising.judged import Accuracy, judged_values
 from hexglass.tools.quantising.placing import calibrated_ranges
 from hexglass.tools.quantising.preparing import prepared
 from hexglass.tools.quantising.proof import Chip, Cost
-from hexglass.tools.quantising.samples import split_samples
+from hexglass.tools.quantising.samples import padded_twins, runnable, split_samples
 from hexglass.tools.quantising.search import Advance, Search, Trial
 from hexglass.tools.quantising.sites import Precision, Site, Sites
 
@@ -83,10 +83,10 @@ def quantise(
     """The result's weights lie in a temporary folder."""
     deadline = time.monotonic() + seconds
     seen, unseen = split_samples(samples)
-    chip = Chip(options)
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch, prepared(model, seen) as ready:
+    chip, calibrating = Chip(options), seen + runnable(model, padded_twins(seen))
+    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch, prepared(model, calibrating) as ready:
         with stage("Calibrating"):
-            index, ranges = GraphIndex(ready), calibrated_ranges(ready, seen)
+            index, ranges = GraphIndex(ready), calibrated_ranges(ready, calibrating)
             judged, left_out = judged_values(index, ranges)
             sites = Sites(index, left_out)
             if not (judged and sites.all):
