@@ -154,10 +154,13 @@ def _cheapest_trial(search: Search, chip: Chip, goal_db: float, stage: Stage) ->
         if search.has_time:
             trials.append(search.raised(search.all_wide(), goal_db, Precision.SIXTEEN))
     best = max(trials, key=lambda trial: trial.sqnr_db)
-    if best.sqnr_db < goal_db and chip.target["has_floats"] and search.has_time:
-        with stage("Raising tensors to floats") as advance:
+    if best.sqnr_db < goal_db and search.has_time:
+        # Without floats this only names the culprits, which their harm in 8 bits may not show.
+        with stage("Measuring the harm in 16 bits") as advance:
             search.measure(Precision.SIXTEEN, advance)
-            trials.append(search.raised(best.choice, goal_db, Precision.FLOAT))
+        if chip.target["has_floats"]:
+            with stage("Raising tensors to floats"):
+                trials.append(search.raised(best.choice, goal_db, Precision.FLOAT))
     passing = [trial for trial in trials if trial.sqnr_db >= goal_db]
     if len(passing) < 2 or passing[0] is passing[1]:
         return passing[0] if passing else max(search.trials, key=lambda trial: trial.sqnr_db)
