@@ -34,6 +34,14 @@ hexglass_headers(xxhash 0.8.3 xxhash.h "XXH3_128bits" "")
 hexglass_headers(libsqlite 3.53.4 sqlite3.h "" "")
 find_package(Threads REQUIRED)
 
+# The files of src/base that are for one system or one processor are named after it.
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|ARM64")
+  set(processor aarch64)
+else()
+  set(processor x86_64)
+endif()
+
 add_library(hexglass_settings INTERFACE)
 target_include_directories(hexglass_settings INTERFACE src)
 target_compile_definitions(hexglass_settings INTERFACE FMT_HEADER_ONLY HEXGLASS_VERSION="${PROJECT_VERSION}")
@@ -47,6 +55,7 @@ set_target_properties(hexglass_core PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(layer base graph program lower passes qnn compiler planner report precompiled runtime dump options
               session)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/base/(os|half)_(linux|windows|x86_64|aarch64)\\.cc$")
   target_sources(hexglass_core PRIVATE ${sources})
   # Builds that are only for tests start from nothing, and as one unit they take half the work.
   if(HEXGLASS_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "None")
@@ -55,14 +64,23 @@ foreach(layer base graph program lower passes qnn compiler planner report precom
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${layer})
   endif()
 endforeach()
+target_sources(hexglass_core PRIVATE src/base/os_${system}.cc src/base/half_${processor}.cc)
+set_source_files_properties(src/base/os_${system}.cc PROPERTIES COMPILE_DEFINITIONS HEXGLASS_PROCESSOR="${processor}")
 
 file(GLOB sources CONFIGURE_DEPENDS src/plugin/*.cc)
 add_library(hexglass MODULE ${sources})
 target_link_libraries(hexglass PRIVATE hexglass_core headers::onnxruntime-cpp)
 target_compile_definitions(hexglass PRIVATE ORT_API_MANUAL_INIT)
-# nodelete: the backend may call our log callback, and ONNX Runtime may release a session, after the plugin is
-# unregistered.
-target_link_options(hexglass PRIVATE "LINKER:-z,nodelete" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+if(WIN32)
+  target_compile_definitions(hexglass_settings INTERFACE NOMINMAX WIN32_LEAN_AND_MEAN)
+  target_sources(hexglass PRIVATE cmake/exports.def)
+  set_target_properties(hexglass PROPERTIES PREFIX "")
+else()
+  # nodelete: the backend may call our log callback, and ONNX Runtime may release a session, after the plugin is
+  # unregistered.
+  target_link_options(hexglass PRIVATE "LINKER:-z,nodelete"
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+endif()
 install(TARGETS hexglass LIBRARY DESTINATION hexglass)
 
 if(HEXGLASS_TESTS)

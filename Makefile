@@ -8,6 +8,14 @@ BASE := HEAD
 TESTS := tests/unit tests/ops tests/system/test_layers.py tests/runtime/test_api.py
 # The tests take an unoptimised build, which is quicker to make.
 ARM64_TYPE := Release
+WINDOWS_TYPE := Release
+# Qualcomm's own wheels need 2_35 on x86-64, and 2_34 on ARM64.
+MANYLINUX := manylinux_2_34
+WINE_PACKAGES := build/wine/python/Lib/site-packages
+# The rest of the suite needs Linux, or only repeats on Windows what the same compiler does there.
+WINDOWS_TESTS := tests/portable tests/ops/test_common_layers.py tests/ops/test_shape.py $(addprefix tests/runtime/test_, \
+  api.py cache.py compile_failures.py device_options.py dumps.py error_fields.py messages.py numbers.py options.py \
+  placement.py precompiled.py profiling.py rebuilding.py regions.py)
 
 BIN := $(CURDIR)/.venv/bin
 VENV := .venv/installed
@@ -24,8 +32,15 @@ need = @$(1) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
        $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(2); }
 configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEXGLASS_TESTS=ON \
             -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$(BIN)/python
+# $(call build_wheel,PLATFORM,FOLDER)
+build_wheel = $(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir $(2) . -C build-dir=build/$(1) \
+              -C wheel.tags=py3-none-$(1) -C cmake.define.HEXGLASS_TESTS=OFF
+# $(call linux_wheel,PROCESSOR,SETTINGS). auditwheel fails if the plugin needs a newer system than the tag says.
+linux_wheel = $(call build_wheel,linux_$(1),build/unchecked) $(2) && \
+              $(BIN)/auditwheel repair --plat $(MANYLINUX)_$(1) --only-plat -w $(DIST) build/unchecked/*_$(1).whl
 
-.PHONY: build plugin quick check docs demo test lint format bench fuzz wheel arm64-wheel venv compiler cross-compiler git chromium clang-tools
+.PHONY: build plugin quick check docs demo test lint format bench fuzz venv compiler cross-compiler git chromium clang-tools wine
+.PHONY: dist test-dist wheel arm64-wheel windows-wheels win_amd64 win_arm64 compile-windows test-windows
 # The builds share one folder of fetched headers, and Ninja uses every core by itself.
 .NOTPARALLEL:
 
@@ -64,9 +79,9 @@ test: build build/address/build.ninja build/thread/build.ninja build/ort-oldest 
 	$(BIN)/ctest --test-dir build/release --output-on-failure
 	rm -rf build/arm64-wheel
 	$(MAKE) arm64-wheel DIST=build/arm64-wheel ARM64_TYPE=None
-	$(BIN)/cmake build/arm64 -DHEXGLASS_TESTS=ON
-	$(BIN)/cmake --build build/arm64 --target unit_tests
-	$(BIN)/ctest --test-dir build/arm64 --output-on-failure --tests-regex unit_tests
+	$(BIN)/cmake build/linux_aarch64 -DHEXGLASS_TESTS=ON
+	$(BIN)/cmake --build build/linux_aarch64 --target unit_tests
+	$(BIN)/ctest --test-dir build/linux_aarch64 --output-on-failure --tests-regex unit_tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: build/address/build.ninja | git clang-tools
@@ -95,13 +110,39 @@ fuzz: plugin
 	mkdir -p build/corpus
 	build/fuzz_parsers build/corpus tests/support/fuzz_seeds -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/
 
+dist: wheel arm64-wheel windows-wheels
+	$(BIN)/python -m build --sdist --no-isolation --outdir $(DIST)
+
+# Installs each wheel that can run here outside the checkout, and runs a model with it.
+test-dist: dist test-windows
+	HEXGLASS_WHEEL=$$(realpath $(DIST)/*$(MANYLINUX)_x86_64.whl) $(BIN)/pytest tests/system/test_packaging.py
+
 wheel: $(VENV) | compiler
-	$(BIN)/pip wheel --no-deps --wheel-dir $(DIST) .
+	$(call linux_wheel,x86_64,)
 
 arm64-wheel: $(VENV) | cross-compiler
-	_PYTHON_HOST_PLATFORM=linux-aarch64 $(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir $(DIST) . \
-	  -C build-dir=build/arm64 -C cmake.build-type=$(ARM64_TYPE) -C cmake.define.HEXGLASS_TESTS=OFF \
-	  -C cmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/arm64.cmake
+	$(call linux_wheel,aarch64,-C cmake.build-type=$(ARM64_TYPE) -C cmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/arm64.cmake)
+
+windows-wheels: win_amd64 win_arm64
+
+win_amd64 win_arm64: $(VENV)
+	$(call build_wheel,$@,$(DIST)) -C cmake.build-type=$(WINDOWS_TYPE) \
+	  -C cmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/windows.cmake \
+	  -C cmake.define.ZIG_PROCESSOR=$(if $(filter win_amd64,$@),x86_64,aarch64)
+
+# Without linking, which would take minutes more.
+compile-windows: $(VENV)
+	$(BIN)/cmake -S . -B build/windows-objects -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON \
+	  -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/windows.cmake -DZIG_PROCESSOR=x86_64 -DPython_EXECUTABLE=$(BIN)/python
+	$(BIN)/cmake --build build/windows-objects --target hexglass_core CMakeFiles/hexglass.dir/Unity/unity_0_cxx.cxx.obj
+
+# The Linux plugin is for the precompiled models that go both ways.
+test-windows: plugin win_amd64 build/wine/ready
+	$(BIN)/cmake build/win_amd64 -DHEXGLASS_TESTS=ON
+	$(BIN)/cmake --build build/win_amd64 --target shim_backend
+	tools/wine-python -m pip install --quiet --no-deps --no-index --force-reinstall --no-warn-script-location $(DIST)/hexglass-*-win_amd64.whl
+	$(BIN)/pytest --quiet tests/wine
+	@tools/wine-python -m pytest --numprocesses 2 --dist worksteal -m "not linux" $(WINDOWS_TESTS)
 
 venv: $(VENV)
 
@@ -128,6 +169,18 @@ build/ort-oldest: | $(VENV)
 build/arm64-packages: | $(VENV)
 	$(BIN)/pip install --quiet --no-deps --target $@ --only-binary :all: --platform manylinux_2_28_aarch64 \
 	  --platform manylinux_2_34_aarch64 onnxruntime onnxruntime-qnn
+
+build/wine/ready: pyproject.toml | $(VENV) wine
+	rm -rf build/wine
+	$(BIN)/python tools/fetch_windows_python.py build/wine/python
+	$(BIN)/pip install --quiet --target $(WINE_PACKAGES) --platform win_amd64 --python-version 3.12 --only-binary :all: \
+	  colorama huggingface_hub hypothesis jinja2 onnx onnxruntime onnxruntime-qnn pip pytest pytest-xdist rich typer
+	$(BIN)/python-zig c++ -target x86_64-windows-gnu -O2 -s -shared tools/bcryptprimitives.cc \
+	  -o build/wine/python/bcryptprimitives.dll
+	touch $@
+
+wine:
+	$(call need,command -v wine,wine wine64)
 
 cross-compiler:
 	$(call need,(command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64),g++-aarch64-linux-gnu qemu-user)

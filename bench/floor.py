@@ -6,7 +6,7 @@ import onnx
 
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
-from hexglass.tools.explaining.work import work_by_value
+from hexglass.running.work import work_by_value
 
 # The rates that chains of FullyConnected and of Conv reach in the estimate, in FP16.
 _BYTES_PER_CYCLE, _MULTIPLY_ADDS_PER_CYCLE = 30.7, 2048

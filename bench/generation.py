@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -31,7 +32,7 @@ def _backend_microseconds(profile: Path) -> list[int]:
 def _measure(make: Callable[[decoders.Sizes], onnx.ModelProto], folder: Path) -> list[str]:
     sizes, report_path, profile = decoders.Sizes(), folder / "report.json", folder / "profile.csv"
     proto = make(sizes)
-    options = {"report_path": report_path, "profiling_level": "basic", "profiling_file_path": profile}
+    options: dict[str, Any] = {"report_path": report_path, "profiling_level": "basic", "profiling_file_path": profile}
     session = hexglass.session(proto.SerializeToString(), soc_model=0 if ON_DEVICE else ESTIMATED_CHIP, **options)
     cpu, seconds, worst = CpuSession(Model(proto)), [], np.inf
     pasts: dict[str, decoders.Array] = {}

@@ -3,7 +3,12 @@ add_library(cdsprpc MODULE support/fake_rpc.cc)
 set_target_properties(cdsprpc PROPERTIES LIBRARY_OUTPUT_DIRECTORY device)
 
 add_library(shim_backend MODULE support/shim_backend.cc)
-target_link_libraries(shim_backend PRIVATE hexglass_settings)
+target_link_libraries(shim_backend PRIVATE hexglass_core)
+target_compile_options(shim_backend PRIVATE -O0)
+if(WIN32)
+  target_sources(shim_backend PRIVATE support/shim_backend.def)
+  return()
+endif()
 
 add_executable(shutdown_host support/shutdown_host.cc)
 target_link_libraries(shutdown_host PRIVATE hexglass_settings headers::onnxruntime-cpp)

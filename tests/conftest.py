@@ -1,3 +1,4 @@
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -43,3 +44,9 @@ def device(shim, tmp_path):
         return lines
 
     return SimpleNamespace(options=shim(device=record), calls=calls)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def wide_terminal():
+    """So that a phrase is not wrapped, also for a command that runs in this process."""
+    os.environ["COLUMNS"] = "10000"

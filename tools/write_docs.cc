@@ -6,20 +6,16 @@
 #include "lower/registry.h"
 #include "options/option_table.h"
 #include "passes/table.h"
+#include "qnn/chip_names.h"
 
 namespace hexglass {
 namespace {
 
 std::string chips_table() {
-  std::map<std::tuple<int, int, bool>, std::vector<std::string>> rows;
+  std::string table = "| `soc_model` | Names | Generation | VTCM, MiB | Floats |\n|---|---|---|---|---|\n";
   for (const qnn::Chip& chip : qnn::all_chips()) {
-    rows[{chip.arch, chip.vtcm_mb, chip.has_float}].push_back(
-        chip.name.empty() ? fmt::to_string(chip.soc_model) : fmt::format("{} ({})", chip.name, chip.soc_model));
-  }
-  std::string table = "| Generation | VTCM, MiB | Runs float | Chips |\n|---|---|---|---|\n";
-  for (const auto& [kind, chips] : rows) {
-    const auto& [arch, vtcm_mb, has_float] = kind;
-    table += fmt::format("| v{} | {} | {} | {} |\n", arch, vtcm_mb, has_float ? "yes" : "no", fmt::join(chips, ", "));
+    table += fmt::format("| {} | {} | v{} | {} | {} |\n", chip.soc_model, fmt::join(qnn::names_of(chip), ", "),
+                         chip.arch, chip.vtcm_mb, chip.has_float ? "yes" : "no");
   }
   return table;
 }
@@ -72,7 +68,7 @@ int main(int argc, char** argv) try {
   const std::filesystem::path docs = argv[1];
   const bool only_check = argc > 2;
   const bool is_current = fill(docs / "options.md", "options", options_table(), only_check) &&
-                          fill(docs / "options.md", "chips", chips_table(), only_check) &&
+                          fill(docs / "chips.md", "chips", chips_table(), only_check) &&
                           fill(docs / "operators.md", "operators", operators_table(), only_check) &&
                           fill(docs / "rewrites.md", "rewrites", rewrites_table(), only_check) &&
                           fill(docs / "guards.md", "guards", guards_table(), only_check);

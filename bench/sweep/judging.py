@@ -26,7 +26,8 @@ def run_provider(provider: str, row_folder: Path, expected: Sample, seconds: flo
             (folder / name).symlink_to(row_folder / name)
         try:
             figures = run_worker("inspect", provider, folder, seconds)
-            figures["creation_cpu_seconds"] = run_worker("time", provider, folder, seconds)["creation_cpu_seconds"]
+            times = (run_worker("time", provider, folder, seconds)["creation_cpu_seconds"] for _ in range(2))
+            figures["creation_cpu_seconds"] = min(times)
         except subprocess.TimeoutExpired:
             return Outcome("timed out", f"after {seconds:g} s")
         except WorkerError as error:

@@ -69,15 +69,20 @@ def _speed(results: dict[str, Result]) -> list[str]:
 
 
 def _creation(results: dict[str, Result]) -> list[str]:
-    ratios = []
+    both_right: list[float] = []
+    others: list[float] = []
     for result in results.values():
         ours, theirs = (result.outcomes.get(provider) for provider in _PROVIDERS)
         if ours and theirs and ours.creation_cpu_seconds and theirs.creation_cpu_seconds:
-            ratios.append(ours.creation_cpu_seconds / theirs.creation_cpu_seconds)
-    if not ratios:
+            group = both_right if ours.verdict == theirs.verdict == "right" else others
+            group.append(ours.creation_cpu_seconds / theirs.creation_cpu_seconds)
+    if not both_right:
         return []
-    mean, count = statistics.geometric_mean(ratios), len(ratios)
-    return [f"Creating a session takes {mean:.2f} of onnxruntime-qnn's CPU time, as a geometric mean of {count} rows."]
+    right, every = (statistics.geometric_mean(ratios) for ratios in (both_right, both_right + others))
+    return [
+        f"Creating a session takes {right:.2f} of onnxruntime-qnn's CPU time, as a geometric mean of the "
+        f"{len(both_right)} rows that both get right, and {every:.2f} over all {len(both_right + others)}."
+    ]
 
 
 def _ratio_cells(pairs: dict[str, tuple[Outcome, Outcome]]) -> list[object]:

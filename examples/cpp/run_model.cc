@@ -2,6 +2,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <iostream>
 #include <string>
 #include <unordered_map>
@@ -17,10 +18,11 @@ Ort::Session open_on_npu(Ort::Env& env, const char* model,
   for (const Ort::ConstEpDevice& device : env.GetEpDevices()) {
     if (std::string(device.EpName()) == kProvider) devices.push_back(device);
   }
+  if (devices.empty()) throw std::runtime_error("this machine has no NPU");
   Ort::SessionOptions settings;
   settings.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
   settings.AppendExecutionProvider_V2(env, devices, options);
-  return {env, model, settings};
+  return {env, std::filesystem::path(model).c_str(), settings};
 }
 
 }  // namespace
@@ -32,7 +34,7 @@ int main(int argc, char** argv) try {
     options[option.substr(0, option.find('='))] = option.substr(option.find('=') + 1);
   }
   Ort::Env env;
-  env.RegisterExecutionProviderLibrary(kProvider, argv[1]);
+  env.RegisterExecutionProviderLibrary(kProvider, std::filesystem::path(argv[1]).native());
   Ort::Session session = open_on_npu(env, argv[2], options);
 
   const std::vector<int64_t> shape = session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape();

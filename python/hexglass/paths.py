@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hexglass.base.native import PLUGIN, ask
+from hexglass.base.system import library_file
 from hexglass.errors import HexglassError
 
 EP_NAME = "QNNExecutionProvider"
@@ -54,14 +55,14 @@ def _warn_if_passed_over() -> None:
 
 def get_qnn_htp_path() -> str:
     """Qualcomm's NPU backend, for the option `backend_path`."""
-    return str(Path(backend_folder(), "libQnnHtp.so"))
+    return str(Path(backend_folder(), library_file("QnnHtp")))
 
 
 def get_qnn_cpu_path() -> str:
     """Where Qualcomm's CPU backend is, if it is installed."""
-    return str(Path(backend_folder(), "libQnnCpu.so"))
+    return str(Path(backend_folder(), library_file("QnnCpu")))
 
 
 def get_qnn_gpu_path() -> str:
     """Where Qualcomm's GPU backend is, if it is installed."""
-    return str(Path(backend_folder(), "libQnnGpu.so"))
+    return str(Path(backend_folder(), library_file("QnnGpu")))

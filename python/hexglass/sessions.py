@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Literal, TypedDict, cast
 from weakref import WeakKeyDictionary
 
 from hexglass.base.forking import keep_inherited_sessions
-from hexglass.base.native import PLUGIN, check_plugin_exists
+from hexglass.base.native import PLUGIN, ask, check_plugin_exists
+from hexglass.base.system import at_fork
 from hexglass.errors import HexglassError
 from hexglass.paths import EP_NAME, backend_folder, get_qnn_htp_path
 
@@ -55,8 +56,8 @@ _attached: WeakKeyDictionary[ort.SessionOptions, dict[str, str] | None] = WeakKe
 
 
 # A child must not inherit the lock from a thread that the fork leaves behind.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-os.register_at_fork(after_in_child=keep_inherited_sessions)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+at_fork(after_in_child=keep_inherited_sessions)
 
 
 def session(
@@ -67,7 +68,9 @@ def session(
     """Creates a session that runs `model` on the NPU.
 
     `model` is a path, `hf://owner/repo/path.onnx`, a serialised model or a ModelProto. An option that is None keeps
-    its default. The provider is added to `sess_options`, which can be used again with the same provider options.
+    its default, and one such as `session.disable_cpu_ep_fallback` goes to the session.
+
+    The provider is added to `sess_options`, which can be used again with the same provider options.
     """
     import onnxruntime as ort
 
@@ -135,12 +138,19 @@ def option_text(key: str, value: OptionValue) -> str:
 def _attach_provider(sess_options: ort.SessionOptions, options: dict[str, str]) -> None:
     devices = _register_plugin(EP_NAME)
     if sess_options not in _attached:
-        sess_options.add_provider_for_devices(devices, _with_backend(options))
+        for key in filter(_is_session_entry, options):
+            sess_options.add_session_config_entry(key, options[key])
+        own = {key: value for key, value in options.items() if not _is_session_entry(key)}
+        sess_options.add_provider_for_devices(devices, _with_backend(own))
         _attach_cpu(sess_options)
         _attached[sess_options] = options
     elif (earlier := _attached[sess_options]) != options:
         held = "a plugin that was unregistered since" if earlier is None else f"the provider options {earlier}"
         raise HexglassError(f"this SessionOptions is bound to {held}; pass a new SessionOptions")
+
+
+def _is_session_entry(key: str) -> bool:
+    return key.startswith(("session.", "ep.", "optimization.", "mlas."))
 
 
 def _with_backend(options: dict[str, str]) -> dict[str, str]:
@@ -173,6 +183,10 @@ def _register_plugin(name: str) -> list[ort.OrtEpDevice]:
         if name == EP_NAME:
             _attached.update(dict.fromkeys(_attached))
     devices = registered_devices()
+    if not devices:
+        ort.unregister_execution_provider_library(name)
+        [dsp, *_] = ask("dsp_checks", backend_folder=Path(backend_folder()), devices=Path("/dev"))
+        raise HexglassError(f"this machine has no Hexagon DSP: {dsp['finding']}")
     owner = devices[0].ep_metadata.get("library_path", "this build of ONNX Runtime")
     if Path(owner).resolve() != PLUGIN.resolve():
         raise HexglassError(

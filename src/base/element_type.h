@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/half.h"
+
 namespace hexglass {
 
 // Numbered as in ONNX. Any other ONNX type keeps its number and has no size.
@@ -27,12 +29,6 @@ enum class ElementType : int {
   uint4 = 21,
   int4 = 22,
 };
-
-#if defined(__aarch64__)
-using Half = __fp16;
-#else
-using Half = _Float16;
-#endif
 
 constexpr double kLargestHalf = 65504;
 constexpr double kSmallestHalf = 0x1p-24;

@@ -15,6 +15,8 @@ struct Log {
   Severity threshold = Severity::warning;
   // backend_log=raw
   bool raw_backend = false;
+  // The option log_findings.
+  Severity of_findings = Severity::warning;
 
   static Log silent() { return {.threshold = Severity::fatal}; }
 
@@ -23,6 +25,9 @@ struct Log {
   void write(Severity severity, const std::string& text) const {
     if (shows(severity)) sink(severity, text);
   }
+
+  // For what the report and the status hold too.
+  void write_finding(const std::string& text) const { write(of_findings, text); }
 };
 
 }  // namespace hexglass

@@ -1,6 +1,7 @@
-// Every call to the operating system goes through this header.
+// Every call to the operating system goes through this header. os_linux.cc and os_windows.cc each have one system.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -9,8 +10,25 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/paths.h"
 
 namespace hexglass::os {
+
+// How this system and Qualcomm's libraries for it differ from the others.
+struct Traits {
+  // On Windows, also for an x64 process that such a machine emulates.
+  bool is_arm_machine;
+  std::string_view library_prefix, library_extension;
+  // Where the libraries for this process are, within `lib` of Qualcomm's SDK and within its wheel's package.
+  std::string_view sdk_folder, wheel_folder;
+  // Otherwise the DSP looks for its half of the backend beside the other.
+  bool has_dsp_path;
+  // Qualcomm's provider does this by default only there.
+  bool maps_weights;
+  // The system kills the simulator's threads before its destructors run, and these then abort the process.
+  bool must_free_simulator_at_exit;
+};
+const Traits& traits();
 
 // A library that stays loaded until the process ends, since its threads may outlive any user of it.
 class SharedLibrary {
@@ -24,8 +42,16 @@ class SharedLibrary {
   void* handle_;
 };
 
+SharedLibrary sqlite_library();
+// Qualcomm's FastRPC, which is a part of the system.
+std::filesystem::path rpc_library_path();
+
 // The file of the library or program that holds `address`.
 std::filesystem::path module_of(const void* address);
+// Whether a library that has loaded is x64 code, which on an ARM machine is emulated.
+bool is_x64_library(const std::filesystem::path& path);
+// For a library that opens files by narrow names. The path's folder must exist, and the file may be made.
+std::string narrow_path(const std::filesystem::path& path);
 
 // Nothing for a variable that is unset or empty.
 std::optional<std::string> environment(const char* name);
@@ -33,30 +59,24 @@ std::optional<std::string> environment(const char* name);
 // The variables that start with `prefix` and are not empty, by the rest of their names.
 std::map<std::string, std::string> environment_with_prefix(std::string_view prefix);
 
-// The value that set_environment_unless_set would leave, even an empty one.
-std::string environment_or(const char* name, const std::string& value);
-void set_environment_unless_set(const char* name, const std::string& value);
+void set_environment(const char* name, const std::string& value);
 
 int process_id();
 int thread_id();
 
-// The file through which a process reaches a Hexagon DSP.
+// Whether this process can reach a Hexagon DSP.
 struct DspDevice {
   enum class Access { usable, forbidden, missing } access;
-  // The usual one, if there is none.
-  std::filesystem::path path;
-  // Whose members may open a forbidden one.
-  unsigned group = 0;
+  // What was found, and unless it is usable, what follows from that.
+  std::string finding;
 };
 DspDevice dsp_device(const std::filesystem::path& devices = "/dev");
-
-// Why this process cannot reach a Hexagon DSP, as a sentence; nothing if it seems able to.
-std::optional<std::string> dsp_problem();
 
 // Writes to standard output at once.
 void print(std::string_view text);
 
-// `handler` gets the status with which the process exits. Handlers run in the reverse order of these calls.
+// `handler` gets the status with which the process exits, on a system that can fork. Handlers run in the reverse order
+// of these calls.
 void at_exit(void (*handler)(int status));
 // On the main thread, has `handler` called when that exits, before all handlers and static destructors. Only the first
 // call counts, and one from another thread does nothing.
@@ -77,9 +97,11 @@ class FolderLock {
   ~FolderLock();
 
  private:
-  int descriptor_;
+  intptr_t handle_;
 };
 
+// Whether the system keeps this name of a file for a device, as Windows does "aux.txt".
+bool is_reserved_name(std::string_view name);
 // Where a chain of links ends, even if nothing is there yet.
 std::filesystem::path link_target(const std::filesystem::path& path);
 // Whether it is a pipe, a device, or a descriptor of this process such as /dev/stdout. These are never replaced.
@@ -100,7 +122,7 @@ class Appender {
 
  private:
   const std::filesystem::path path_;
-  int descriptor_;
+  intptr_t handle_;
 };
 
 // A file that is being written, and that takes the place of `destination` only once it is whole. It follows links,
@@ -118,6 +140,8 @@ class Draft {
   void publish() const;
 
  private:
+  void replace(const std::filesystem::path& target) const;
+
   const std::filesystem::path destination_;
   std::filesystem::path path_;
 };

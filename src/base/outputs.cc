@@ -46,7 +46,7 @@ void Outputs::check_is_no_input(const std::filesystem::path& path) const {
   if (!std::filesystem::exists(path, missing)) return;
   for (const std::filesystem::path& input : inputs_) {
     if (!std::filesystem::equivalent(path, input, missing)) continue;
-    fail("writing '{}' would overwrite the input '{}'; choose another name", path.string(), input.string());
+    fail("writing '{}' would overwrite the input '{}'; choose another name", text_of(path), text_of(input));
   }
 }
 
@@ -55,7 +55,7 @@ void Outputs::check(const std::filesystem::path& path, const Purpose& purpose) c
   std::error_code missing;
   if (std::filesystem::is_regular_file(path, missing) && !os::is_stream(path) &&
       !std::filesystem::is_empty(path, missing) && !purpose.recognises(path)) {
-    fail("'{}' is not {} that Hexglass wrote; remove it, or choose another place", path.string(), purpose.noun);
+    fail("'{}' is not {} that Hexglass wrote; remove it, or choose another place", text_of(path), purpose.noun);
   }
   os::check_writable(path, purpose.is_written_in_place);
 }

@@ -11,8 +11,8 @@ namespace hexglass {
 std::optional<int> whole_number(std::string_view text) {
   const std::string_view digits = trimmed(text);
   int number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
 }
 
 int parse_number(std::string_view text, int low, int high) {

@@ -1,6 +1,7 @@
 #include "base/shape.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/error.h"
@@ -9,8 +10,8 @@ namespace hexglass {
 namespace {
 
 int64_t saturating_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+  // Nine tenths of the range leave room for the rounding of doubles.
+  return std::abs(static_cast<double>(a) * static_cast<double>(b)) > 0.9 * 0x1p63 ? INT64_MAX : a * b;
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/paths.h"
+
 namespace hexglass {
 
 std::string lower_case(std::string_view text);

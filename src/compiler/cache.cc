@@ -24,7 +24,7 @@ constexpr std::string_view kEntryExtension = ".hexglass";
 constexpr size_t kHeaderAlignment = 4096;
 
 bool has_name_of_entry(const fs::path& path) {
-  const std::string key = path.stem().string();
+  const std::string key = text_of(path.stem());
   return path.extension() == kEntryExtension && key.size() == hexadecimal(Digest()).size() &&
          key.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
@@ -73,7 +73,7 @@ std::optional<Compilation> CacheEntry::read() const {
   }
   const auto header = nlohmann::json::parse(header_text);
   if (header.at("version") != kCacheVersion) fail("it has another version");
-  if (header.at("name") != path_.stem().string()) fail("it is another's copy");
+  if (header.at("name") != text_of(path_.stem())) fail("it is another's copy");
 
   Compilation result{.binary = binary, .is_from_cache = true};
   if (header.contains("estimate")) result.estimate = header["estimate"].get<qnn::Estimate>();
@@ -86,7 +86,7 @@ std::optional<Compilation> CacheEntry::read() const {
 }
 
 void CacheEntry::write(const Log& log, const Compilation& compilation) const try {
-  nlohmann::json header = {{"format", "hexglass-cache"}, {"version", kCacheVersion}, {"name", path_.stem().string()}};
+  nlohmann::json header = {{"format", "hexglass-cache"}, {"version", kCacheVersion}, {"name", text_of(path_.stem())}};
   if (compilation.estimate) header["estimate"] = *compilation.estimate;
   if (compilation.failure) {
     header["failure"] = compilation.failure->result();

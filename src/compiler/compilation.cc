@@ -16,15 +16,17 @@ std::string circumstances(const qnn::Backend& backend, const CompilerSettings& s
   const qnn::GraphOptions& graph = settings.graph;
   const qnn::ContextOptions& context = settings.context;
   std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", HEXGLASS_VERSION, backend.build_id(),
-                                 backend.library().path().filename().string(), backend.chip().soc_model, graph.vtcm_mb,
+                                 text_of(backend.library().path().filename()), backend.chip().soc_model, graph.vtcm_mb,
                                  graph.optimization_mode, graph.cores, graph.fp16_precision, graph.clamps_overflow,
                                  graph.monolithic_lstm, graph.matmul_lut,
                                  static_cast<int>(std::max(graph.profile_level, qnn::ProfileLevel::basic)),
                                  context.extended_udma, context.splits_graphs);
   for (const qnn::OpPackage& package : backend.options().op_packages) {
     std::error_code on_loader_path;
-    text += fmt::format(" {} {}", package.path,
-                        std::filesystem::last_write_time(package.path, on_loader_path).time_since_epoch().count());
+    text += fmt::format(
+        " {} {}", package.path,
+        static_cast<int64_t>(
+            std::filesystem::last_write_time(path_of(package.path), on_loader_path).time_since_epoch().count()));
   }
   return text;
 }
@@ -53,20 +55,20 @@ class ProgramCompiler {
                            digest_of(hexadecimal(digest_of(program_)) + circumstances(*backend_, settings_)));
     try {
       if (std::optional<Compilation> kept = entry.read()) {
-        if (!kept->failure && !is_trial_) kept->graphs = {load(kept->binary, /*is_from_file=*/true)};
+        if (!kept->failure && !is_trial_) kept->graphs = {load(kept->binary, /*keeps_binary=*/true)};
         return *kept;
       }
     } catch (const std::exception& damage) {
       log_.write(Severity::info,
-                 fmt::format("The cache entry '{}' is made anew: {}", printable(entry.path().string()), damage.what()));
+                 fmt::format("The cache entry '{}' is made anew: {}", printable(text_of(entry.path())), damage.what()));
     }
     return compile(&entry);
   }
 
  private:
-  std::shared_ptr<qnn::CompiledGraph> load(const Bytes& binary, bool is_from_file) const {
+  std::shared_ptr<qnn::CompiledGraph> load(const Bytes& binary, bool keeps_binary) const {
     qnn::ContextOptions options = settings_.context;
-    options.is_from_file = is_from_file;
+    options.keeps_binary = keeps_binary;
     const auto context = std::make_shared<qnn::Context>(log_, backend_, options, binary, settings_.graph.profile_level);
     const qnn::StoredGraph stored = backend_->system().read(log_, binary).graphs.at(0);
     const qnn::Endpoints ours = qnn::endpoints_of(program_);
@@ -77,7 +79,7 @@ class ProgramCompiler {
     if (!in_order(ours.inputs, stored.inputs) || !in_order(ours.outputs, stored.outputs)) {
       fail("The backend has saved a graph with other inputs or outputs than it was given.");
     }
-    return std::make_shared<qnn::CompiledGraph>(log_, context, stored, ours);
+    return std::make_shared<qnn::CompiledGraph>(log_, context, stored, ours, settings_.graph);
   }
 
   Compilation compile(const CacheEntry* entry) const {
@@ -93,7 +95,7 @@ class ProgramCompiler {
         compile_into(log_, new_context(), options, {{name, &program_, options.optimization_mode}}, makes_binary);
     const bool is_wanted = !result.failure && !is_trial_;
     try {
-      if (is_wanted && settings_.reloads) result.graphs = {load(result.binary, /*is_from_file=*/false)};
+      if (is_wanted && settings_.reloads) result.graphs = {load(result.binary, /*keeps_binary=*/false)};
     } catch (const qnn::CallFailed& failure) {
       throw failure.explained("The backend cannot load the graph that it has saved.");
     }
@@ -131,6 +133,8 @@ Compilation compile_into(const Log& log, const std::shared_ptr<qnn::Context>& co
       result.estimate = qnn::estimate_in(graph->preparation().back().events);
     }
   } catch (const qnn::CallFailed& failure) {
+    if (qnn::api::is_system_fault(failure.code()))
+      throw failure.explained("The backend has failed while compiling, for a reason that lies in no node. Try again.");
     result.failure = failure;
     return result;
   }

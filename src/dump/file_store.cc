@@ -108,7 +108,7 @@ class FileStore : public Store {
     Json index = Json::parse(std::ifstream(index_path()), nullptr, /*allow_exceptions=*/false);
     if (!index.is_object() || index["format"] != kIndexFormat || index["version"] != kIndexVersion ||
         !index["tensors"].is_array()) {
-      fail("'{}' is not the index of a version {} dump. Remove it, or choose another folder", index_path().string(),
+      fail("'{}' is not the index of a version {} dump. Remove it, or choose another folder", text_of(index_path()),
            kIndexVersion);
     }
     return index["tensors"];
@@ -153,7 +153,8 @@ class FileStore : public Store {
 
 std::string value_file_name(const std::string& name, int count, const std::string& suffix) {
   // No cleaned name holds a '-'.
-  const std::string number = count == 1 ? "" : fmt::format("-{}", count);
+  const bool is_reserved = os::is_reserved_name(cleaned(name) + suffix);
+  const std::string number = count == 1 && !is_reserved ? "" : fmt::format("-{}", count);
   return cleaned(name).substr(0, kLongestStem) + number + suffix + ".tensorproto";
 }
 

@@ -37,7 +37,7 @@ class Database {
   explicit Database(const std::filesystem::path& path) : path_(path), handle_(nullptr, HEXGLASS_SQLITE(close)) {
     if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path());
     sqlite3* handle = nullptr;
-    const int status = HEXGLASS_SQLITE(open)(path.c_str(), &handle);
+    const int status = HEXGLASS_SQLITE(open)(text_of(path).c_str(), &handle);
     handle_.reset(handle);
     check(status);
     // Another session may be in the middle of a slow run.
@@ -69,10 +69,10 @@ class Database {
 
   void check(int status) {
     if (status != SQLITE_OK && status != SQLITE_DONE)
-      fail("cannot write '{}': {}", path_.string(), HEXGLASS_SQLITE(errmsg)(handle_.get()));
+      fail("cannot write '{}': {}", text_of(path_), HEXGLASS_SQLITE(errmsg)(handle_.get()));
   }
 
-  const os::SharedLibrary library_{"libsqlite3.so.0"};
+  const os::SharedLibrary library_ = os::sqlite_library();
   const std::filesystem::path path_;
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_;
 };
@@ -89,7 +89,7 @@ bool is_dump_database(const std::filesystem::path& path) try {
 
 // An absolute path, so that SQLite cannot take the name for a URI.
 std::filesystem::path database_path(const Settings& settings) {
-  return std::filesystem::absolute(fmt::format("{}-pid{}.db", settings.database_prefix, os::process_id()));
+  return std::filesystem::absolute(path_of(fmt::format("{}-pid{}.db", settings.database_prefix, os::process_id())));
 }
 
 class SqliteStore : public Store {

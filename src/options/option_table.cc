@@ -6,6 +6,7 @@
 #include "base/os.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "qnn/chip_names.h"
 
 namespace hexglass {
 namespace {
@@ -29,17 +30,14 @@ std::vector<std::string> items_of(Text value) {
 
 qnn::Chip chip_called(Text word) {
   const std::optional<int> number = whole_number(word);
+  if (const std::optional<qnn::Chip> chip = number ? qnn::find_chip(*number) : std::nullopt) return *chip;
+  if (const std::optional<qnn::Chip> chip = qnn::chip_known_as(word)) return *chip;
   std::vector<std::string> names;
-  for (const qnn::Chip& chip : qnn::all_chips()) {
-    if (number == chip.soc_model || lower_case(chip.name) == lower_case(word)) return chip;
-    if (!chip.name.empty()) names.emplace_back(chip.name);
-  }
-  for (const qnn::OtherName& other : qnn::other_chip_names()) {
-    if (lower_case(other.name) == lower_case(word)) return qnn::find_chip(other.soc_model).value();
-    names.emplace_back(other.name);
-  }
-  fail("it is no chip with an HTP that Hexglass knows.{} Give a name, such as SM8650, or its number, such as 57.",
-       number ? "" : did_you_mean(word, names));
+  for (const qnn::Chip& chip : qnn::all_chips()) std::ranges::copy(qnn::names_of(chip), std::back_inserter(names));
+  fail(
+      "it is no chip with an HTP that Hexglass knows.{} Give a name, such as SM8650, or its number, such as 57; "
+      "`hexglass chips` lists them.",
+      number ? "" : did_you_mean(word, names));
 }
 
 void set_soc_models(Options& options, Text value) {
@@ -73,6 +71,7 @@ void read_affinity(Options& options, Text value) try {
   for (const auto& [op_type, backend] : json["op_type"].items()) {
     const auto name = backend.get<std::string>();
     const std::string word = lower_case(trimmed(name));
+    options.op_types_with_affinity.emplace_back(trimmed(op_type));
     if (word == "cpu") options.planner.cpu_op_types.emplace(trimmed(op_type));
     if (word != "cpu" && word != "htp")
       fail("it gives {} to '{}', and this session has only 'htp' and 'cpu'.", op_type, name);
@@ -83,9 +82,13 @@ void read_affinity(Options& options, Text value) try {
 
 void set_op_packages(Options& options, Text value) {
   for (Text item : split(value, ',')) {
-    const std::vector<std::string> parts = split(item, ':');
+    std::vector<std::string> parts = split(item, ':');
+    const bool has_drive = parts.size() > 3 && parts[1].size() == 1 && parts[2].find_first_of("/\\") == 0;
+    if (has_drive) parts[1] += ':' + parts[2];
+    if (has_drive) parts.erase(parts.begin() + 2);
     if (parts.size() != 3 && parts.size() != 4) fail("each package must be Op:Path:Entry or Op:Path:Entry:Target.");
-    options.op_packages.push_back({parts[0], os::expand_home(parts[1]), parts[2], parts.size() == 4 ? parts[3] : ""});
+    options.op_packages.push_back(
+        {parts[0], text_of(os::expand_home(parts[1])), parts[2], parts.size() == 4 ? parts[3] : ""});
   }
 }
 
@@ -155,6 +158,10 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) {
               options.raw_backend_log = parse_choice(value, {"auto", "raw"}) == "raw";
             }},
+           {"log_findings", "0, 1", "1",
+            "With 0, nodes on the CPU and withheld answers are logged as information, and not as warnings. For a "
+            "program that reads the report and the status, as the commands do.",
+            [](Options& options, Text value) { options.logs_findings = parse_flag(value); }},
        }},
       {"Placement",
        true,
@@ -312,7 +319,7 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) {
               options.planner.compiler.context.shares_resources = parse_flag(value);
             }},
-           {"disable_file_mapped_weights", "0, 1", "0",
+           {"disable_file_mapped_weights", "0, 1", "0 on Windows, 1 on Linux",
             "† Has the backend copy the weights, where it could take them from the mapped file piece by piece.",
             [](Options& options, Text value) { options.planner.compiler.context.maps_weights = !parse_flag(value); }},
        }},
@@ -330,7 +337,7 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) { options.device_id = parse_number(value, 0, INT32_MAX); }},
            {"enable_htp_shared_memory_allocator", "0, 1", "0",
             "† Tensors from the allocator `QnnHtpShared` reach the NPU without a copy. That allocator exists "
-            "where `libcdsprpc.so` does.",
+            "where FastRPC does.",
             [](Options& options, Text value) {
               options.planner.compiler.context.runs_on_shared_memory = parse_flag(value);
             }},
@@ -385,7 +392,7 @@ const std::vector<OptionGroup>& option_groups() {
             [](Options& options, Text value) { options.planner.compiler.exports = parse_flag(value); }},
            {"ep.context_file_path", "a file", "`<model>_ctx.onnx`",
             "Where. For a precompiled model in memory, the path beside which its binary lies.",
-            [](Options& options, Text value) { options.context_file_path = value; }},
+            [](Options& options, Text value) { options.context_file_path = path_of(value); }},
            {"ep.context_embed_mode", "0, 1", "0", "Puts the binary inside the model.",
             [](Options& options, Text value) { options.exporting.embeds = parse_flag(value); }},
            {"ep.context_node_name_prefix", "text", "none",

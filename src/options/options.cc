@@ -64,7 +64,7 @@ Target target_for(const qnn::Chip& chip, int vtcm_mb) {
 std::vector<Target> named_targets(const Options& options) {
   std::vector<qnn::Chip> chips = options.soc_models;
   const std::vector<int>&archs = options.htp_archs, &memories = options.vtcm_mbs;
-  if (chips.empty() && (qnn::kIsSimulator || options.planner.compiler.exports)) {
+  if (chips.empty() && (qnn::is_simulator() || options.planner.compiler.exports)) {
     for (const int arch : archs) chips.push_back(qnn::typical_chip(arch).value());
   }
   if (archs.size() > std::max<size_t>(chips.size(), 1) || (!archs.empty() && archs.size() < chips.size()) ||
@@ -101,7 +101,7 @@ void check_combinations(const Options& options) {
          "The options 'enable_htp_prepare_only' and 'enable_htp_prepare_and_load' exclude each other.");
   forbid(options.prepares_and_loads && !compiler.exports && !options.context_file_path.empty(),
          "The option 'enable_htp_prepare_and_load' writes to 'ep.context_file_path' only with 'ep.context_enable'.");
-  forbid(compiler.exports && os::expand_home(options.context_file_path.string()) != options.context_file_path,
+  forbid(compiler.exports && os::expand_home(text_of(options.context_file_path)) != options.context_file_path,
          "The option 'ep.context_file_path' starts with '~', which ONNX Runtime would take for a folder of that name. "
          "Give the full path.");
   forbid(compiler.graph.cores != 0 && !compiler.exports && !options.prepares_and_loads,
@@ -249,7 +249,7 @@ std::string why_it_cannot_run(const Options& options, const qnn::Backend& backen
   }
   if (backend.library().id() == qnn::api::BackendId::ir)
     return "This session only writes DLC files (option 'skip_backend_op_validation').";
-  if (qnn::kIsSimulator && options.planner.compiler.graph.cores > 1)
+  if (qnn::is_simulator() && options.planner.compiler.graph.cores > 1)
     return "The simulator gives no result for a graph of several cores (option 'htp_num_cores').";
   return "";
 }

@@ -24,6 +24,8 @@ struct Options {
   uint32_t device_id = 0;
   std::vector<qnn::OpPackage> op_packages;
   bool raw_backend_log = false;
+  bool logs_findings = true;
+  std::vector<std::string> op_types_with_affinity;
   bool fails_on_compile_error = false;
   // By default it follows from the size of a region's weights.
   std::optional<int> max_shapes;

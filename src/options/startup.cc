@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/text.h"
+#include "qnn/dsp.h"
 #include "qnn/recorders.h"
 #include "qnn/search.h"
 
@@ -12,8 +13,9 @@ using qnn::api::BackendId;
 
 // To follow a failure of the backend. On a machine with no usable DSP, that is its cause.
 std::string dsp_advice() {
-  const std::optional<std::string> problem = qnn::kIsSimulator ? std::nullopt : os::dsp_problem();
-  return problem ? " " + *problem : "";
+  const os::DspDevice dsp = os::dsp_device();
+  const bool is_fine = qnn::is_simulator() || dsp.access == os::DspDevice::Access::usable;
+  return is_fine ? "" : fmt::format(" The Hexagon DSP is out of reach: {}.", dsp.finding);
 }
 
 qnn::Library named_library(const Options& options, const std::vector<std::filesystem::path>& folders) try {
@@ -26,7 +28,7 @@ qnn::Library named_library(const Options& options, const std::vector<std::filesy
     fail("Qualcomm's library cannot be loaded, and the option 'backend_path' is not set: {}.{}", error.what(),
          dsp_advice());
   }
-  fail("The option 'backend_path' cannot be '{}': {}.{}", options.backend_path->string(), error.what(), dsp_advice());
+  fail("The option 'backend_path' cannot be '{}': {}.{}", text_of(*options.backend_path), error.what(), dsp_advice());
 }
 
 // A Saver or IR library that is named as the backend goes into `options` instead.
@@ -50,21 +52,20 @@ std::shared_ptr<const qnn::Backend> start_backend(const Log& log, Options& optio
   qnn::BackendOptions settings{requested_chip(options), options.device_id, options.op_packages,
                                qnn::library_folders(registration.package_folders)};
   const qnn::Library library = main_library(options, settings.library_folders);
-  // The DSP loads its half of the backend from there.
-  if (!qnn::kIsSimulator) os::set_environment_unless_set("ADSP_LIBRARY_PATH", library.path().parent_path());
+  if (!qnn::is_simulator() && os::traits().has_dsp_path) qnn::lead_dsp_to(log, library.path().parent_path());
   try {
     if (!options.planner.compiler.context.shares_resources)
       return std::make_shared<qnn::Backend>(log, library, settings);
     const std::lock_guard lock(sharing.mutex);
     std::weak_ptr<const qnn::Backend>& known = sharing.backends[fmt::format(
-        "{} {} {}", library.path().string(), settings.chip ? settings.chip->soc_model : 0, settings.device_id)];
+        "{} {} {}", text_of(library.path()), settings.chip ? settings.chip->soc_model : 0, settings.device_id)];
     std::shared_ptr<const qnn::Backend> backend = options.op_packages.empty() ? known.lock() : nullptr;
     if (!backend) known = backend = std::make_shared<qnn::Backend>(log, library, settings);
     return backend;
   } catch (const qnn::CallFailed& failure) {
     const std::string target = settings.chip ? fmt::format(" for {} (option 'soc_model')", settings.chip->label()) : "";
     throw failure.explained(
-        fmt::format("The backend '{}' cannot start{}.{}", printable(library.path().string()), target, dsp_advice()));
+        fmt::format("The backend '{}' cannot start{}.{}", printable(text_of(library.path())), target, dsp_advice()));
   }
 }
 
@@ -74,8 +75,8 @@ Startup start_up(const Log& log, Options requested, Registration& registration) 
   qnn::ContextOptions& context = requested.planner.compiler.context;
   context.shared_memory = registration.shared_memory;
   if (context.runs_on_shared_memory && !context.shared_memory) {
-    log.write(qnn::kIsSimulator ? Severity::info : Severity::warning,
-              "The option 'enable_htp_shared_memory_allocator' does nothing here, since there is no libcdsprpc.so.");
+    log.write(qnn::is_simulator() ? Severity::info : Severity::warning,
+              "The option 'enable_htp_shared_memory_allocator' does nothing here, since there is no FastRPC.");
   }
   const std::shared_ptr<const qnn::Backend> backend = with_error_fields(
       {ErrorStage::start, ErrorCause::library}, [&] { return start_backend(log, requested, registration); });

@@ -38,7 +38,7 @@ Workload workload_of(const Program& program) {
 }  // namespace
 
 bool repays_higher_effort(const Program& program) {
-  constexpr double kFewestProducts = 20e6, kMostWeightsPerElement = 10;
+  constexpr double kFewestProducts = 20e6, kMostWeightsPerElement = 6;
   constexpr int64_t kNarrow = 384;
   const Workload work = workload_of(program);
   // It makes such vision transformers 3 to 9% slower, at any depth.

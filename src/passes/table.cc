@@ -34,7 +34,7 @@ Pass for_speed(const SpeedRewrite& rewrite, SpeedRule* rule, Phase phase = Phase
 const std::vector<Pass>& all_passes() {
   using enum Phase;
   constexpr SpeedRewrite kFoldBiases{"fold_biases", "Moves an Add into the product or convolution before it",
-                                     "A float constant for each channel"};
+                                     "A float constant, or one for each channel"};
   static const std::vector<Pass> kPasses = {
       {simplify, drop_dead_ops},
       {.phase = simplify,
@@ -89,6 +89,7 @@ const std::vector<Pass>& all_passes() {
       for_speed({"fold_scales", "Moves a factor, such as attention's, into the weights before it",
                  "One constant from 1/32 to 1"},
                 fold_scales),
+      for_speed(kFoldBiases, fold_biases),  // The shift of a HardSigmoid.
       for_speed(
           {"merge_affine", "Makes one scale and shift of two", "Constants of one shape, whose products FP16 holds"},
           merge_affine),
@@ -196,7 +197,7 @@ std::vector<SpeedRewrite> speed_rewrites() {
   }
   all.push_back({kHigherEffort, "Compiles in mode 3",
                  "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
-                 "elements ten to one, nor for narrow attention on 257 to 511 tokens that fill no tiles"});
+                 "elements six to one, nor for narrow attention on 257 to 511 tokens that fill no tiles"});
   return all;
 }
 

@@ -107,6 +107,10 @@ Placement::Placement(const Graph& graph, const PlannerSettings& settings, const 
       disabled_guards_(recipe.disabled_guards),
       region_finder_(graph, settings.makes_regions),
       refusals_(graph.nodes.size()) {
+  if (!validator.chip().has_float) {
+    remedy_for_floats_ = remedy_for_floats(graph, validator.chip());
+    has_no_use_for_floats_ = !quantizes_activations(graph);
+  }
   const std::set<std::string_view> requested(recipe.cpu_nodes.begin(), recipe.cpu_nodes.end());
   const std::set<std::string_view> repaired(recipe.repaired_nodes.begin(), recipe.repaired_nodes.end());
   // Without the CPU, such a node is watched and checked like any other.
@@ -128,6 +132,14 @@ Placement::Placement(const Graph& graph, const PlannerSettings& settings, const 
 }
 
 void Placement::consider(const Unit& unit, int group) {
+  const auto takes_open_floats = [&](NodeId node) {
+    return !sizes().folds(node) && std::ranges::any_of(graph_.nodes[node].inputs, [&](ValueId id) {
+      return id != kAbsent && is_float(graph_.values[id].type) && !graph_.values[id].is_static();
+    });
+  };
+  // No shape would help, so the user need not wait for a run to hear that.
+  if (has_no_use_for_floats_ && std::ranges::any_of(unit.nodes, takes_open_floats))
+    return refuse_unit(unit, refusal_of_floats(validator_.chip()));
   if (region_finder_.takes(unit)) return candidates_.push_back({unit, {}, kRegionGroup + region_finder_.stage(unit)});
   std::variant<Program, Refusal> outcome = lower_and_validate(graph_, unit, disabled_guards_, validator_);
   if (Program* fragment = std::get_if<Program>(&outcome)) {
@@ -145,6 +157,7 @@ void Placement::refuse_unit(const Unit& unit, const Refusal& refusal) {
   for (const NodeId node : unit.nodes) {
     const bool converts = is_quantize(graph_.nodes[node]) || is_dequantize(graph_.nodes[node]);
     refusals_[node] = converts && node != unit.anchor ? companion : refusal;
+    if (refusals_[node]->is_for_floats) refusals_[node]->remedy = remedy_for_floats_;
   }
 }
 

@@ -61,6 +61,9 @@ class Placement {
   std::vector<Candidates> regions_;
   std::vector<std::optional<Refusal>> refusals_;
   int last_group_ = 0;
+  // For a chip without floats. With no quantised activation, no float can become an integer there.
+  std::string remedy_for_floats_;
+  bool has_no_use_for_floats_ = false;
 };
 
 // Sorted.

@@ -33,6 +33,8 @@ struct Refusal {
   // A whole sentence, or empty.
   std::string remedy;
   std::vector<std::string> backend_lines;
+  // The chip has none.
+  bool is_for_floats = false;
 };
 
 // The pattern that a node is part of.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/op_kinds.h"
 #include "graph/quantization.h"
 #include "lower/quantized_form.h"
 #include "lower/registry.h"
@@ -54,10 +55,9 @@ Refusal backend_refusal(const Program& program, const Op& op, const qnn::Chip& c
     has_float = has_float || is_float(program.tensors[input].type);
   }
   if (has_float && !chip.has_float) {
-    return {Cause::backend_refused, fmt::format("the NPU of {} has no floating-point support", chip.label()),
-            fmt::format("Quantise the model: hexglass quantize MODEL -o OUT.onnx --inputs SAMPLES --soc {}",
-                        chip.name.empty() ? fmt::to_string(chip.soc_model) : chip.label()),
-            std::move(lines)};
+    Refusal refusal = refusal_of_floats(chip);
+    refusal.backend_lines = std::move(lines);
+    return refusal;
   }
   return {Cause::backend_refused, fmt::format("HTP refuses {} on {}", op.type_name(), fmt::join(operands, ", ")), "",
           std::move(lines)};
@@ -98,6 +98,29 @@ std::variant<Program, Refusal> validated(const std::function<Program()>& make, c
 }
 
 }  // namespace
+
+Refusal refusal_of_floats(const qnn::Chip& chip) {
+  return {.cause = Cause::backend_refused,
+          .reason = fmt::format("the NPU of {} has no floating-point support", chip.label()),
+          .is_for_floats = true};
+}
+
+bool quantizes_activations(const Graph& graph) {
+  return std::ranges::any_of(graph.values, [](const GraphValue& value) { return value.encoding && !value.constant; });
+}
+
+std::string remedy_for_floats(const Graph& graph, const qnn::Chip& chip) {
+  if (quantizes_activations(graph))
+    return "It was left in floats. Quantise it too, or accept it on the CPU with cpu_nodes.";
+  const bool has_integer_weights = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return is_dequantize(node) || is_any_of(node, {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "MatMulNBits"});
+  });
+  return fmt::format("{} -o OUT.onnx --inputs SAMPLES --soc {}",
+                     has_integer_weights ? "Dynamic and weight-only quantisation still compute in floats. Start from "
+                                           "the float model: hexglass quantize FLOAT_MODEL"
+                                         : "Quantise the model: hexglass quantize MODEL",
+                     chip.name.empty() ? fmt::to_string(chip.soc_model) : chip.label());
+}
 
 std::variant<Program, Refusal> lower_and_validate(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards,
                                                   const qnn::Validator& validator) {

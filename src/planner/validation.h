@@ -11,4 +11,9 @@ namespace hexglass {
 std::variant<Program, Refusal> lower_and_validate(const Graph& graph, const Unit& unit, const GuardIds& disabled_guards,
                                                   const qnn::Validator& validator);
 
+// For a chip without floats. The remedy depends on how far the model is quantised already.
+Refusal refusal_of_floats(const qnn::Chip& chip);
+std::string remedy_for_floats(const Graph& graph, const qnn::Chip& chip);
+bool quantizes_activations(const Graph& graph);
+
 }  // namespace hexglass

@@ -3,7 +3,9 @@
 namespace hexglass {
 
 Ort::MemoryInfo SharedAllocator::describe() {
-  return {"QnnHtpShared",    OrtMemoryInfoDeviceType_CPU, kQualcommVendorId, 0, OrtDeviceMemoryType_HOST_ACCESSIBLE, 0,
+  // ONNX Runtime gives this name Qualcomm's PCI id, and finds an allocator by both.
+  constexpr uint32_t kPciVendorId = 0x5143;
+  return {"QnnHtpShared",    OrtMemoryInfoDeviceType_CPU, kPciVendorId, 0, OrtDeviceMemoryType_HOST_ACCESSIBLE, 0,
           OrtDeviceAllocator};
 }
 

@@ -5,9 +5,6 @@
 
 namespace hexglass {
 
-// "QCOM" in the byte order of ACPI ids.
-constexpr uint32_t kQualcommVendorId = 0x4D4F4351;
-
 // Gives applications memory that the NPU reads in place.
 class SharedAllocator : public OrtAllocator {
  public:

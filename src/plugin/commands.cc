@@ -8,6 +8,9 @@
 #include "dump/store.h"
 #include "graph/quantization.h"
 #include "plugin/usage.h"
+#include "program/guards.h"
+#include "qnn/chip_names.h"
+#include "qnn/dsp.h"
 #include "qnn/library.h"
 #include "qnn/search.h"
 #include "runtime/agreement.h"
@@ -35,12 +38,12 @@ double figure_from_json(const std::string& text) {
 
 // A path need not be UTF-8, so it travels as a list of bytes.
 json path_to_json(const std::filesystem::path& path) {
-  const std::string text = path.string();
+  const std::string text = text_of(path);
   return std::vector<uint8_t>(text.begin(), text.end());
 }
 
 std::filesystem::path path_from_json(const std::vector<uint8_t>& bytes) {
-  return std::string(bytes.begin(), bytes.end());
+  return path_of(std::string(bytes.begin(), bytes.end()));
 }
 
 TypedBuffer buffer_from_json(const json& tensor, const void* data) {
@@ -82,6 +85,26 @@ json answer_dsp_checks(const json& question, Buffers /*buffers*/) {
   return checks;
 }
 
+json answer_is_simulator(const json& /*question*/, Buffers /*buffers*/) { return qnn::is_simulator(); }
+
+json answer_chips(const json& /*question*/, Buffers /*buffers*/) {
+  json chips = json::array();
+  for (const qnn::Chip& chip : qnn::all_chips()) {
+    chips.push_back({{"soc_model", chip.soc_model},
+                     {"names", qnn::names_of(chip)},
+                     {"htp_arch", chip.arch},
+                     {"vtcm_mb", chip.vtcm_mb},
+                     {"has_floats", chip.has_float}});
+  }
+  return chips;
+}
+
+json answer_guards(const json& /*question*/, Buffers /*buffers*/) {
+  json chips = json::object();
+  for (const Guard& guard : all_guards()) chips[std::string(guard.id)] = guard.chips;
+  return chips;
+}
+
 json answer_dump_file_name(const json& question, Buffers /*buffers*/) {
   return dump::value_file_name(question.at("name"), question.at("count"));
 }
@@ -97,10 +120,16 @@ json answer_quantised_operands(const json& question, Buffers /*buffers*/) {
 
 json reply_to(const char* topic, const char* question, Buffers buffers) try {
   static const std::map<std::string_view, json (*)(const json&, Buffers)> kTopics = {
-      {"agreement", answer_agreement},           {"min_sqnr", answer_min_sqnr},
-      {"backend_folder", answer_backend_folder}, {"dsp_checks", answer_dsp_checks},
-      {"dump_file_name", answer_dump_file_name}, {"quantised_operands", answer_quantised_operands},
-      {"is_passed_over", answer_is_passed_over}};
+      {"agreement", answer_agreement},
+      {"min_sqnr", answer_min_sqnr},
+      {"backend_folder", answer_backend_folder},
+      {"dsp_checks", answer_dsp_checks},
+      {"dump_file_name", answer_dump_file_name},
+      {"quantised_operands", answer_quantised_operands},
+      {"is_passed_over", answer_is_passed_over},
+      {"is_simulator", answer_is_simulator},
+      {"guards", answer_guards},
+      {"chips", answer_chips}};
   const auto found = kTopics.find(topic);
   if (found == kTopics.end()) fail("it knows no such topic");
   return {{"answer", found->second(json::parse(question), buffers)}};

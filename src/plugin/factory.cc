@@ -10,6 +10,9 @@
 namespace hexglass {
 namespace {
 
+// "QCOM" in the byte order of ACPI ids.
+constexpr uint32_t kQualcommVendorId = 0x4D4F4351;
+
 // The site-packages folders that would hold this plugin and ONNX Runtime, were they installed from wheels.
 std::vector<std::filesystem::path> package_folders() {
   const auto folder_of = [](auto* function) {
@@ -26,6 +29,7 @@ class Factory : public OrtEpFactory {
   static Factory* create(const char* name, uint32_t host_api_version, const OrtLogger* logger) {
     auto factory = std::make_shared<Factory>(name, host_api_version, logger);
     factory->self_ = factory;
+    usage().host_api_version = host_api_version;
     if (name == std::string_view("QNNExecutionProvider")) usage().has_reserved_name = true;
     return factory.get();
   }
@@ -90,16 +94,34 @@ class Factory : public OrtEpFactory {
   }
 
  private:
-  // Qualcomm's NPUs, or the CPU where ONNX Runtime knows of none.
-  size_t offer_devices(std::span<const OrtHardwareDevice* const> devices, std::span<OrtEpDevice*> offered) {
-    std::vector<const OrtHardwareDevice*> npus, cpus;
+  // ONNX Runtime discovers Qualcomm's NPU only on Windows. The simulator is offered as an NPU too.
+  std::vector<const OrtHardwareDevice*> npus_among(std::span<const OrtHardwareDevice* const> devices) {
+    std::vector<const OrtHardwareDevice*> npus;
     for (const OrtHardwareDevice* device : devices) {
       const Ort::ConstHardwareDevice hardware(device);
       if (hardware.Type() == OrtHardwareDeviceType_NPU && hardware.VendorId() == kQualcommVendorId)
         npus.push_back(device);
-      if (hardware.Type() == OrtHardwareDeviceType_CPU && cpus.empty()) cpus.push_back(device);
     }
-    const std::vector<const OrtHardwareDevice*>& chosen = npus.empty() ? cpus : npus;
+    if (!npus.empty()) return npus;
+    if (const os::DspDevice dsp = os::dsp_device();
+        !qnn::is_simulator() && dsp.access == os::DspDevice::Access::missing) {
+      host_log(*plugin_.process_logger)
+          .write(Severity::warning, fmt::format("Hexglass offers no device: {}.", dsp.finding));
+      return {};
+    }
+    if (!own_npu_) {
+      Ort::KeyValuePairs metadata;
+      metadata.Add("simulator", qnn::is_simulator() ? "1" : "0");
+      OrtHardwareDevice* made = nullptr;
+      Ort::ThrowOnError(Ort::GetEpApi().CreateHardwareDevice(OrtHardwareDeviceType_NPU, kQualcommVendorId, 0,
+                                                             "Qualcomm", metadata, &made));
+      own_npu_.reset(made, Ort::GetEpApi().ReleaseHardwareDevice);
+    }
+    return {own_npu_.get()};
+  }
+
+  size_t offer_devices(std::span<const OrtHardwareDevice* const> devices, std::span<OrtEpDevice*> offered) {
+    const std::vector<const OrtHardwareDevice*> chosen = npus_among(devices);
     const size_t count = std::min(chosen.size(), offered.size());
     for (size_t i = 0; i < count; ++i) {
       Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(this, chosen[i], nullptr, nullptr, &offered[i]));
@@ -113,7 +135,7 @@ class Factory : public OrtEpFactory {
   Compatibility judge(const char* text) try {
     const std::shared_ptr<const qnn::Backend> backend = start_up(Log::silent(), {}, plugin_.registration).backend;
     return judge_compatibility(text, backend->build_id(),
-                               qnn::kIsSimulator ? std::nullopt : std::optional(backend->chip()));
+                               qnn::is_simulator() ? std::nullopt : std::optional(backend->chip()));
   } catch (const Error&) {
     // A session may yet name a library with backend_path.
     return Compatibility::unknown;
@@ -121,6 +143,7 @@ class Factory : public OrtEpFactory {
 
   Plugin plugin_;
   Ort::MemoryInfo shared_memory_ = SharedAllocator::describe();
+  std::shared_ptr<OrtHardwareDevice> own_npu_;
   std::shared_ptr<Factory> self_;
 };
 

@@ -1,6 +1,7 @@
 #include "plugin/host.h"
 
 #include "base/text.h"
+#include "plugin/usage.h"
 #include "qnn/messages.h"
 
 namespace hexglass {
@@ -9,7 +10,7 @@ Log host_log(const OrtLogger& logger) {
   const Ort::Logger host(&logger);
   const auto write = [host](Severity severity, const std::string& text) {
     // There is nowhere to report that logging failed.
-    (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), "hexglass", 0, "Hexglass",
+    (void)host.LogMessage(static_cast<OrtLoggingLevel>(severity), ORT_TSTR("hexglass"), 0, "Hexglass",
                           printable_lines(text).c_str());
   };
   return {write, static_cast<Severity>(host.GetLoggingSeverityLevel())};
@@ -31,6 +32,11 @@ OrtStatus* status_of(const std::exception_ptr& failure, const Log& log) noexcept
     return Ort::GetApi().CreateStatus(ORT_FAIL, "Hexglass ran out of memory.");
   } catch (const InvalidModel& error) {
     return status(printable_lines(error.what()), ORT_INVALID_GRAPH);
+  } catch (const qnn::NpuWasReset& error) {
+    // ORT_DEVICE_RESET, which our older headers lack.
+    constexpr uint32_t kDeviceReset = 15, kFirstApiWithIt = 28;
+    return status(printable_lines(error.what()),
+                  usage().host_api_version >= kFirstApiWithIt ? static_cast<OrtErrorCode>(kDeviceReset) : ORT_FAIL);
   } catch (const qnn::BackendError& error) {
     return status(printable_lines(error.what()));
   } catch (const std::invalid_argument& error) {

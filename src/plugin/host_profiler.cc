@@ -101,7 +101,7 @@ class HostProfiler : HostProfilerCallbacks {
     const std::string value = event != nullptr ? fmt::to_string(event->value) : "";
     const std::array keys = {"operation", "graph", "measured_on", "value", "unit"};
     const std::array values = {step_name(entry.step.step), entry.graph.c_str(),
-                               qnn::kIsSimulator ? "simulator" : "device", value.c_str(),
+                               qnn::is_simulator() ? "simulator" : "device", value.c_str(),
                                event != nullptr ? unit_name(*event).data() : ""};
     HostEvent* created = nullptr;
     Ort::ThrowOnError(api.create_event(kKernelCategory, os::process_id(), entry.thread, json_safe(name).c_str(),

@@ -115,6 +115,7 @@ void Provider::start_application(const ConfigEntries& entries) {
   Options requested = with_error_fields({ErrorStage::options, ErrorCause::option},
                                         [&] { return parse_options(entries, registration.name); });
   log_.raw_backend = requested.raw_backend_log;
+  log_.of_findings = requested.logs_findings ? Severity::warning : Severity::info;
   const OpenChild open_child = [plugin = plugin_, runs = runs_](const ChildModel& model,
                                                                 const std::shared_ptr<ChildLink>& link) {
     return std::make_shared<ChildSession>(model, link, plugin->child_tokens, runs);
@@ -122,6 +123,7 @@ void Provider::start_application(const ConfigEntries& entries) {
   Log lasting_log = host_log(*plugin_->process_logger);
   lasting_log.threshold = log_.threshold;
   lasting_log.raw_backend = log_.raw_backend;
+  lasting_log.of_findings = log_.of_findings;
   const HostServices host{open_child, lasting_log, [] { return std::make_shared<const Ort::Env>(host_environment()); }};
   auto builder = std::make_unique<ApplicationBuilder>(
       std::make_shared<SharedSession>(log_, std::shared_ptr<Registration>(plugin_, &registration),

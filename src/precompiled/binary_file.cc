@@ -58,17 +58,18 @@ std::vector<std::map<std::string_view, std::string_view>> stored_context_nodes(s
 
 void add_owners_beside(const std::filesystem::path& binary, std::vector<BinaryOwner>& owners) {
   constexpr size_t kLongestPath = 4096;
-  const std::string name = binary.filename().string(), stem = name.substr(0, name.rfind("_qnn.bin"));
+  const std::string name = text_of(binary.filename()), stem = name.substr(0, name.rfind("_qnn.bin"));
   std::error_code error;
   for (const auto& file : std::filesystem::directory_iterator(binary.parent_path(), error)) {
     const std::filesystem::path& path = file.path();
-    if (lower_case(path.extension().string()) != ".onnx" && !path.filename().string().starts_with(stem)) continue;
+    if (lower_case(text_of(path.extension())) != ".onnx" && !text_of(path.filename()).starts_with(stem)) continue;
     // A model begins with its IR version.
     if (!file.is_regular_file(error) || !file_begins_with(path, "\x08")) continue;
     const Bytes model = os::map_file(path);
     for (auto& attributes : stored_context_nodes(model.text())) {
       const std::string_view named = attributes["ep_cache_context"];
-      if (named.size() > kLongestPath || !std::filesystem::equivalent(path.parent_path() / named, binary, error))
+      if (named.size() > kLongestPath ||
+          !std::filesystem::equivalent(path.parent_path() / path_of(named), binary, error))
         continue;
       owners.push_back({path, attributes["notes"].find(R"("checksum")") == std::string_view::npos});
     }

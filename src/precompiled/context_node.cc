@@ -72,7 +72,7 @@ bool has_context_nodes(const Graph& graph) {
 }
 
 std::filesystem::path file_within(const std::filesystem::path& folder, std::string_view name) {
-  const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
+  const std::filesystem::path relative = path_of(name).lexically_normal();
   if (name.empty() || name.find('\0') != std::string_view::npos) fail("it names no file");
   if (relative.has_root_path() || *relative.begin() == "..")
     fail("its file '{}' lies outside the model's folder", name);

@@ -13,7 +13,7 @@ void while_saving(const std::function<void()>& step) try { step(); } catch (cons
 }
 
 std::filesystem::path binary_path(const ExportPaths& paths, const Sharing::Group* group) {
-  return group != nullptr ? paths.binary.parent_path() / group->file_name : paths.binary;
+  return group != nullptr ? paths.binary.parent_path() / path_of(group->file_name) : paths.binary;
 }
 
 // Placement has asked only about the session's own chip.
@@ -53,7 +53,7 @@ void Exporter::check_binary(const ExportPaths& paths, const Sharing::Group* grou
     const auto is_owner = [&](const auto& model) { return std::filesystem::equivalent(model, owner.model, missing); };
     if (std::ranges::any_of(replaced, is_owner)) continue;
     fail("'{}' is the binary of another model, '{}'; remove that, or choose another name with ep.context_file_path",
-         binary.string(), owner.model.string());
+         text_of(binary), text_of(owner.model));
   }
 }
 
@@ -120,7 +120,7 @@ std::string Exporter::add_to_group(const Log& log, const std::shared_ptr<const q
   // A graph that fails spoils the context, and the group then ends here.
   Sharing::Group group =
       open ? std::move(*open)
-           : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), paths.binary.filename()};
+           : Sharing::Group{std::make_shared<qnn::Context>(log, backend, options), text_of(paths.binary.filename())};
   open.reset();
   group.models.push_back(std::filesystem::absolute(paths.model));
   for (const BuiltPartition& each : partitions) group.graph_names.insert(each.plan.name);
@@ -138,7 +138,7 @@ void Exporter::close_group(const Log& log, const ExportPaths& paths) {
 std::vector<ContextNode> Exporter::write(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
                                          const std::vector<BuiltPartition>& partitions, const ExportPaths& paths) {
   has_written_ = true;
-  std::string file_name = paths.binary.filename();
+  std::string file_name = text_of(paths.binary.filename());
 
   ContextNode main{.is_embedded = settings_.embeds,
                    .has_several_chips = settings_.targets.size() > 1,

@@ -28,6 +28,20 @@ void check_against(const ContextNotes& notes, const Bytes& bytes) {
   fail("it is not the binary that this model was compiled with. It is from another model, or damaged");
 }
 
+// None unless they are to share resources. Nor if the backend refuses: loading each alone then names the culprit.
+std::vector<std::shared_ptr<qnn::Context>> loaded_together(const Log& log,
+                                                           const std::shared_ptr<const qnn::Backend>& backend,
+                                                           const CompilerSettings& settings,
+                                                           const std::vector<Bytes>& binaries) try {
+  if (!settings.context.shares_resources || binaries.size() < 2) return {};
+  return qnn::Context::load_together(log, backend, settings.context, binaries, settings.graph.profile_level);
+} catch (const qnn::CallFailed& failure) {
+  qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
+  log.write(qnn::is_simulator() ? Severity::info : Severity::warning,
+            fmt::format("The binaries are loaded one by one, and may share nothing: {}.", failure.result()));
+  return {};
+}
+
 }  // namespace
 
 PrecompiledModel::PrecompiledModel(const Log& log, const qnn::System& system, const Graph& graph,
@@ -49,7 +63,7 @@ PrecompiledModel::PrecompiledModel(const Log& log, const qnn::System& system, co
 std::string PrecompiledModel::subject(const Payload& payload) const {
   if (payload.file.empty())
     return fmt::format("The context binary inside the node '{}'", printable(graph_.nodes[payload.node].name));
-  return fmt::format("The context binary '{}'", printable(payload.file.string()));
+  return fmt::format("The context binary '{}'", printable(text_of(payload.file)));
 }
 
 void PrecompiledModel::add_payload(const Log& log, const qnn::System& system, NodeId id,
@@ -65,7 +79,8 @@ void PrecompiledModel::add_payload(const Log& log, const qnn::System& system, No
     if (!node.is_embedded && !std::filesystem::exists(payload.file, unreadable) && !unreadable) {
       fail("the file is missing. It must lie beside the model; for a model in memory, set ep.context_file_path");
     }
-    const Bytes bytes = node.is_embedded ? node.content : os::map_file(payload.file);
+    // A copy outlives the graph, for a reset of the NPU.
+    const Bytes bytes = node.is_embedded ? Bytes::of(std::string(node.content.text())) : os::map_file(payload.file);
     try {
       if (!bytes.view.empty()) payload.binaries = system.read_all(log, bytes);
     } catch (const qnn::CallFailed& failure) {
@@ -84,7 +99,7 @@ std::vector<BinaryRecord> PrecompiledModel::binaries() const {
   std::vector<BinaryRecord> records;
   for (const Payload& payload : payloads_) {
     for (const qnn::Binary& binary : payload.binaries) {
-      records.push_back({payload.file.string(), binary.bytes.view.size(), binary});
+      records.push_back({text_of(payload.file), binary.bytes.view.size(), binary});
       records.back().content.bytes = {};
     }
   }
@@ -135,50 +150,60 @@ std::vector<std::shared_ptr<qnn::Context>> PrecompiledModel::load_contexts(
   std::vector<size_t> order(payloads_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), spill_fill_bytes);
-  qnn::SpillFillGroup group{order.size() > 1 ? spill_fill_bytes(order[0]) : 0};
+  const uint64_t group_bytes = order.size() > 1 ? spill_fill_bytes(order[0]) : 0;
+  const auto group = group_bytes > 0 ? std::make_shared<qnn::SpillFillGroup>(group_bytes) : nullptr;
 
+  const auto lock = sharing != nullptr ? std::unique_lock(sharing->mutex) : std::unique_lock<std::mutex>();
   std::vector<std::shared_ptr<qnn::Context>> contexts(payloads_.size());
+  std::map<size_t, std::weak_ptr<qnn::Context>*> shared_places;
   for (const size_t index : order) {
-    const Payload& payload = payloads_[index];
-    qnn::ContextOptions options = settings.context;
-    options.is_from_file = !payload.file.empty();
-    options.maps_weights = options.maps_weights && options.is_from_file;
-    const auto load_bytes = [&](const Bytes& bytes) {
-      return std::make_shared<qnn::Context>(log, backend, options, bytes, settings.graph.profile_level, group);
-    };
-    const auto load_own = [&] {
-      try {
-        return load_bytes(chosen[index]->bytes);
-      } catch (const qnn::CallFailed& failure) {
-        if (payload.archive.view.empty()) throw;
-        // The binaries of an archive may keep their weights in a part of it that they share.
-        qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
-        return load_bytes(payload.archive);
-      }
-    };
-    try {
-      if (sharing == nullptr || payload.file.empty()) {
-        contexts[index] = load_own();
-      } else {
-        const std::lock_guard lock(sharing->mutex);
-        const auto written = std::filesystem::last_write_time(payload.file).time_since_epoch().count();
-        std::weak_ptr<qnn::Context>& known = sharing->loaded[fmt::format(
-            "{} {} {}", std::filesystem::canonical(payload.file).string(), written, backend->chip().soc_model)];
-        contexts[index] = known.lock();
-        if (!contexts[index]) known = contexts[index] = load_own();
-      }
-    } catch (const qnn::CallFailed& failure) {
-      qnn::log_outcome(log, failure.lines(), qnn::Outcome::surfaced);
-      const bool may_share_weights =
-          qnn::kIsSimulator && (failure.code() == qnn::api::kNotSupported || !payload.archive.view.empty());
-      throw InvalidModel(fmt::format("{} cannot be loaded: QNN {} compiled it, and {} refuses it.{}{}",
-                                     subject(payload), chosen[index]->build_id, backend->build_id(),
-                                     may_share_weights ? " The simulator loads no binary that shares weights." : "",
-                                     failure.evidence()));
-    }
-    if (group.first == nullptr) group.first = contexts[index]->handle();
+    const std::filesystem::path& file = payloads_[index].file;
+    if (sharing == nullptr || file.empty()) continue;
+    const auto written = static_cast<int64_t>(std::filesystem::last_write_time(file).time_since_epoch().count());
+    shared_places[index] = &sharing->loaded[fmt::format("{} {} {}", text_of(std::filesystem::canonical(file)), written,
+                                                        backend->chip().soc_model)];
+    contexts[index] = shared_places[index]->lock();
+  }
+  std::erase_if(order, [&](size_t index) { return contexts[index] != nullptr; });
+
+  std::vector<Bytes> missing;
+  for (const size_t index : order) missing.push_back(chosen[index]->bytes);
+  const auto together = loaded_together(log, backend, settings, missing);
+  for (size_t i = 0; i < order.size(); ++i) {
+    const size_t index = order[i];
+    contexts[index] =
+        together.empty() ? load_context(log, backend, settings, payloads_[index], *chosen[index], group) : together[i];
+    if (shared_places.contains(index)) *shared_places[index] = contexts[index];
   }
   return contexts;
+}
+
+std::shared_ptr<qnn::Context> PrecompiledModel::load_context(
+    const Log& log, const std::shared_ptr<const qnn::Backend>& backend, const CompilerSettings& settings,
+    const Payload& payload, const qnn::Binary& binary, const std::shared_ptr<qnn::SpillFillGroup>& group) const try {
+  qnn::ContextOptions options = settings.context;
+  options.keeps_binary = true;
+  options.maps_weights = options.maps_weights && !payload.file.empty();
+  const auto load_bytes = [&](const Bytes& bytes) {
+    return std::make_shared<qnn::Context>(log, backend, options, bytes, settings.graph.profile_level, group);
+  };
+  try {
+    return load_bytes(binary.bytes);
+  } catch (const qnn::CallFailed& failure) {
+    if (payload.archive.view.empty()) throw;
+    // The binaries of an archive may keep their weights in a part of it that they share.
+    qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
+    options.maps_weights = false;
+    return load_bytes(payload.archive);
+  }
+} catch (const qnn::CallFailed& failure) {
+  qnn::log_outcome(log, failure.lines(), qnn::Outcome::surfaced);
+  const bool may_share_weights =
+      qnn::is_simulator() && (failure.code() == qnn::api::kNotSupported || !payload.archive.view.empty());
+  throw InvalidModel(fmt::format("{} cannot be loaded: QNN {} compiled it, and {} refuses it.{}{}", subject(payload),
+                                 binary.build_id, backend->build_id(),
+                                 may_share_weights ? " The simulator loads no binary that shares weights." : "",
+                                 failure.evidence()));
 }
 
 Build PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
@@ -213,7 +238,8 @@ Build PrecompiledModel::load(const Log& log, const std::shared_ptr<const qnn::Ba
     verdict.partition = plan.partitions.size();
     plan.partitions.push_back(
         {.nodes = {id}, .node_names = {node.name}, .endpoints = endpoints, .watch = nodes_.at(id).notes.watch});
-    build.compiled.push_back({std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints)});
+    build.compiled.push_back(
+        {std::make_shared<qnn::CompiledGraph>(log, contexts[index], *stored, endpoints, settings.graph)});
   }
   return build;
 }

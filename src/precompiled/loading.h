@@ -38,6 +38,10 @@ class PrecompiledModel {
   const qnn::Binary& binary_for(const Log& log, const Payload& payload, const qnn::Chip& chip) const;
   // The payload that has the node's graph, by position, and that graph.
   std::pair<size_t, const qnn::StoredGraph*> find_graph(NodeId id, const std::vector<const qnn::Binary*>& chosen) const;
+  std::shared_ptr<qnn::Context> load_context(const Log& log, const std::shared_ptr<const qnn::Backend>& backend,
+                                             const CompilerSettings& settings, const Payload& payload,
+                                             const qnn::Binary& binary,
+                                             const std::shared_ptr<qnn::SpillFillGroup>& group) const;
   std::vector<std::shared_ptr<qnn::Context>> load_contexts(const Log& log,
                                                            const std::shared_ptr<const qnn::Backend>& backend,
                                                            const CompilerSettings& settings, Sharing* sharing,

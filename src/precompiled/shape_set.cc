@@ -37,7 +37,7 @@ ShapeSet::ShapeSet(const Graph& graph, const std::filesystem::path& folder) try 
     file_ = file_within(folder, content);
   if (std::error_code unreadable; !file_.empty() && !std::filesystem::exists(file_, unreadable) && !unreadable)
     fail("'{}' is missing. It must lie beside the model; for a model in memory, set ep.context_file_path",
-         file_.string());
+         text_of(file_));
   archive_ = file_.empty() ? Bytes::of(content) : os::map_file(file_);
   if (!archive_.text().ends_with(notes.at("archive").get<std::string>()))
     fail("its archive is truncated, or from another model");

@@ -236,6 +236,13 @@ struct OperationName {
 };
 static_assert(sizeof(OperationName) == 24);
 
+constexpr int kNpuWasReset = 1007;
+// These say nothing about an op or a graph, and may pass.
+constexpr bool is_system_fault(Status status) {
+  const Status code = status & 0xFFFF;
+  return code == 1003 || code == kNpuWasReset || code == 1011;
+}
+
 enum LogLevel : uint32_t { kLogError = 1, kLogWarn, kLogInfo, kLogVerbose, kLogDebug };
 using LogCallback = void(const char* format, uint32_t level, uint64_t timestamp, va_list arguments);
 
@@ -264,6 +271,7 @@ constexpr Slot<Handle, Handle, ConfigList, const void*, uint64_t, Handle*, Handl
     13, "QnnContext_createFromBinary"};
 constexpr Slot<Handle, Handle> kContextFree{14, "QnnContext_free"};
 constexpr Slot<Handle, const char*, ConfigList, Handle*> kGraphCreate{15, "QnnGraph_create"};
+constexpr Slot<Handle, ConfigList> kGraphSetConfig{17, "QnnGraph_setConfig"};
 constexpr Slot<Handle, OpConfig> kGraphAddNode{18, "QnnGraph_addNode"};
 constexpr Slot<Handle, Handle, Handle> kGraphFinalize{19, "QnnGraph_finalize"};
 constexpr Slot<Handle, const char*, Handle*> kGraphRetrieve{20, "QnnGraph_retrieve"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/os.h"
 #include "base/text.h"
 #include "qnn/configs.h"
 #include "qnn/marshal.h"
@@ -13,21 +14,23 @@ namespace hexglass::qnn {
 Backend::Backend(const Log& log, Library library, BackendOptions options)
     : library_(std::move(library)), options_(std::move(options)) {
   const std::lock_guard lock(device_mutex());
-  if (kIsSimulator) library_.simulate(options_.chip.value_or(default_chip()).soc_model);
+  if (is_simulator()) library_.simulate(options_.chip.value_or(default_chip()).soc_model);
   api::Handle handle = nullptr;
   library_.call(log, api::kLogCreate, receive_log_line, backend_level_for(log), &handle);
   handles_->log = Owned(library_, api::kLogFree, handle);
   library_.call(log, api::kBackendCreate, handles_->log.get(), nullptr, &handle);
   handles_->backend = Owned(library_, api::kBackendFree, handle);
+  if (is_simulator() && os::traits().must_free_simulator_at_exit) Owned::free_at_exit({handles_, &handles_->backend});
   // The library loses 30 kB or more each time that it starts again after its last backend was freed. So in a process
   // that opens more than one, the second stays.
-  if (kIsSimulator && options_.op_packages.empty() && count_start(library_.path()) == 2) keep_until_fork(handles_);
+  if (is_simulator() && options_.op_packages.empty() && count_start(text_of(library_.path())) == 2)
+    keep_until_fork(handles_);
 
   const char* build_id = nullptr;
   library_.call(log, api::kBackendGetBuildId, &build_id);
   build_id_ = build_id != nullptr ? build_id : "";
 
-  const bool has_own_chip = !kIsSimulator && library_.id() == api::BackendId::htp;
+  const bool has_own_chip = !is_simulator() && library_.id() == api::BackendId::htp;
   chip_ = options_.chip ? *options_.chip : has_own_chip ? own_chip(log) : default_chip();
   device_ = create_device(log);
   watch_for_exit();
@@ -44,6 +47,11 @@ std::shared_ptr<const Backend> Backend::of_library(const Log& log, Library libra
   return std::make_shared<Backend>(log, std::move(library), BackendOptions{.chip = chip_});
 }
 
+void Backend::keep(std::shared_ptr<void> memory) const {
+  const std::lock_guard lock(handles_->kept_mutex);
+  handles_->kept.push_back(std::move(memory));
+}
+
 const System& Backend::system() const {
   std::call_once(has_system_, [this] {
     std::vector<std::filesystem::path> folders = options_.library_folders;
@@ -58,8 +66,9 @@ void Backend::register_packages(const Log& log) {
   std::set<std::pair<std::string, std::string>> registered;
   for (const OpPackage& package : options_.op_packages) {
     if (!registered.emplace(package.path, package.target).second) continue;
+    const std::string path = os::narrow_path(path_of(package.path));
     try {
-      library_.call(log, api::kBackendRegisterOpPackage, handle(), package.path.c_str(), package.entry.c_str(),
+      library_.call(log, api::kBackendRegisterOpPackage, handle(), path.c_str(), package.entry.c_str(),
                     package.target.empty() ? nullptr : package.target.c_str());
     } catch (const CallFailed& failure) {
       throw failure.explained(
@@ -81,32 +90,49 @@ void Backend::register_packages(const Log& log) {
   }
 }
 
-Chip Backend::own_chip(const Log& log) const {
+std::shared_ptr<const api::HardwareDevice> Backend::chosen_hardware(const Log& log) const {
   const api::PlatformInfo* platform = nullptr;
   library_.call(log, api::kDeviceGetPlatformInfo, handles_->log.get(), &platform);
-  std::optional<Chip> chip;
+  const auto listing =
+      std::make_shared<Owned>(nullptr, [platform, library = library_, handles = handles_](const Log& quiet) {
+        library.call(quiet, api::kDeviceFreePlatformInfo, handles->log.get(), platform);
+      });
   for (const api::HardwareDevice& device : std::span(platform->devices, platform->device_count)) {
-    if (device.id != options_.device_id || device.htp == nullptr) continue;
-    const api::HtpDeviceInfo& htp = *device.htp;
-    const auto soc_model = static_cast<int>(htp.soc_model);
-    // A chip newer than our table is left to the validator.
-    chip = find_chip(soc_model).value_or(
-        Chip{soc_model, "", static_cast<int>(htp.arch), static_cast<int>(htp.vtcm_mb), /*has_float=*/true});
+    if (device.id == options_.device_id && device.htp != nullptr) return {listing, &device};
   }
-  library_.call(log, api::kDeviceFreePlatformInfo, handles_->log.get(), platform);
-  if (!chip) fail("The backend finds no NPU with the device_id {} on this machine.", options_.device_id);
-  return *chip;
+  // The simulator lists one NPU, whatever chip it stands for.
+  if (!is_simulator()) fail("The backend finds no NPU with the device_id {} on this machine.", options_.device_id);
+  return nullptr;
 }
 
-std::shared_ptr<const Owned> Backend::create_device(const Log& log) const {
-  if (!library_.takes_htp_settings()) return std::make_shared<Owned>();
+Chip Backend::own_chip(const Log& log) const {
+  const api::HtpDeviceInfo htp = *chosen_hardware(log)->htp;
+  const auto soc_model = static_cast<int>(htp.soc_model);
+  // A chip newer than our table is left to the validator.
+  return find_chip(soc_model).value_or(
+      Chip{soc_model, "", static_cast<int>(htp.arch), static_cast<int>(htp.vtcm_mb), /*has_float=*/true});
+}
+
+std::vector<api::HtpDeviceConfig> Backend::chip_configs() const {
+  // A device knows its own chip.
+  if (!is_simulator() && !options_.chip) return {};
   api::HtpDeviceConfig soc, arch{.option = 1};
   // The payload moved by four bytes in 2.47, and was back in its old place for 2.49 alone.
   const size_t first = library_.is_at_least(50) || (library_.is_at_least(47) && !library_.is_at_least(49)) ? 1 : 0;
   soc.numbers[first] = chip_.soc_model;
   arch.numbers[first] = options_.device_id;
   arch.numbers[first + 1] = chip_.arch;
-  const Configs<api::HtpDeviceConfig> configs(options_.device_id == 0 ? std::vector{soc} : std::vector{soc, arch});
+  return options_.device_id == 0 ? std::vector{soc} : std::vector{soc, arch};
+}
+
+std::shared_ptr<const Owned> Backend::create_device(const Log& log) const {
+  if (!library_.takes_htp_settings()) return std::make_shared<Owned>();
+  // Another NPU than the first is chosen by a list that holds only that one.
+  const bool chooses = options_.device_id != 0 && library_.id() == api::BackendId::htp;
+  const std::shared_ptr<const api::HardwareDevice> hardware = chooses ? chosen_hardware(log) : nullptr;
+  const api::PlatformInfo platform{.version = 1, .device_count = 1, .devices = hardware.get()};
+  const std::vector<api::Config> choice(hardware ? 1 : 0, {.option = api::kDevicePlatform, .custom = &platform});
+  const Configs<api::HtpDeviceConfig> configs(chip_configs(), choice);
   api::Handle handle = nullptr;
   library_.call(log, api::kDeviceCreate, handles_->log.get(), configs.list(), &handle);
   auto device = std::make_shared<const Owned>(library_, api::kDeviceFree, handle);
@@ -119,8 +145,9 @@ Library::Reply BackendValidator::ask(const api::OpConfig& op) const {
   // Another session may have created a device since the last question. One for the same chip serves as well.
   const NewestDevice& newest = newest_device();
   const std::shared_ptr<const void> alive = newest.handle.lock();
-  if (!device_ || !alive || newest.soc_model != chip().soc_model || newest.library != backend_.library().path())
-    device_ = backend_.create_device(log_);
+  const bool is_for_this_chip = newest.soc_model == chip().soc_model && newest.library == backend_.library().path();
+  // On hardware, the session's own device serves for its chip.
+  if (!is_for_this_chip || (!alive && is_simulator())) device_ = backend_.create_device(log_);
   return backend_.library().ask(log_, api::kBackendValidateOpConfig, backend_.handle(), op);
 }
 
@@ -134,9 +161,7 @@ std::optional<std::vector<std::string>> BackendValidator::objection(const Progra
     return described.get();
   };
   const Library::Reply reply = ask(description.config(describe_tensor));
-  // These say nothing about the op.
-  static const std::set<api::Status> kSystemFaults = {1003, 1007, 1011};
-  if (kSystemFaults.contains(reply.status & 0xFFFF)) {
+  if (api::is_system_fault(reply.status)) {
     throw backend_.library()
         .failure(api::kBackendValidateOpConfig.name, reply)
         .explained(fmt::format("The backend cannot say whether it takes {}.", op.type_name()));

@@ -4,6 +4,7 @@
 
 #include "program/program.h"
 #include "qnn/chips.h"
+#include "qnn/configs.h"
 #include "qnn/system.h"
 
 namespace hexglass::qnn {
@@ -41,16 +42,23 @@ class Backend {
   const std::string& build_id() const { return build_id_; }
   api::Handle handle() const { return handles_->backend.get(); }
   api::Handle device() const { return device_->get(); }
+  // Holds what the library may still write to, until its handle is freed.
+  void keep(std::shared_ptr<void> memory) const;
 
  private:
   friend class BackendValidator;
+  // The NPU of the option device_id. Null if the simulator does not list it.
+  std::shared_ptr<const api::HardwareDevice> chosen_hardware(const Log& log) const;
   Chip own_chip(const Log& log) const;
+  std::vector<api::HtpDeviceConfig> chip_configs() const;
   // Hold the device mutex.
   std::shared_ptr<const Owned> create_device(const Log& log) const;
   void register_packages(const Log& log);
 
   // In the order of creation; QNN needs them freed in reverse.
   struct Handles {
+    std::mutex kept_mutex;
+    std::vector<std::shared_ptr<void>> kept;
     Owned log, backend;
   };
 
@@ -89,7 +97,7 @@ class BackendValidator final : public Validator {
 
   const Log& log_;
   const Backend& backend_;
-  // Null until the first question.
+  // Null unless another chip's device was the newest.
   mutable std::shared_ptr<const Owned> device_;
 };
 

@@ -36,8 +36,6 @@ constexpr auto kChips = std::to_array<Chip>({
     {119, "", 73, 8, true},         {120, "", 73, 8, true},        {123, "", 81, 4, true},
 });
 
-constexpr auto kOtherNames = std::to_array<OtherName>({{"QCM6490", 93}});
-
 constexpr std::array kTypicalSocModels = {30, 36, 60, 57, 69, 87, 112};
 
 }  // namespace
@@ -46,11 +44,9 @@ std::string Chip::label() const { return name.empty() ? fmt::format("soc_model {
 
 std::span<const Chip> all_chips() { return kChips; }
 
-std::span<const OtherName> other_chip_names() { return kOtherNames; }
-
 std::optional<Chip> find_chip(int soc_model) {
-  const auto* chip = std::ranges::find(kChips, soc_model, &Chip::soc_model);
-  return chip == kChips.end() ? std::nullopt : std::optional(*chip);
+  const auto chip = std::ranges::find(all_chips(), soc_model, &Chip::soc_model);
+  return chip == all_chips().end() ? std::nullopt : std::optional(*chip);
 }
 
 std::optional<Chip> typical_chip(int arch) {

@@ -22,12 +22,6 @@ struct Chip {
 
 std::span<const Chip> all_chips();
 
-struct OtherName {
-  std::string_view name;
-  int soc_model;
-};
-std::span<const OtherName> other_chip_names();
-
 std::optional<Chip> find_chip(int soc_model);
 
 // The chip that stands for a generation when only that is given: one that runs float models.

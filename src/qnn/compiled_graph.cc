@@ -54,7 +54,7 @@ bool is_widened_half(const Program& program, TensorId output) {
 // A later graph with another size of on-chip memory has made the simulator replace that memory.
 bool lost_simulated_memory(const CallFailed& failure) {
   const auto says_so = [](const BackendLine& line) { return line.text.find("VXU VTCM") != std::string::npos; };
-  return kIsSimulator && std::ranges::any_of(failure.lines(), says_so);
+  return is_simulator() && std::ranges::any_of(failure.lines(), says_so);
 }
 
 }  // namespace
@@ -95,11 +95,15 @@ bool has_our_op_names(const std::filesystem::path& file) {
 
 CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, std::string name, const Program& program,
                              const GraphOptions& options)
-    : context_(std::move(context)), endpoints_(endpoints_of(program)), stored_{std::move(name)} {
+    : context_(std::move(context)),
+      clamps_overflow_(options.clamps_overflow),
+      endpoints_(endpoints_of(program)),
+      stored_{std::move(name)} {
   const Library& library = context_->backend().library();
   const std::optional<ChipTurn> turn = library.take_turn();
   // The IR backend reads its settings only when the graph is finalized.
-  const Configs<api::IrGraphConfig> ir({{.path = options.dlc_path.c_str()}});
+  const std::string dlc_path = os::narrow_path(options.dlc_path);
+  const Configs<api::IrGraphConfig> ir({{.path = dlc_path.c_str()}});
   const Configs<api::HtpGraphConfig> htp(graph_configs(options, library));
   const api::ConfigList configs = library.takes_htp_settings() ? htp.list()
                                   : options.dlc_path.empty()   ? nullptr
@@ -121,10 +125,13 @@ CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, s
   preparation_.push_back(profile->finish(log, finalizing));
 }
 
-CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints)
-    : context_(std::move(context)), endpoints_(std::move(endpoints)), stored_(std::move(stored)) {
-  context_->backend().library().call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
-  reloads_ = context_->reloads();
+CompiledGraph::CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints,
+                             const GraphOptions& options)
+    : context_(std::move(context)),
+      clamps_overflow_(options.clamps_overflow),
+      endpoints_(std::move(endpoints)),
+      stored_(std::move(stored)) {
+  retrieve(log);
   for (const StoredTensor& input : stored_.inputs) ports_.push_back(port_for(input, api::TensorKind::input));
   for (const StoredTensor& output : stored_.outputs) ports_.push_back(port_for(output, api::TensorKind::output));
   if (const std::optional<Profiled>& loading = context_->loading()) preparation_.push_back(*loading);
@@ -135,6 +142,24 @@ CompiledGraph::CompiledGraph(std::shared_ptr<CompiledGraph> original, Endpoints 
       context_(original_->context_),
       endpoints_(std::move(endpoints)),
       stored_{original_->name()} {}
+
+// A binary holds neither the clamping nor an adapter.
+void CompiledGraph::retrieve(const Log& log) {
+  const Library& library = context_->backend().library();
+  library.call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
+  if (clamps_overflow_) {
+    const Configs<api::HtpGraphConfig> clamp(
+        std::vector{api::HtpGraphConfig{api::HtpGraphConfig::clamp_fp16_overflow}});
+    library.call(log, api::kGraphSetConfig, graph_, clamp.list());
+  }
+  if (adapter_) send_adapter(log, *adapter_);
+  reloads_ = context_->reloads();
+}
+
+void CompiledGraph::catch_up(const Log& log) {
+  if (context_->handle() == nullptr) context_->reload(log);
+  if (reloads_ != context_->reloads()) retrieve(log);
+}
 
 void CompiledGraph::add_program(const Log& log, const Program& program) {
   const Library& library = context_->backend().library();
@@ -178,7 +203,7 @@ void CompiledGraph::add_program(const Log& log, const Program& program) {
 
 Profiled CompiledGraph::execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
                                 ProfileLevel level) {
-  constexpr int kNpuWasReset = 1007;
+  using api::kNpuWasReset;
   if (original_) return original_->execute(log, inputs, outputs, level);
   const std::lock_guard lock(context_->run_mutex());
   const std::optional<ChipTurn> turn = context_->backend().library().take_turn();
@@ -198,23 +223,25 @@ Profiled CompiledGraph::execute(const Log& log, std::span<const void* const> inp
     log.write(Severity::warning, "The NPU was reset during a run. Its graph was loaded again, and the run repeated.");
     return step;
   } catch (const CallFailed& failure) {
-    throw failure.explained(
+    throw NpuWasReset(failure.explained(
         "The NPU was reset during a run (QnnGraph_execute returned 1007), and loading its graph again did not help. "
-        "Create the session again.");
+        "Create the session again."));
   }
 }
 
 Profiled CompiledGraph::execute_once(const Log& log, std::span<const void* const> inputs,
                                      std::span<void* const> outputs, ProfileLevel level) {
-  if (reloads_ != context_->reloads()) {
-    context_->backend().library().call(log, api::kGraphRetrieve, context_->handle(), name().c_str(), &graph_);
-    reloads_ = context_->reloads();
-  }
+  catch_up(log);
+  std::map<const void*, uint32_t> sizes;
   for (size_t i = 0; i < ports_.size(); ++i) {
     const bool is_input = i < inputs.size();
-    ports_[i].data = is_input ? inputs[i] : outputs[i - inputs.size()];
-    ports_[i].data_size = (is_input ? endpoints_.inputs[i] : endpoints_.outputs[i - inputs.size()]).stored().bytes();
-    context_->share_if_possible(log, ports_[i]);
+    api::Tensor& port = ports_[i];
+    port.data = is_input ? inputs[i] : outputs[i - inputs.size()];
+    port.data_size = (is_input ? endpoints_.inputs[i] : endpoints_.outputs[i - inputs.size()]).stored().bytes();
+    port.memory_type = 0;
+    // An address is registered with one size at a time.
+    if (context_->runs_on_shared_memory() && sizes.emplace(port.data, port.data_size).first->second == port.data_size)
+      context_->share_if_possible(log, port);
   }
   const std::optional<Profile> profile =
       level == ProfileLevel::off ? std::nullopt : std::make_optional<Profile>(log, context_->backend(), level);
@@ -226,7 +253,15 @@ Profiled CompiledGraph::execute_once(const Log& log, std::span<const void* const
 }
 
 void CompiledGraph::apply_adapter(const Log& log, const Bytes& adapter) {
+  if (original_) return original_->apply_adapter(log, adapter);
   const std::lock_guard lock(context_->run_mutex());
+  catch_up(log);
+  send_adapter(log, adapter);
+  // A copy, since its file may have changed by the time of a reset.
+  adapter_ = Bytes::of(std::string(adapter.text()));
+}
+
+void CompiledGraph::send_adapter(const Log& log, const Bytes& adapter) const {
   const api::ContextBuffer buffer{.data = adapter.view.data(), .size = adapter.view.size()};
   context_->backend().library().call(log, api::kContextApplySection, context_->handle(), graph_, api::kUpdatableSection,
                                      &buffer, nullptr, nullptr);

@@ -67,7 +67,8 @@ class CompiledGraph {
   CompiledGraph(const Log& log, std::shared_ptr<Context> context, std::string name, const Program& program,
                 const GraphOptions& options);
   // A graph of a loaded context. The endpoints are in the order of its tensors.
-  CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints);
+  CompiledGraph(const Log& log, std::shared_ptr<Context> context, StoredGraph stored, Endpoints endpoints,
+                const GraphOptions& options);
   // The graph of `original` again, for a program that differs only in the names of its ports.
   CompiledGraph(std::shared_ptr<CompiledGraph> original, Endpoints endpoints);
 
@@ -81,7 +82,7 @@ class CompiledGraph {
   double weights_seconds() const { return weights_seconds_; }
 
   // Takes one buffer for each endpoint, in order, and trusts their sizes as QNN does. After a reset of the NPU it
-  // loads the context again, once.
+  // loads the context again, once, and then throws NpuWasReset.
   Profiled execute(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
                    ProfileLevel level);
   // Swaps in the weights of a LoRA adapter.
@@ -89,6 +90,10 @@ class CompiledGraph {
 
  private:
   void add_program(const Log& log, const Program& program);
+  void retrieve(const Log& log);
+  // With a reload of the context, which another of its graphs may have begun.
+  void catch_up(const Log& log);
+  void send_adapter(const Log& log, const Bytes& adapter) const;
   Profiled execute_once(const Log& log, std::span<const void* const> inputs, std::span<void* const> outputs,
                         ProfileLevel level);
 
@@ -97,6 +102,8 @@ class CompiledGraph {
   api::Handle graph_ = nullptr;
   // Of the context, when `graph_` was taken from it.
   int reloads_ = 0;
+  bool clamps_overflow_ = false;
+  std::optional<Bytes> adapter_;
   Endpoints endpoints_;
   std::vector<Profiled> preparation_;
   double weights_seconds_ = 0;

@@ -19,6 +19,7 @@ struct Config {
 };
 static_assert(sizeof(Config) == 16 && offsetof(Config, custom) == 8);
 constexpr uint32_t kContextPriority = 1;
+constexpr uint32_t kDevicePlatform = 1;
 constexpr uint32_t kProfileOpTrace = 2;
 
 // Option 0 takes a SoC number, and option 1 a device's id and generation. They began at offset 4 until HTP API 5.47

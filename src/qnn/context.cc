@@ -1,8 +1,7 @@
 #include "qnn/context.h"
 
-#include <array>
+#include <condition_variable>
 #include <cstring>
-#include <future>
 
 #include "qnn/configs.h"
 #include "qnn/device_api.h"
@@ -30,15 +29,78 @@ std::vector<ContextConfig> compile_configs(const ContextOptions& options) {
   return configs;
 }
 
-std::vector<ContextConfig> load_configs(const ContextOptions& options, SpillFillGroup group) {
+std::vector<ContextConfig> load_configs(const ContextOptions& options, const SpillFillGroup* group) {
   std::vector<ContextConfig> configs;
-  if (group.bytes > 0) {
-    configs.push_back({ContextConfig::spill_fill_group, reinterpret_cast<uintptr_t>(group.first), group.bytes});
+  if (group != nullptr) {
+    configs.push_back({ContextConfig::spill_fill_group, reinterpret_cast<uintptr_t>(group->first), group->bytes});
   }
   if (options.reused_io_limit_mb > 0) {
     configs.push_back({ContextConfig::reused_io_limit_mb, static_cast<uint64_t>(options.reused_io_limit_mb)});
   }
   return configs;
+}
+
+// The backend tells of each context through a callback, which may come from another thread, late, twice or never.
+class Arrival {
+ public:
+  static void notify(api::Handle context, api::Handle /*graph*/, const char* /*name*/, api::LoadRequest::Notice notice,
+                     void* user, api::Status status) noexcept {
+    auto& self = *static_cast<Arrival*>(user);
+    const std::lock_guard lock(self.mutex_);
+    if (context != nullptr) self.context_ = context;
+    if (status != 0) self.status_ = status;
+    self.is_over_ = self.is_over_ || status != 0 || notice == api::LoadRequest::context_ready;
+    self.change_.notify_all();
+  }
+
+  // A context whose last notice stays away is taken as it is.
+  std::pair<api::Handle, api::Status> await(std::chrono::steady_clock::time_point deadline) {
+    std::unique_lock lock(mutex_);
+    change_.wait_until(lock, deadline, [&] { return is_over_; });
+    return {context_, status_};
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable change_;
+  api::Handle context_ = nullptr;
+  api::Status status_ = 0;
+  bool is_over_ = false;
+};
+
+std::vector<Owned> load_list(const Log& log, const Backend& backend, const std::vector<Bytes>& binaries,
+                             api::ConfigList configs, api::Handle profile) {
+  constexpr std::chrono::seconds kPatience(20);
+  // Nothing says when the last notice has come, so they live as long as the backend.
+  const auto kept = std::make_shared<std::deque<Arrival>>();
+  backend.keep(kept);
+  std::deque<Arrival>& arrivals = *kept;
+  std::deque<api::LoadRequest> requests;
+  std::vector<const api::LoadRequest*> list;
+  for (const Bytes& binary : binaries) {
+    requests.push_back(
+        {1, configs, binary.view.data(), binary.view.size(), profile, Arrival::notify, &arrivals.emplace_back()});
+    list.push_back(&requests.back());
+  }
+  list.push_back(nullptr);
+  const ContextConfigs sharing(
+      {{ContextConfig::share_resources}, {ContextConfig::sharing_kind, 1}, {ContextConfig::weight_sharing}});
+  const Library& library = backend.library();
+  library.call(log, api::kContextCreateFromList, backend.handle(), backend.device(), list.data(), sharing.list(),
+               nullptr);
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  std::vector<Owned> contexts;
+  api::Status failure = 0;
+  for (Arrival& arrival : arrivals) {
+    const auto [handle, status] = arrival.await(deadline);
+    if (status != 0) failure = status;
+    if (status == 0 && handle != nullptr) contexts.emplace_back(library, api::kContextFree, handle);
+  }
+  if (failure != 0) throw library.failure(api::kContextCreateFromList.name, {failure, take_stray_lines()});
+  if (contexts.size() < binaries.size())
+    throw CallFailed(fmt::format("{} gave no context within {} s", api::kContextCreateFromList.name, kPatience.count()),
+                     take_stray_lines());
+  return contexts;
 }
 
 }  // namespace
@@ -54,41 +116,83 @@ Context::Context(const Log& log, std::shared_ptr<const Backend> backend, Context
 }
 
 Context::Context(const Log& log, std::shared_ptr<const Backend> backend, ContextOptions options, const Bytes& binary,
-                 ProfileLevel level, SpillFillGroup group)
-    : backend_(std::move(backend)), options_(std::move(options)) {
+                 ProfileLevel level, std::shared_ptr<SpillFillGroup> group)
+    : backend_(std::move(backend)), options_(std::move(options)), group_(std::move(group)) {
   const Profile profile(log, *backend_, level);
   const Profiled step{Profiled::Step::load};
-  const std::vector<ContextConfig> customs = load_configs(options_, group);
-  const std::vector<api::Config> priority = priority_unless_normal(options_.priority);
-  api::Handle handle = nullptr;
-  try {
-    const ContextConfigs configs(customs, priority);
-    handle = options_.shares_resources ? load_sharing_resources(log, binary, configs.list(), profile.handle())
-                                       : load_mapped(log, binary, configs.list(), profile.handle());
-  } catch (const CallFailed& failure) {
-    if (!kIsSimulator || (customs.empty() && !options_.shares_resources)) throw;
-    log_outcome(log, failure.lines(), Outcome::recovered);
-    log.write(Severity::info, "The simulator refuses the settings for a device's memory, so it loads without them.");
-    handle = load(log, binary, ContextConfigs({}, priority).list(), profile.handle());
-  }
-  handle_ = Owned(backend_->library(), api::kContextFree, handle);
-  if (options_.is_from_file) mapped_ = binary;
+  load_with_settings(log, binary, profile.handle());
+  if (options_.keeps_binary) mapped_ = binary;
   loading_ = profile.finish(log, step);
   watch_for_exit();
 }
 
-Context::~Context() {
+Context::Context(std::shared_ptr<const Backend> backend, ContextOptions options, Owned handle, Bytes binary,
+                 Profiled loading)
+    : backend_(std::move(backend)),
+      options_(std::move(options)),
+      loading_(std::move(loading)),
+      mapped_(std::move(binary)),
+      handle_(std::move(handle)) {
+  watch_for_exit();
+}
+
+Context::~Context() { release(); }
+
+std::vector<std::shared_ptr<Context>> Context::load_together(const Log& log,
+                                                             const std::shared_ptr<const Backend>& backend,
+                                                             const ContextOptions& options,
+                                                             const std::vector<Bytes>& binaries, ProfileLevel level) {
+  const Profile profile(log, *backend, level);
+  const Profiled step{Profiled::Step::load};
+  const ContextConfigs configs(load_configs(options, nullptr), priority_unless_normal(options.priority));
+  std::vector<Owned> handles = load_list(log, *backend, binaries, configs.list(), profile.handle());
+  const Profiled loading = profile.finish(log, step);
+  std::vector<std::shared_ptr<Context>> contexts;
+  for (size_t i = 0; i < handles.size(); ++i)
+    contexts.push_back(std::make_shared<Context>(backend, options, std::move(handles[i]), binaries[i], loading));
+  return contexts;
+}
+
+void Context::release() {
   if (options_.shared_memory) options_.shared_memory->forget(handle());
+  if (group_) {
+    const std::lock_guard lock(group_->mutex);
+    if (group_->first == handle()) group_->first = nullptr;
+  }
+  handle_ = {};
 }
 
 void Context::reload(const Log& log) {
   // It is kept, since a context that was loaded cannot be asked for its binary.
   const Bytes source = mapped_ = mapped_.owner ? mapped_ : binary(log);
-  const ContextConfigs configs({}, priority_unless_normal(options_.priority));
-  Owned fresh(backend_->library(), api::kContextFree, load_mapped(log, source, configs.list(), nullptr));
-  if (options_.shared_memory) options_.shared_memory->forget(handle());
-  handle_ = std::move(fresh);
+  // The NPU may have no room for two.
+  release();
+  if (group_) {
+    const std::lock_guard lock(group_->mutex);
+    // The reset has ended the group's other contexts too.
+    if (group_->resets == resets_) group_->first = nullptr;
+    group_->resets = resets_ = std::max(group_->resets, resets_ + 1);
+  }
+  load_with_settings(log, source, nullptr);
   ++reloads_;
+}
+
+void Context::load_with_settings(const Log& log, const Bytes& binary, api::Handle profile) {
+  const auto own = [&](api::Handle handle) { return Owned(backend_->library(), api::kContextFree, handle); };
+  const auto lock = group_ ? std::unique_lock(group_->mutex) : std::unique_lock<std::mutex>();
+  const std::vector<ContextConfig> customs = load_configs(options_, group_.get());
+  const std::vector<api::Config> priority = priority_unless_normal(options_.priority);
+  try {
+    const ContextConfigs configs(customs, priority);
+    handle_ = options_.shares_resources ? std::move(load_list(log, *backend_, {binary}, configs.list(), profile)[0])
+                                        : own(load_mapped(log, binary, configs.list(), profile));
+  } catch (const CallFailed& failure) {
+    if (!is_simulator() || (customs.empty() && !options_.shares_resources)) throw;
+    log_outcome(log, failure.lines(), Outcome::recovered);
+    log.write(Severity::info, "The simulator refuses the settings for a device's memory, so it loads without them.");
+    handle_ = own(load(log, binary, ContextConfigs({}, priority).list(), profile));
+  }
+  if (group_ && group_->first == nullptr) group_->first = handle();
 }
 
 api::Handle Context::load(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile) {
@@ -102,7 +206,8 @@ api::Handle Context::load(const Log& log, const Bytes& binary, api::ConfigList c
 api::Handle Context::load_mapped(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile) {
   const Library& library = backend_->library();
   if (!options_.maps_weights || !options_.shared_memory || !library.has(api::kContextCreateWithCallback) ||
-      library.ask(log, api::kHasCapability, api::kLoadsWithCallback).status != 0) {
+      library.ask(log, api::kHasCapability, api::kLoadsWithCallback).status != 0 ||
+      !backend_->system().read(log, binary).can_be_mapped) {
     return load(log, binary, configs, profile);
   }
   mapped_ = binary;
@@ -130,26 +235,6 @@ api::Handle Context::load_mapped(const Log& log, const Bytes& binary, api::Confi
   return reply.status == 0 ? handle : load(log, binary, configs, profile);
 }
 
-api::Handle Context::load_sharing_resources(const Log& log, const Bytes& binary, api::ConfigList configs,
-                                            api::Handle profile) {
-  using Result = std::promise<std::pair<api::Handle, api::Status>>;
-  Result result;
-  const auto notify = [](api::Handle context, api::Handle, const char*, api::LoadRequest::Notice notice, void* user,
-                         api::Status status) noexcept {
-    if (notice == api::LoadRequest::context_ready) static_cast<Result*>(user)->set_value({context, status});
-  };
-  const api::LoadRequest request{1, configs, binary.view.data(), binary.view.size(), profile, notify, &result};
-  const std::array<const api::LoadRequest*, 2> requests = {&request};
-  const ContextConfigs sharing(
-      {{ContextConfig::share_resources}, {ContextConfig::sharing_kind, 1}, {ContextConfig::weight_sharing}});
-  const Library& library = backend_->library();
-  library.call(log, api::kContextCreateFromList, backend_->handle(), backend_->device(), requests.data(),
-               sharing.list(), nullptr);
-  const auto [handle, status] = result.get_future().get();
-  if (status != 0) throw library.failure(api::kContextCreateFromList.name, {status, take_stray_lines()});
-  return handle;
-}
-
 Bytes Context::binary(const Log& log) const {
   uint64_t size = 0;
   backend_->library().call(log, api::kContextGetBinarySize, handle(), &size);
@@ -171,9 +256,7 @@ void Context::set_priority(const Log& log, uint32_t priority) {
 }
 
 void Context::share_if_possible(const Log& log, api::Tensor& tensor) const {
-  const bool is_wanted = options_.runs_on_shared_memory && options_.shared_memory;
-  api::Handle shared =
-      is_wanted ? options_.shared_memory->registered(log, backend_->library(), handle(), tensor) : nullptr;
+  api::Handle shared = options_.shared_memory->registered(log, backend_->library(), handle(), tensor);
   tensor.memory_type = shared != nullptr ? 1 : 0;
   if (shared != nullptr) tensor.data = shared;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/os.h"
 #include "qnn/profile.h"
 #include "qnn/shared_memory.h"
 
@@ -23,16 +24,20 @@ struct ContextOptions {
   // For loading.
   int reused_io_limit_mb = 0;
   bool shares_resources = false;
-  bool maps_weights = true;
-  // It then costs nothing to keep the binary for a reset of the NPU.
-  bool is_from_file = false;
+  bool maps_weights = os::traits().maps_weights;
+  // For a reset of the NPU. That of a file costs no memory.
+  bool keeps_binary = false;
 };
 
 // Contexts that are loaded into one of these share a buffer for the tensors that outgrow on-chip memory.
 struct SpillFillGroup {
-  uint64_t bytes = 0;
-  // Null for the first.
+  explicit SpillFillGroup(uint64_t bytes) : bytes(bytes) {}
+
+  const uint64_t bytes;
+  std::mutex mutex;
+  // Null until a context is loaded, and again after a reset.
   api::Handle first = nullptr;
+  int resets = 0;
 };
 
 // Holds graphs, and their weights.
@@ -41,12 +46,21 @@ class Context {
   Context(const Log& log, std::shared_ptr<const Backend> backend, ContextOptions options);
   // Loads a binary. The simulator refuses the settings that need a device, and then gets it without them.
   Context(const Log& log, std::shared_ptr<const Backend> backend, ContextOptions options, const Bytes& binary,
-          ProfileLevel level, SpillFillGroup group = {});
+          ProfileLevel level, std::shared_ptr<SpillFillGroup> group = nullptr);
+  // Takes over a context that was loaded from `binary`.
+  Context(std::shared_ptr<const Backend> backend, ContextOptions options, Owned handle, Bytes binary, Profiled loading);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
 
+  // Loads binaries in one call, which lets them share the NPU's resources.
+  static std::vector<std::shared_ptr<Context>> load_together(const Log& log,
+                                                             const std::shared_ptr<const Backend>& backend,
+                                                             const ContextOptions& options,
+                                                             const std::vector<Bytes>& binaries, ProfileLevel level);
+
   const Backend& backend() const { return *backend_; }
+  // Null after a reload that failed.
   api::Handle handle() const { return handle_.get(); }
   // Of a context that was loaded.
   const std::optional<Profiled>& loading() const { return loading_; }
@@ -61,19 +75,24 @@ class Context {
   Bytes binary(const Log& log) const;
   void add_to_archive(const Log& log, const Owned& archive) const;
   void set_priority(const Log& log, uint32_t priority);
+  bool runs_on_shared_memory() const { return options_.runs_on_shared_memory && options_.shared_memory; }
   // Lets the backend use the tensor's data in place, if it is in shared memory.
   void share_if_possible(const Log& log, api::Tensor& tensor) const;
 
  private:
   api::Handle load(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
   api::Handle load_mapped(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
-  api::Handle load_sharing_resources(const Log& log, const Bytes& binary, api::ConfigList configs, api::Handle profile);
+  void load_with_settings(const Log& log, const Bytes& binary, api::Handle profile);
+  void release();
 
   std::shared_ptr<const Backend> backend_;
   ContextOptions options_;
   std::optional<Profiled> loading_;
   int reloads_ = 0;
-  // Kept only if the backend may ask for parts of it, if it is a file, or after a reload.
+  std::shared_ptr<SpillFillGroup> group_;
+  // Of the group, when this joined it.
+  int resets_ = 0;
+  // Kept only if the backend may ask for parts of it, if the options say so, or after a reload.
   Bytes mapped_;
   std::mutex run_mutex_;
   Owned handle_;

@@ -13,16 +13,20 @@ constexpr api::Version kOldestCoreApi{2, 27, 0};
 
 }  // namespace
 
+bool is_simulator() { return !os::traits().is_arm_machine; }
+
 const void* Interface::load(const std::filesystem::path& path, const char* entry) {
   const std::lock_guard lock(loading_mutex());
   void* function = os::SharedLibrary(path).symbol(entry);
-  if (function == nullptr) fail("'{}' is not a QNN backend: it has no {}", path.string(), entry);
+  if (function == nullptr) fail("'{}' is not a QNN backend: it has no {}", text_of(path), entry);
   path_ = os::module_of(function);
+  if (!is_simulator() && os::is_x64_library(path_))
+    fail("'{}' is the simulator's, and this machine's NPU needs the library for ARM64", text_of(path_));
 
   const api::Provider** providers = nullptr;
   uint32_t count = 0;
   const api::Status status = reinterpret_cast<api::GetProviders*>(function)(&providers, &count);
-  if (status != 0 || count == 0) fail("'{}' offers no QNN interface (status {})", path.string(), status);
+  if (status != 0 || count == 0) fail("'{}' offers no QNN interface (status {})", text_of(path), status);
   return providers[0];
 }
 
@@ -31,12 +35,12 @@ Library::Library(const std::filesystem::path& path, bool checks_version)
   table_ = api::table_of(*provider_);
   names_errors_ = has(api::kErrorGetMessage);
   if (!takes_htp_settings() && id() != api::BackendId::ir && id() != api::BackendId::cpu) {
-    fail("'{}' is the QNN backend {}, and Hexglass does not drive the GPU or a DSP without HTP", path.string(),
+    fail("'{}' is the QNN backend {}, and Hexglass does not drive the GPU or a DSP without HTP", text_of(path),
          provider_->name);
   }
   const api::Version version = provider_->core_version;
   if (checks_version && (version.major != kOldestCoreApi.major || version.minor < kOldestCoreApi.minor)) {
-    fail("'{}' has QNN API {}.{}, and Hexglass needs {}.{} or a later {}.x", path.string(), version.major,
+    fail("'{}' has QNN API {}.{}, and Hexglass needs {}.{} or a later {}.x", text_of(path), version.major,
          version.minor, kOldestCoreApi.major, kOldestCoreApi.minor, kOldestCoreApi.major);
   }
 }
@@ -69,6 +73,10 @@ void Interface::log_strays(const Log& log) {
 void Interface::finish(const Log& log, Reply& reply) {
   for (BackendLine& line : take_stray_lines()) reply.lines.push_back(std::move(line));
   log_collected(log, reply.lines);
+}
+
+void Owned::free_at_exit(const std::shared_ptr<const Owned>& owned) {
+  call_at_exit(owned, [free = owned->free_] { free(Log::silent()); });
 }
 
 Owned::~Owned() {

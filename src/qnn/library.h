@@ -6,17 +6,16 @@
 #include <type_traits>
 #include <utility>
 
+#include "base/paths.h"
 #include "qnn/messages.h"
 
 namespace hexglass::qnn {
 
-// On x86-64, Qualcomm's HTP library is the compiler and a simulator.
-#if defined(__x86_64__)
-constexpr bool kIsSimulator = true;
-#else
-constexpr bool kIsSimulator = false;
-#endif
+// Qualcomm's HTP library for x86-64 is the compiler and a simulator. On an ARM machine it is the NPU's, even for an x64
+// process.
+bool is_simulator();
 
+// find_library() turns such names into those of this system.
 constexpr const char* kHtpLibraryName = "libQnnHtp.so";
 
 // The function table of one of Qualcomm's libraries. Cheap to copy; the library is never unloaded.
@@ -44,7 +43,7 @@ class Interface {
   template <typename... Args>
   Reply ask(const Log& log, api::Slot<Args...> slot, std::type_identity_t<Args>... args) const {
     const auto function = api::function_at(table_, slot);
-    if (function == nullptr) fail("'{}' does not implement {}, which a newer release may", path_.string(), slot.name);
+    if (function == nullptr) fail("'{}' does not implement {}, which a newer release may", text_of(path_), slot.name);
     log_strays(log);
     Reply reply;
     {
@@ -118,6 +117,8 @@ class Owned {
   ~Owned();
 
   api::Handle get() const { return handle_; }
+  // Has the handle freed at exit, if `owned` lives until then.
+  static void free_at_exit(const std::shared_ptr<const Owned>& owned);
 
  private:
   void swap(Owned& other) noexcept {

@@ -43,6 +43,12 @@ class BackendError : public Error {
   BackendLines lines_;
 };
 
+// The NPU was reset, and its graph could not be loaded again.
+class NpuWasReset : public BackendError {
+ public:
+  explicit NpuWasReset(const BackendError& error) : BackendError(error) {}
+};
+
 // One QNN call failed.
 class CallFailed : public BackendError {
  public:

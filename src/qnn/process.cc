@@ -6,10 +6,13 @@
 #include <deque>
 #include <iterator>
 #include <map>
+#include <optional>
+#include <thread>
 
 #include "base/error.h"
 #include "base/os.h"
 #include "base/text.h"
+#include "base/waiting.h"
 
 namespace hexglass::qnn {
 namespace {
@@ -24,6 +27,8 @@ struct Shared {
   NewestDevice newest_device;
   std::condition_variable turn_ended;
   int chip_in_turn = 0, calls_in_turn = 0;
+  std::vector<std::pair<std::weak_ptr<const void>, std::function<void()>>> last_calls;
+  std::optional<std::thread::id> last_caller;
   std::map<std::string, int> starts;
   std::vector<std::shared_ptr<const void>> kept;
   std::mutex use_mutex;
@@ -74,7 +79,26 @@ void stop_background_work() {
   if (state.inherited) return;
   state.stops_work = true;
   std::unique_lock lock(state.work_mutex);
-  state.work_ended.wait(lock, [&] { return state.background_works == 0; });
+  wait_for_condition(state.work_ended, lock, [&] { return state.background_works == 0; });
+}
+
+void make_last_calls() {
+  Shared& state = shared();
+  std::unique_lock lock(state.turn_mutex);
+  if (state.last_calls.empty()) return;
+  const auto calls = std::exchange(state.last_calls, {});
+  state.last_caller = std::this_thread::get_id();
+  wait_for_condition(state.turn_ended, lock, [&] { return state.calls_in_turn == 0; });
+  lock.unlock();
+  for (const auto& [subject, call] : calls) {
+    try {
+      if (!subject.expired()) call();
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "Hexglass, at exit: %s\n", printable_lines(error.what()).c_str());
+    }
+  }
+  lock.lock();
+  state.last_caller = std::thread::id();
 }
 
 }  // namespace
@@ -112,7 +136,9 @@ std::mutex& loading_mutex() { return shared().loading_mutex; }
 ChipTurn::ChipTurn(int soc_model) {
   Shared& state = shared();
   std::unique_lock lock(state.turn_mutex);
-  state.turn_ended.wait(lock, [&] { return state.calls_in_turn == 0 || state.chip_in_turn == soc_model; });
+  wait_for_condition(state.turn_ended, lock,
+                     [&] { return state.calls_in_turn == 0 || state.chip_in_turn == soc_model; });
+  if (state.last_caller && state.last_caller != std::this_thread::get_id()) fail("The process is exiting.");
   state.chip_in_turn = soc_model;
   ++state.calls_in_turn;
 }
@@ -169,7 +195,14 @@ void watch_for_exit() {
     shared().exiting = true;
     // The backend's destructors come next, and would crash on joining the threads that the fork left behind.
     if (backend_is_inherited()) os::exit_at_once(status);
+    make_last_calls();
   });
+}
+
+void call_at_exit(std::weak_ptr<const void> subject, std::function<void()> last_call) {
+  const std::lock_guard lock(shared().turn_mutex);
+  std::erase_if(shared().last_calls, [](const auto& call) { return call.first.expired(); });
+  shared().last_calls.emplace_back(std::move(subject), std::move(last_call));
 }
 
 bool process_is_exiting() { return shared().exiting; }

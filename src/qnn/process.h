@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -96,5 +97,7 @@ class BackgroundWork {
 // may have made such statics, so that process_is_exiting() turns true before they go.
 void watch_for_exit();
 bool process_is_exiting();
+// If `subject` lives until exit, `last_call` is made once the simulator's other calls have ended. Later ones fail.
+void call_at_exit(std::weak_ptr<const void> subject, std::function<void()> last_call);
 
 }  // namespace hexglass::qnn

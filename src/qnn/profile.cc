@@ -1,5 +1,6 @@
 #include "qnn/profile.h"
 
+#include "base/os.h"
 #include "qnn/configs.h"
 #include "qnn/system_api.h"
 
@@ -13,7 +14,7 @@ void add_up(const std::vector<Event>& events, std::map<uint32_t, uint64_t>& by_t
   }
 }
 
-std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
 // `lists` keeps the result and its children alive.
 const api::ProfileEvent* described(const std::vector<Event>& events,
@@ -91,7 +92,7 @@ std::vector<Event> Profile::read(const Log& log, std::span<const uint64_t> ids) 
   for (const uint64_t id : ids) {
     api::EventData plain{};
     if (library_.ask(log, api::kProfileGetEventData, id, &plain).status == 0 && plain.unit != api::kObjectUnit) {
-      events.push_back({plain.type, plain.unit, plain.value, text_of(plain.identifier)});
+      events.push_back({plain.type, plain.unit, plain.value, text_or_empty(plain.identifier)});
     } else {
       api::ExtendedEventData data;
       library_.call(log, api::kProfileGetExtendedEventData, id, &data);
@@ -100,10 +101,10 @@ std::vector<Event> Profile::read(const Log& log, std::span<const uint64_t> ids) 
       events.push_back({data.type,
                         data.unit,
                         0,
-                        text_of(data.identifier),
+                        text_or_empty(data.identifier),
                         {},
                         object,
-                        object.empty() ? "" : text_of(data.file_name),
+                        object.empty() ? "" : text_or_empty(data.file_name),
                         data.timestamp});
     }
     const uint64_t* children = nullptr;
@@ -115,7 +116,10 @@ std::vector<Event> Profile::read(const Log& log, std::span<const uint64_t> ids) 
 }
 
 ProfileFile::ProfileFile(const Log& log, const Backend& backend, const std::filesystem::path& path)
-    : system_(backend.system()), name_(path.filename()), folder_(std::filesystem::absolute(path).parent_path()) {
+    : system_(backend.system()), name_(os::narrow_path(std::filesystem::absolute(path).make_preferred())) {
+  const size_t separator = name_.rfind(static_cast<char>(std::filesystem::path::preferred_separator));
+  folder_ = name_.substr(0, std::max<size_t>(separator, 1));
+  name_.erase(0, separator + 1);
   const api::ProfileHeader header{1, "Hexglass", HEXGLASS_VERSION, backend.build_id().c_str()};
   api::Handle handle = nullptr;
   system_.call(log, api::kProfileFileCreate, {1, name_.c_str(), folder_.c_str()}, &header, 1, &handle);

@@ -1,5 +1,6 @@
 #include "qnn/recorders.h"
 
+#include "base/paths.h"
 #include "qnn/search.h"
 
 namespace hexglass::qnn {
@@ -10,7 +11,7 @@ Library library_of_kind(const std::filesystem::path& path, const std::vector<std
   if (library.id() != id) fail("it is the backend {}", library.provider().name);
   return library;
 } catch (const Error& error) {
-  fail(ErrorCause::library, "The option '{}' needs '{}', which cannot be used: {}.", option, path.string(),
+  fail(ErrorCause::library, "The option '{}' needs '{}', which cannot be used: {}.", option, text_of(path),
        error.what());
 }
 

@@ -17,13 +17,4 @@ std::optional<std::filesystem::path> folder_holding(const std::filesystem::path&
 std::filesystem::path find_library(const std::filesystem::path& wanted,
                                    const std::vector<std::filesystem::path>& folders);
 
-struct DspCheck {
-  std::string name;
-  bool is_ok = false;
-  std::string finding;
-};
-
-// What a device needs before Qualcomm's library can reach its DSP. None of this has run on one.
-std::vector<DspCheck> dsp_checks(const std::filesystem::path& backend_folder, const std::filesystem::path& devices);
-
 }  // namespace hexglass::qnn

@@ -6,7 +6,7 @@
 namespace hexglass::qnn {
 
 std::shared_ptr<SharedMemory> SharedMemory::find() try {
-  const os::SharedLibrary library("libcdsprpc.so");
+  const os::SharedLibrary library(os::rpc_library_path());
   const auto memory = std::make_shared<SharedMemory>();
   memory->allocate_ = reinterpret_cast<decltype(allocate_)>(library.symbol("rpcmem_alloc"));
   memory->free_ = reinterpret_cast<decltype(free_)>(library.symbol("rpcmem_free"));
@@ -41,8 +41,10 @@ api::Handle SharedMemory::registered(const Log& log, const Library& library, api
   const auto offset = static_cast<uint64_t>(data - start);
   if (offset + tensor.data_size > allocation.size) return nullptr;
 
-  Owned& known = allocation.handles[{context, tensor.name, tensor.data}];
-  if (known.get() != nullptr) return known.get();
+  auto& [known, size] = allocation.handles[{context, tensor.data}];
+  if (known.get() != nullptr && size == tensor.data_size) return known.get();
+  known = {};
+  size = tensor.data_size;
   const api::HtpSharedBuffer buffer{1, allocation.size, descriptor_of(const_cast<std::byte*>(start)), offset};
   const api::MemoryDescription description{
       .rank = tensor.rank, .dimensions = tensor.dimensions, .data_type = tensor.data_type, .buffer = &buffer};

@@ -10,7 +10,7 @@ namespace hexglass::qnn {
 // Memory that both the CPU and the DSP can reach, so that a run need not copy it. Any thread may use it.
 class SharedMemory {
  public:
-  // Null on a machine without Qualcomm's libcdsprpc.so.
+  // Null on a machine without Qualcomm's FastRPC.
   static std::shared_ptr<SharedMemory> find();
 
   // Null if there is not that much.
@@ -26,8 +26,8 @@ class SharedMemory {
  private:
   struct Allocation {
     size_t size;
-    // By context, tensor name and data.
-    std::map<std::tuple<api::Handle, const char*, const void*>, Owned> handles;
+    // By context and address, with the size that was registered.
+    std::map<std::pair<api::Handle, const void*>, std::pair<Owned, uint32_t>> handles;
   };
 
   void* (*allocate_)(int heap, uint32_t flags, int size) = nullptr;

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/os.h"
 #include "qnn/system_api.h"
 
 namespace hexglass::qnn {
@@ -84,7 +85,7 @@ std::optional<std::string> Binary::obstacle_for(const Chip& chip) const {
 System::System(const std::filesystem::path& path) {
   const auto* provider = static_cast<const api::SystemProvider*>(load(path, "QnnSystemInterface_getProviders"));
   if (provider->version.major != 1)
-    fail("'{}' has system API {}, and Hexglass needs 1", path.string(), provider->version.major);
+    fail("'{}' has system API {}, and Hexglass needs 1", text_of(path), provider->version.major);
   table_ = {provider + 1, provider->version.minor};
 }
 
@@ -99,6 +100,8 @@ Binary System::read(const Log& log, const Bytes& bytes) const {
   Binary binary{bytes, info->build_id != nullptr ? info->build_id : ""};
   const bool is_new = info->version == 3;
   if (is_new) binary.soc_model = static_cast<int>(info->since_3.soc_model);
+  const api::Version version = info->since_3.blob_version;
+  binary.can_be_mapped = is_new && std::tie(version.major, version.minor, version.patch) >= std::tuple(3U, 3U, 3U);
   if (is_new && info->since_3.blob != nullptr) binary.arch = static_cast<int>(info->since_3.blob->arch);
   for (const api::GraphInfo& graph : is_new ? std::span(info->since_3.graphs, info->since_3.graph_count)
                                             : std::span(info->before_3.graphs, info->before_3.graph_count)) {
@@ -129,7 +132,7 @@ std::vector<Binary> System::read_all(const Log& log, const Bytes& bytes) const {
 
 Owned System::new_archive(const Log& log) const {
   api::Handle handle = nullptr;
-  call(log, api::kDlcCreate, nullptr, std::filesystem::temp_directory_path().c_str(), &handle);
+  call(log, api::kDlcCreate, nullptr, os::narrow_path(std::filesystem::temp_directory_path()).c_str(), &handle);
   return {*this, api::kDlcFree, handle};
 }
 

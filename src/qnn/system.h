@@ -35,6 +35,8 @@ struct Binary {
   int soc_model = 0;
   int arch = 0;
   std::vector<StoredGraph> graphs;
+  // Whether its format lets the backend ask for the weights piece by piece.
+  bool can_be_mapped = false;
 
   // "SM8650 (v75)"
   std::string chip_label() const;

@@ -55,7 +55,8 @@ struct BinaryInfo {
     const GraphInfo* graphs;
   };
   struct New {
-    uint64_t unused[5];
+    Version blob_version;
+    uint64_t unused[3];
     uint32_t graph_count;
     const GraphInfo* graphs;
     const void* platform;

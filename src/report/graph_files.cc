@@ -15,6 +15,7 @@ std::filesystem::path file_in(const DebugOutput& output, std::string name, std::
   constexpr size_t kLongest = 200;
   std::ranges::replace_if(
       name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
+  if (os::is_reserved_name(name)) name += '_';
   return output.folder / name.substr(0, kLongest).append(ending);
 }
 

@@ -179,10 +179,10 @@ Json binary_json(const BinaryRecord& record) {
 
 Json backend_json(const qnn::Backend& backend) {
   const qnn::api::Version api = backend.library().provider().core_version;
-  return {{"path", backend.library().path().string()},
+  return {{"path", text_of(backend.library().path())},
           {"build_id", backend.build_id()},
           {"api_version", fmt::format("{}.{}.{}", api.major, api.minor, api.patch)},
-          {"simulator", qnn::kIsSimulator}};
+          {"simulator", qnn::is_simulator()}};
 }
 
 Json target_json(const Target& target) {

@@ -48,7 +48,7 @@ Reporter::Reporter(FileSettings settings, std::shared_ptr<Outputs> outputs, std:
 
 void Reporter::open(const std::filesystem::path& model) {
   const std::lock_guard lock(mutex_);
-  model_name_ = model.filename();
+  model_name_ = text_of(model.filename());
   if (settings_.report_path) honour("report_path", [&] { outputs_->check(*settings_.report_path, report_purpose()); });
   if (settings_.op_trace.is_on)
     honour("enable_framework_op_trace", [&] { outputs_->check(op_trace_path(), op_trace_purpose()); });

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/weights.h"
+#include "qnn/messages.h"
 #include "runtime/cure_search.h"
 
 namespace hexglass {
@@ -41,13 +42,25 @@ Piece::Piece(std::vector<std::string> node_names, const Ports& ports, std::share
 
 void Piece::run(const Log& log, Call& call) try {
   if (source_ && !has_weights_) std::call_once(borrowing_, [&] { borrow_weights(log, call); });
-  if (!padder_ || !padder_->caches() || !FilledCaches::suits(*padder_->caches(), call)) return answer(log, call);
+  if (!padder_ || !padder_->caches() || !FilledCaches::suits(*padder_->caches(), call))
+    return answer_despite_reset(log, call);
   FilledCaches filled(*padder_->caches(), call);
-  answer(log, filled);
+  answer_despite_reset(log, filled);
   filled.write_back();
 } catch (Error& error) {
   error.complete({.stage = ErrorStage::run, .nodes = node_names_});
   throw;
+}
+
+// A graph that was compiled in this process has no binary, unless its dead context still gives one.
+void Piece::answer_despite_reset(const Log& log, Call& call) try {
+  answer(log, call);
+} catch (const qnn::NpuWasReset& reset) {
+  if (!source_) throw;
+  qnn::log_outcome(log, reset.lines(), qnn::Outcome::recovered);
+  drop_variants();
+  answer(log, call);
+  log.write(Severity::warning, "The NPU was reset during a run. Its graph was compiled again, and the run repeated.");
 }
 
 void Piece::answer(const Log& log, Call& call) {

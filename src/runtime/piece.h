@@ -64,6 +64,7 @@ class Piece {
   Signature signature_of(const Call& call) const;
   void borrow_weights(const Log& log, const Call& call);
   void add_cure(const RepairRecord& repair);
+  void answer_despite_reset(const Log& log, Call& call);
   void answer(const Log& log, Call& call);
   void drop_passing_shapes(const Signature& but);
   bool is_worth_exact_shapes(const Signature& signature);

@@ -49,7 +49,8 @@ void PowerVotes::vote_latency(const Log& log, uint32_t microseconds) {
   send(log, {{.option = qnn::api::PowerConfig::rpc_latency, .microseconds = microseconds}});
 }
 
-void PowerVotes::send(const Log& log, std::vector<qnn::api::PowerConfig> configs) {
+// The clocks change only the speed, so a refusal is no reason to fail.
+void PowerVotes::send(const Log& log, std::vector<qnn::api::PowerConfig> configs) try {
   if (backend_->library().id() != qnn::api::BackendId::htp) return;
   const std::lock_guard lock(mutex_);
   if (functions_ == nullptr) {
@@ -66,13 +67,14 @@ void PowerVotes::send(const Log& log, std::vector<qnn::api::PowerConfig> configs
   }
   list.push_back(nullptr);
   check("setPowerConfig", functions_->set(id_, list.data()));
+} catch (const qnn::CallFailed& failure) {
+  qnn::log_outcome(log, failure.lines(), qnn::Outcome::recovered);
+  log.write(has_warned_.exchange(true) ? Severity::info : Severity::warning,
+            "The NPU refuses a power vote, and keeps the clocks that it had." + failure.evidence());
 }
 
 void PowerVotes::check(const char* call_name, qnn::api::Status status) const {
-  if (status == 0) return;
-  throw backend_->library()
-      .failure(call_name, {status, qnn::take_stray_lines()})
-      .explained("The NPU refuses a power vote.");
+  if (status != 0) throw backend_->library().failure(call_name, {status, qnn::take_stray_lines()});
 }
 
 }  // namespace hexglass

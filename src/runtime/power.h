@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "qnn/backend.h"
 #include "qnn/device_api.h"
 
@@ -31,6 +33,7 @@ class PowerVotes {
   void check(const char* call_name, qnn::api::Status status) const;
 
   std::shared_ptr<const qnn::Backend> backend_;
+  std::atomic<bool> has_warned_ = false;
   std::mutex mutex_;
   // Null until the first vote.
   const qnn::api::PowerFunctions* functions_ = nullptr;

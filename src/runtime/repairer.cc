@@ -106,7 +106,7 @@ void Repairer::repair(const Case& wrong, const Weights& weights, const std::func
       record.cure == RepairRecord::Cure::none && settings_.may_use_cpu ? ", so the CPU answers such runs" : "",
       ending));
   // Without the CPU, the run's error says this.
-  if (cured || settings_.may_use_cpu) log.write(Severity::warning, record.message);
+  if (cured || settings_.may_use_cpu) log.write_finding(record.message);
   if (cured) workshop_.remember(log, record);
   conclude(wrong, record, cured);
 }

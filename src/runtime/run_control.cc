@@ -12,6 +12,7 @@ void with_run_option(const RunOptions& options, const char* key, Apply apply) {
   if (const char* value = options(key)) with_option_value(key, value, [&] { apply(value); });
 }
 
+constexpr const char* kAdapterOption = "qnn.lora_config";
 constexpr const char* kModeAfterRun = "qnn.htp_perf_mode_post_run";
 
 }  // namespace
@@ -50,11 +51,15 @@ void RunControl::start_run(const Log& log, const RunOptions& options) {
     with_run_option(options, key, [&](std::string_view value) { set_performance_mode(log, value); });
   with_run_option(options, "qnn.rpc_control_latency",
                   [&](std::string_view value) { votes_.vote_latency(log, parse_number(value, 0, INT32_MAX)); });
-  with_run_option(options, "qnn.lora_config",
-                  [&](std::string_view value) { apply_adapter(log, os::expand_home(value)); });
+  with_run_option(options, kAdapterOption, [&](std::string_view value) {
+    std::unique_lock turn(adapter_turn_);
+    apply_adapter(log, os::expand_home(value));
+    turn.release();
+  });
 }
 
 void RunControl::end_run(const Log& log, const RunOptions& options) {
+  if (options(kAdapterOption) != nullptr) adapter_turn_.unlock();
   with_run_option(options, kModeAfterRun, [&](std::string_view value) { set_performance_mode(log, value); });
 }
 

@@ -35,6 +35,8 @@ class RunControl {
 
   PowerVotes votes_;
   const uint32_t default_priority_;
+  // Held from the start to the end of a run that names an adapter, so that no other run swaps it meanwhile.
+  std::mutex adapter_turn_;
   // Graphs for new shapes arrive during runs.
   std::mutex mutex_;
   uint32_t priority_;

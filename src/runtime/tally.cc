@@ -1,5 +1,7 @@
 #include "runtime/tally.h"
 
+#include "base/waiting.h"
+
 #include <bit>
 
 namespace hexglass {
@@ -50,7 +52,7 @@ void Tally::end_repair() {
 
 void Tally::wait_for_repairs() {
   std::unique_lock lock(mutex_);
-  repair_ended_.wait(lock, [&] { return status_.repairs_under_way == 0; });
+  wait_for_condition(repair_ended_, lock, [&] { return status_.repairs_under_way == 0; });
 }
 
 Status Tally::status() const {

@@ -332,7 +332,7 @@ bool Verifier::run(const Log& log, Call& call, const Signature& signature,
 
 void Verifier::warn_once(const Log& log, const std::string& subject, const std::string& text) {
   const std::lock_guard lock(mutex_);
-  if (warnings_.insert(subject).second) log.write(Severity::warning, printable(text));
+  if (warnings_.insert(subject).second) log.write_finding(printable(text));
 }
 
 }  // namespace hexglass

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "graph/masks.h"
+#include "graph/op_names.h"
 #include "lower/custom.h"
 #include "precompiled/compatibility.h"
 #include "report/summary.h"
@@ -81,14 +82,25 @@ Build ApplicationBuilder::open_precompiled(const Log& log, const Graph& graph) {
 
 std::filesystem::path ApplicationBuilder::context_path() const {
   if (!options_.context_file_path.empty()) return options_.context_file_path;
-  return model_path_.empty() ? std::filesystem::path(graph_name_ + ".onnx").filename() : model_path_;
+  return model_path_.empty() ? path_of(graph_name_ + ".onnx").filename() : model_path_;
 }
 
 ExportPaths ApplicationBuilder::export_paths() const {
   const std::filesystem::path named = context_path(), folder = named.parent_path();
-  const std::string stem = named.stem().string();
-  return {.model = options_.context_file_path.empty() ? folder / (stem + "_ctx.onnx") : named,
-          .binary = folder / (stem + "_qnn.bin")};
+  const std::string stem = text_of(named.stem());
+  return {.model = options_.context_file_path.empty() ? folder / path_of(stem + "_ctx.onnx") : named,
+          .binary = folder / path_of(stem + "_qnn.bin")};
+}
+
+void ApplicationBuilder::check_names() const {
+  check_cpu_nodes(options_.recipe);
+  for (const std::string& op_type : options_.op_types_with_affinity) {
+    std::vector<std::string> known(ledger().op_types().begin(), ledger().op_types().end());
+    std::ranges::copy(published_op_types(), std::back_inserter(known));
+    if (std::ranges::count(known, op_type) > 0) continue;
+    fail(ErrorCause::option, "The option 'op_affinity' names '{}', which is no op type.{}", op_type,
+         did_you_mean(op_type, known));
+  }
 }
 
 void ApplicationBuilder::check_cpu_nodes(const Recipe& recipe) const {
@@ -120,7 +132,7 @@ void ApplicationBuilder::announce(const Log& log, Plan whole) {
   if (options_.profiling.level != qnn::ProfileLevel::off && !session_->profiler->has_destination())
     warn("The option 'profiling_level' does nothing without 'profiling_file_path' or ONNX Runtime's own profiling.");
   for (const CompileFailure& failure : whole.failures) qnn::log_outcome(log, failure.lines, qnn::Outcome::recovered);
-  warn(fallback_warning(whole));
+  if (const std::string fallback = fallback_warning(whole); !fallback.empty()) log.write_finding(fallback);
   warn(whole.scale_warning.value_or(""));
   if (options_.dump && !dumps_any_node()) {
     warn(

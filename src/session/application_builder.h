@@ -21,7 +21,7 @@ class ApplicationBuilder final : public ModelBuilder {
   bool keeps_sources(const Plan& plan) const override { return !exporter_ && plan.binaries.empty(); }
   Piece::Listeners listeners() const override { return {.tally = session_->tally}; }
   void publish(const Plan& whole) override { session_->reporter.publish(whole); }
-  void check_names() const override { check_cpu_nodes(options_.recipe); }
+  void check_names() const override;
   std::string partition_name(const FusedNode& fused) override { return fused.name; }
   void adopt(const Log& log, const std::vector<BuiltPartition>& partitions, Accepted& accepted) override;
   void announce(const Log& log, Plan whole) override;

@@ -221,8 +221,7 @@ void ChildExecutors::warn_of_fallback(const Log& log, const Signature& signature
   // The same nodes need no second warning for other shapes.
   std::string refused = "\n";
   for (const Verdict& verdict : plan.verdicts) refused += verdict.refusal ? verdict.name + "\n" : "";
-  if (is_new_warning(refused))
-    log.write(Severity::warning, fmt::format("For {}: {}", describe_signature(signature), warning));
+  if (is_new_warning(refused)) log.write_finding(fmt::format("For {}: {}", describe_signature(signature), warning));
 }
 
 void ChildExecutors::note_no_room(const Log& log, const Signature& signature, size_t most) {

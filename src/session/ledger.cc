@@ -39,7 +39,10 @@ void Ledger::record(const Graph& graph, Plan plan) {
     rounds_.erase(kept.base(), previous.base());
   }
 
-  for (const Node& node : graph.nodes) node_names_.emplace(trimmed(node.name));
+  for (const Node& node : graph.nodes) {
+    node_names_.emplace(trimmed(node.name));
+    op_types_.insert(node.op_type);
+  }
   if (std::erase_if(plan.verdicts, will_be_expanded) > 0) awaits_expansion_ = true;
   expects_more_ = !is_main_graph || std::exchange(awaits_expansion_, false);
   rounds_.push_back({std::move(plan), is_main_graph});

@@ -22,6 +22,7 @@ class Ledger {
   Plan whole_model() const;
   // Of all nodes, whichever provider has them.
   const std::set<std::string>& node_names() const { return node_names_; }
+  const std::set<std::string>& op_types() const { return op_types_; }
 
  private:
   struct Round {
@@ -31,7 +32,7 @@ class Ledger {
   };
 
   std::vector<Round> rounds_;
-  std::set<std::string> node_names_;
+  std::set<std::string> node_names_, op_types_;
   bool awaits_expansion_ = false;
   bool expects_more_ = false;
 };

@@ -56,11 +56,11 @@ Build ModelBuilder::load(const Log& log, const Graph& graph, const std::filesyst
   const PrecompiledModel model(log, backend->system(), graph, folder);
   const std::optional<qnn::Chip> chip = model.chip();
   const bool is_chip_named = !options.soc_models.empty() || !options.htp_archs.empty();
-  if (qnn::kIsSimulator && !is_chip_named && chip && chip->soc_model != target.chip.soc_model) {
+  if (qnn::is_simulator() && !is_chip_named && chip && chip->soc_model != target.chip.soc_model) {
     backend = backend->for_chip(log, *chip);
     target = {*chip, chip->vtcm_mb};
   }
-  for (const BinaryRecord& binary : model.binaries()) session_->outputs->protect(binary.file);
+  for (const BinaryRecord& binary : model.binaries()) session_->outputs->protect(path_of(binary.file));
   CompilerSettings settings = options.planner.compiler;
   settings.graph.profile_level = std::max(settings.graph.profile_level, session_->profiler->level());
   try {

@@ -4,8 +4,8 @@ from command_line import hexglass, save, strict_json
 from graphs import model, normal
 
 from hexglass.model.loading import Model
+from hexglass.running.work import Work, work_by_value
 from hexglass.tools.explaining.explanation import explain_model
-from hexglass.tools.explaining.work import Work, work_by_value
 
 OPEN = "g (float[batch,?] x, float[rows,4] v) => (float[?,?] y, float[?,4] z) { y = Tanh(x)  z = Neg(v) }"
 SPLIT_BY_DET = "g (float[2,3,3] x) => (float[2] y) { a = Tanh(x)  b = Det(a)  y = Exp(b) }"

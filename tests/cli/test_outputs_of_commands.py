@@ -12,7 +12,7 @@ import pytest
 from graphs import dense, model
 from sessions import STRICT, assert_like_cpu, open_session
 
-from hexglass.cli import app
+from hexglass.cli.commands import app
 from hexglass.model.loading import load_model
 from hexglass.testing.artifacts import leave_artifacts
 from hexglass.testing.harness import Attempt
@@ -136,7 +136,7 @@ def test_a_tilde_is_the_home_folder(command, monkeypatch, tmp_path):
 def test_a_binary_belongs_to_the_model_that_names_it(command, refuses):
     assert command("compile m.onnx -o o.onnx")[0] == 0
     refuses("compile bad.onnx -o o.v2", "o_qnn.bin", "another model")
-    refuses("compile o.onnx -o o.v2", "o_qnn.bin", "is an input")
+    refuses("compile o.onnx -o o.v2", "o.onnx", "is precompiled")
     assert_like_cpu(open_session("o.onnx", STRICT).run(None, FEED), DENSE, FEED)
     assert command("compile bad.onnx -o o.onnx")[0] == 0
     Path("o.onnx").unlink()

@@ -99,7 +99,8 @@ def with_outlier(size):
     bias[0], second[0] = size, 0
     return model(
         """g (float[16,32] x) => (float[16,32] y) {
-            a = MatMul(x, w)  r = Relu(a)  wide = Gemm(r, w, bias)  n = MatMul(wide, second)  t = Relu(n)  y = MatMul(t, w) }""",
+            a = MatMul(x, w)  r = Relu(a)  wide = Gemm(r, w, bias)
+            n = MatMul(wide, second)  t = Relu(n)  y = MatMul(t, w) }""",
         w=normal(32, 32, scale=0.2),
         bias=bias,
         second=second,
@@ -151,8 +152,9 @@ BLOCK = model(
         q = MatMul(x, wq)  k = MatMul(x, wk)  kt = Transpose<perm=[0,2,1]>(k)  scores = MatMul(q, kt)
         hidden = Sub(one, mask)  bias = Mul(hidden, lowest)  masked = Add(scores, bias)  p = Softmax(masked)
         mixed = MatMul(p, x)  sum = Add(mixed, x)
-        mean = ReduceMean<axes=[-1]>(sum)  d = Sub(sum, mean)  square = Pow(d, two)  spread = ReduceMean<axes=[-1]>(square)
-        safe = Add(spread, tiny)  root = Sqrt(safe)  unit = Div(d, root)  gained = Mul(unit, gain)  n = Add(gained, shift)
+        mean = ReduceMean<axes=[-1]>(sum)  d = Sub(sum, mean)  square = Pow(d, two)
+        spread = ReduceMean<axes=[-1]>(square)  safe = Add(spread, tiny)  root = Sqrt(safe)
+        unit = Div(d, root)  gained = Mul(unit, gain)  n = Add(gained, shift)
         up = MatMul(n, wq)  h = Add(up, shift)
         a = Div(h, sqrt2)  e = Erf(a)  f = Add(e, one)  g = Mul(h, f)  y = Mul(g, half) }""",
     14,

@@ -136,7 +136,7 @@ def test_a_model_that_the_cpu_refuses_is_not_blamed_on_the_npu(tmp_path):
     ("location", "fragment"),
     [
         ("absent.onnx", "No such file"),
-        ("hf://owner/repo", "hf://owner/repo/path.onnx"),
+        ("hf://owner/repo", "hf://owner/repo[@revision]/path.onnx"),
         ("hf://owner/repo/model.onnx", "cannot download hf://owner/repo/model.onnx"),
     ],
 )

@@ -2,9 +2,8 @@
 
 import argparse
 
-import guard_models  # noqa: F401
-import quantized_guard_models  # noqa: F401
-from guard_cases import CASES, GENERATIONS, outcome
+from hexglass.tools.examining.guard_trials import CASES, GENERATIONS, try_guard
+from hexglass.tools.examining.worker import Worker
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -12,12 +11,13 @@ if __name__ == "__main__":
     parser.add_argument("--chips", nargs="+", type=int, default=GENERATIONS)
     parser.add_argument("--backend", help="the libQnnHtp.so of another release of QAIRT")
     arguments = parser.parse_args()
-    backend = {"backend_path": arguments.backend} if arguments.backend else {}
     for guard in arguments.guards:
-        case, notes = CASES[guard](), []
+        notes = []
         for arch in arguments.chips:
-            if outcome(case, [guard], htp_arch=arch, **backend)[0] == "right":
-                continue
-            verdict, detail = outcome(case, htp_arch=arch, **backend)
-            notes.append(f"v{arch}" if verdict == "right" else f"(v{arch} is {verdict} with it too: {detail[:160]!r})")
+            options = {"htp_arch": arch, "backend_path": arguments.backend}
+            with Worker() as worker:
+                guarded, bare = (try_guard(worker, guard, options, is_on=is_on) for is_on in (True, False))
+            if bare.verdict != "right":
+                also = f"(v{arch} is {guarded.verdict} with it too: {guarded.detail[:160]!r})"
+                notes.append(f"v{arch}" if guarded.verdict == "right" else also)
         print(f"{guard}: {' '.join(notes)}", flush=True)

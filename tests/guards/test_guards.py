@@ -2,27 +2,27 @@
 
 import re
 
-import guard_models  # noqa: F401
 import pytest
-import quantized_guard_models  # noqa: F401
 from builds import ROOT
 from graphs import model, normal
-from guard_cases import CASES, outcome, table
+
+from hexglass.tools.examining.guard_trials import CASES, known_faults, try_guard
+from hexglass.tools.examining.worker import Worker
 
 
 def test_each_row_has_a_model_and_is_asked_for_somewhere():
     asked = {guard for file in ROOT.glob("src/**/*.cc") for guard in re.findall(r'guard\("(\w+)"\)', file.read_text())}
-    assert table().keys() == CASES.keys() == asked
+    assert known_faults().keys() == CASES.keys() == asked
 
 
-@pytest.mark.parametrize(("guard", "chips"), table().items(), ids=list(table()))
+@pytest.mark.parametrize(("guard", "chips"), known_faults().items(), ids=list(known_faults()))
 def test_a_model_is_right_with_its_guard_and_wrong_without(guard, chips):
-    case, arch = CASES[guard](), 73 if 73 in chips else chips[-1]
-    verdict, fired = outcome(case, htp_arch=arch)
-    assert verdict == "right", fired
-    assert guard in fired
-    verdict, _ = outcome(case, [guard], htp_arch=arch)
-    assert verdict != "right", "this release of the compiler seems to have mended the fault"
+    options = {"htp_arch": 73 if 73 in chips else chips[-1]}
+    with Worker() as worker:
+        guarded, bare = (try_guard(worker, guard, options, is_on=is_on) for is_on in (True, False))
+    assert guarded.verdict == "right", guarded.detail
+    assert guard in guarded.fired
+    assert bare.verdict != "right", "this release of the compiler seems to have mended the fault"
 
 
 def test_a_misspelt_guard_is_an_error(npu):

@@ -55,7 +55,8 @@ def test_widen_weights(npu, rows, applies):
 
 
 @pytest.mark.parametrize(
-    ("addend", "outputs", "applies"), [([8], "", True), ([3, 1], "", False), ([8], ", float[] p", False)]
+    ("addend", "outputs", "applies"),
+    [([8], "", True), ([1], "", True), ([3, 1], "", False), ([8], ", float[] p", False)],
 )
 def test_fold_biases(npu, addend, outputs, applies):
     graph = f"g (float[2,3,4] x) => (float[] y{outputs}) {{ f = MatMul(x, w)  p = Add(f, b)  y = Add(c, p) }}"
@@ -391,3 +392,8 @@ def test_stand_ins_give_unpriced_ops_a_price(npu):
     ]
     assert partition["estimate"]["unpriced_ops"] > partition["estimate_with_stand_ins"]["unpriced_ops"] == 0
     assert partition["estimate"]["cycles"] < partition["estimate_with_stand_ins"]["cycles"]
+
+
+def test_an_epsilon_is_not_folded_into_a_bias(npu):
+    graph = "g (float[3,4] x) => (float[] y) { p = Gemm(x, w, b)  y = Add(p, epsilon) }"
+    check(npu, "fold_biases", model(graph, w=normal(4, 8), b=normal(8), epsilon=np.float32(1e-5)), applies=False)

@@ -3,14 +3,16 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import onnxruntime as ort
 import pytest
 from builds import shim_path
-from graphs import dense, model, normal
+from graphs import dense, model, normal, split_by_det
+from logs import loud
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from sessions import WRITES, assert_like_cpu, context_nodes, open_session, saved
+from sessions import STRICT, WRITES, assert_like_cpu, context_nodes, open_session, saved
 
 DENSE, FEED = dense()
 BURST = ["vote 0xa0/0xa0 scales=0 sleep=40 mode=0x10", "polling 9999"]
@@ -68,6 +70,7 @@ def test_the_simulator_accepts_them_all(tmp_path):
 def test_a_session_votes_until_it_ends(device, mode, expected):
     session = open_session(DENSE, htp_performance_mode=mode, rpc_control_latency=100, device_id=1, **device.options)
     assert device.calls() == [
+        "choose NPU 1",
         "power on 1",
         expected,
         f"polling {9999 if mode == 'burst' else 0}",
@@ -133,7 +136,7 @@ def test_the_spill_fill_size_is_recorded_only_when_asked(tmp_path):
     assert sizes[0] == 0 < sizes[1]
 
 
-def test_binaries_are_loaded_around_one_spill_fill_buffer_the_largest_first(device, tmp_path):
+def with_two_binaries(tmp_path):
     parts = []
     for size, graph in (
         (1000, "(float[4] x) => (float[4] m) { m = Tanh(x) }"),
@@ -146,9 +149,41 @@ def test_binaries_are_loaded_around_one_spill_fill_buffer_the_largest_first(devi
     joined.graph.node.extend(parts[1].graph.node)
     joined.graph.value_info.append(joined.graph.output.pop())
     joined.graph.output.extend(parts[1].graph.output)
+    return saved(joined, tmp_path / "joined.onnx")
+
+
+def assert_both_binaries_run(session):
+    outputs = session.run(None, {"x": normal(4)})
+    assert_like_cpu(outputs, model("g (float[4] x) => (float[4] y) { m = Tanh(x)  y = Abs(m) }"), {"x": normal(4)})
+
+
+def test_binaries_that_share_resources_are_loaded_in_one_call(device, tmp_path):
+    path = with_two_binaries(tmp_path)
     for options in device.options, {}:
-        outputs = open_session(saved(joined, tmp_path / "joined.onnx"), **options).run(None, {"x": normal(4)})
-        assert_like_cpu(outputs, model("g (float[4] x) => (float[4] y) { m = Tanh(x)  y = Abs(m) }"), {"x": normal(4)})
+        assert_both_binaries_run(open_session(path, htp_share_resource_optimization=1, **options))
+    assert device.calls() == ["load list 5=1 10=1 1=1", "load", "load", "run", "run"]
+
+
+def test_a_notice_that_never_comes_does_not_stall_the_load(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHIM_OMITS_NOTICE", "1")
+    assert_both_binaries_run(
+        open_session(with_two_binaries(tmp_path), htp_share_resource_optimization=1, **device.options)
+    )
+
+
+def test_after_a_reset_a_binary_leads_its_spill_fill_group_anew(device, tmp_path, monkeypatch):
+    session = open_session(with_two_binaries(tmp_path), **device.options)
+    device.calls()
+    monkeypatch.setenv("SHIM_RESETS", "1")
+    assert_both_binaries_run(session)
+    first, second = [call for call in device.calls() if call.startswith("load")]
+    assert first == "load group=0:2000" != second
+
+
+def test_binaries_are_loaded_around_one_spill_fill_buffer_the_largest_first(device, tmp_path):
+    path = with_two_binaries(tmp_path)
+    for options in device.options, {}:
+        assert_both_binaries_run(open_session(path, **options))
     first, second, *_ = device.calls()
     assert first == "load group=0:2000"
     assert second != first
@@ -167,6 +202,50 @@ def test_a_lora_adapter_goes_to_the_graph_that_its_file_names(device, tmp_path):
     config.write_text("nothing;adapter.bin")
     with pytest.raises(InvalidArgument, match="names the graph 'nothing', and this session has '"):
         session.run(None, FEED, run_options(lora_config=config))
+
+
+def with_adapter(folder, path, name):
+    (folder / f"{name}.bin").write_text(name)
+    (folder / f"{name}.txt").write_text(f"{context_nodes(path)[0]['name']};{folder / name}.bin")
+    return run_options(lora_config=folder / f"{name}.txt")
+
+
+def test_a_reset_keeps_the_adapter_and_the_settings(device, tmp_path, monkeypatch):
+    settings = {"soc_model": "SM8750", "enable_htp_fp16_clamp_overflow": 1, "htp_reused_io_limit_mb": 64}
+    path = precompiled(tmp_path, soc_model="SM8750")
+    session = open_session(path, **settings, **device.options)
+    session.run(None, FEED, with_adapter(tmp_path, path, "french"))
+    assert device.calls() == ["load 17=64", "configure graph 20", "adapter 1 french", "run"]
+    (tmp_path / "french.bin").unlink()
+    monkeypatch.setenv("SHIM_RESETS", "1")
+    assert_like_cpu(session.run(None, FEED), DENSE, FEED)
+    assert device.calls() == ["run", "free", "load 17=64", "configure graph 20", "adapter 1 french", "run"]
+
+
+def test_each_run_gets_its_own_adapter(device, tmp_path, monkeypatch):
+    path = precompiled(tmp_path)
+    session, names = open_session(path, **device.options), ["a", "b", "c", "d"]
+    monkeypatch.setenv("SHIM_RUN_MILLISECONDS", "5")
+    adapters = [with_adapter(tmp_path, path, name) for name in names]
+    device.calls()
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda options: session.run(None, FEED, options), adapters * 10))
+    assert [call.split()[0] for call in device.calls()] == ["adapter", "run"] * 40
+
+
+def test_a_refused_vote_is_one_warning(device, monkeypatch, capfd):
+    monkeypatch.setenv("SHIM_REFUSES_VOTES", "1")
+    session = open_session(DENSE, STRICT, htp_performance_mode="burst", **device.options)
+    assert_like_cpu(session.run(None, FEED, run_options(htp_perf_mode="balanced")), DENSE, FEED)
+    [(severity, text)] = loud(capfd.readouterr().err)
+    assert (severity, "refuses a power vote" in text) == ("W", True)
+
+
+def test_a_session_makes_one_device_for_all_its_partitions(shim, tmp_path):
+    script = "hexglass.session(sys.argv[1], backend_path=sys.argv[2])"
+    with_fake_rpc(script, saved(split_by_det()[0], tmp_path / "m.onnx"), shim(trace=tmp_path / "calls")["backend_path"])
+    calls = [line.split()[0] for line in (tmp_path / "calls").read_text().splitlines()]
+    assert (calls.count("QnnDevice_create"), calls.count("QnnGraph_finalize")) == (1, 2)
 
 
 def test_a_node_goes_to_its_op_package(npu, device):
@@ -192,12 +271,13 @@ def with_fake_rpc(script, *arguments):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.linux
 def test_tensors_in_shared_memory_are_registered_once(device, tmp_path):
     script = """
 session = hexglass.session(sys.argv[1], backend_path=sys.argv[2], enable_htp_shared_memory_allocator=1)
 [npu] = [each for each in ort.get_ep_devices() if each.ep_name == hexglass.EP_NAME]
 memory = npu.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE)
-assert memory.name == "QnnHtpShared"
+assert (memory.name, memory.device_vendor_id) == ("QnnHtpShared", 0x5143)
 x = ort.OrtValue.ortvalue_from_shape_and_type([4, 16], np.float32, memory_info=memory)
 for value in 0.25, -0.5:
     plain = np.full((4, 16), value, np.float32)
@@ -209,8 +289,29 @@ del x
     assert device.calls() == ["create", "register 4x16", "run", "run", "run", "run", "deregister"]
 
 
-@pytest.mark.parametrize(("disabled", "expected"), [(0, ["mapped weights right", "load"]), (1, ["load"])])
-def test_weights_come_from_the_mapped_file(device, tmp_path, disabled, expected):
-    script = "hexglass.session(sys.argv[1], backend_path=sys.argv[2], disable_file_mapped_weights=sys.argv[3])"
-    with_fake_rpc(script, precompiled(tmp_path), device.options["backend_path"], disabled)
+@pytest.mark.linux
+def test_an_output_that_is_fed_back_stays_registered(device, tmp_path):
+    script = """
+session = hexglass.session(sys.argv[1], backend_path=sys.argv[2], enable_htp_shared_memory_allocator=1, verify="off")
+[npu] = [each for each in ort.get_ep_devices() if each.ep_name == hexglass.EP_NAME]
+memory = npu.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE)
+a, b = (ort.OrtValue.ortvalue_from_shape_and_type([4, 16], np.float32, memory_info=memory) for _ in "ab")
+a.update_inplace(np.ones((4, 16), np.float32))
+for source, result in (a, b), (b, a):
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", source)
+    binding.bind_ortvalue_output("y", result)
+    session.run_with_iobinding(binding)
+"""
+    with_fake_rpc(script, saved(DENSE, tmp_path / "m.onnx"), device.options["backend_path"])
+    assert device.calls()[:5] == ["create", "register 4x16", "register 4x16", "run", "run"]
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(
+    ("disabled", "expected"), [(0, ["mapped weights right", "load"]), (1, ["load"]), (None, ["load"])]
+)
+def test_weights_come_from_the_mapped_file_when_asked(device, tmp_path, disabled, expected):
+    script = f"hexglass.session(sys.argv[1], backend_path=sys.argv[2], disable_file_mapped_weights={disabled})"
+    with_fake_rpc(script, precompiled(tmp_path), device.options["backend_path"])
     assert device.calls() == expected

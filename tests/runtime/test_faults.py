@@ -61,18 +61,33 @@ def test_a_failed_release_is_told_on_stderr(whole_life, call, capfd):
     assert f"Hexglass, while releasing: {call} returned 1003" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("source", ["compiled", "precompiled"])
+def test_a_passing_fault_is_blamed_on_no_node_and_not_cached(npu, shim, monkeypatch, tmp_path):
+    options = shim(fail="QnnGraph_finalize", log_in="QnnGraph_finalize") | {"cache_dir": tmp_path / "cache"}
+    with pytest.raises(Exception, match="lies in no node"):
+        npu.session(DENSE, **options)
+    monkeypatch.delenv("SHIM_FAIL")
+    npu.assert_matches_cpu(DENSE, FEED, options=options)
+
+
+def test_a_graph_that_its_dead_context_cannot_save_is_compiled_again(shim, monkeypatch, capfd):
+    session = open_session(DENSE, STRICT, **shim(fail="QnnContext_getBinarySize", resets=1))
+    assert_like_cpu(session.run(None, FEED), DENSE, FEED)
+    [(_, text)] = loud(capfd.readouterr().err)
+    assert "compiled again" in text
+
+
+@pytest.mark.parametrize("source", ["compiled", "precompiled", "embedded"])
 def test_after_a_reset_the_context_is_loaded_again_once(shim, monkeypatch, tmp_path, capfd, source):
     path = saved(DENSE, tmp_path / "m.onnx")
-    open_session(path, WRITES)
+    open_session(path, WRITES | {"ep.context_embed_mode": int(source == "embedded")})
     session = open_session(path if source == "compiled" else tmp_path / "m_ctx.onnx", STRICT, **shim())
     before = live_handles()
     monkeypatch.setenv("SHIM_RESETS", "1")
     assert_like_cpu(session.run(None, FEED), DENSE, FEED)
     [(severity, text)] = loud(capfd.readouterr().err)
     assert (severity, "was reset" in text) == ("W", True)
-    monkeypatch.setenv("SHIM_RESETS", "2")
-    with pytest.raises(Exception, match=r"(?s)was reset.*Create the session again") as caught:
+    monkeypatch.setenv("SHIM_RESETS", "4" if source == "compiled" else "2")
+    with pytest.raises(Exception, match=r"(?s)DEVICE_RESET.*was reset.*Create the session again") as caught:
         session.run(None, FEED)
     assert "index" not in str(caught.value)
     monkeypatch.delenv("SHIM_RESETS")

@@ -49,7 +49,7 @@ def test_a_failed_run_names_its_nodes_and_leaves_the_session_usable(npu, shim, c
 
 
 def test_a_recovered_failure_gives_one_warning_and_the_rest_at_info(npu, shim, capfd):
-    options = shim(log_in="QnnGraph_finalize", fail="QnnGraph_finalize")
+    options = shim(log_in="QnnGraph_finalize", refuse="QnnGraph_finalize")
     npu.session(RELU, **options)
     [(severity, text)] = loud(capfd.readouterr().err)
     assert severity == "W"

@@ -23,7 +23,6 @@ LIBRARIES = Path(hexglass.get_qnn_htp_path()).parent
         ({"soc_modle": 60}, "Unknown option 'soc_modle'. Did you mean 'soc_model'?"),
         ({"banana": 1}, "Unknown option 'banana'. The options are backend_path, "),
         ({"htp_performance_mode": "brust"}, "Did you mean 'burst'?"),
-        ({"ep.context_enable": 1}, "an entry of the session's config"),
         ({"genie_log_level": "info"}, "'genie_log_level' cannot be 'info': it is for Genie"),
         ({"enable_dx12_shared_memory_allocator": 1}, "DirectX"),
         ({"soc_model": "60,87"}, "several chips, which needs 'ep.context_enable'"),
@@ -185,3 +184,12 @@ def test_an_sdk_comes_before_the_wheel(tmp_path):
     environment = os.environ | {"QNN_SDK_ROOT": str(tmp_path), "SHIM_BACKEND": hexglass.get_qnn_htp_path()}
     subprocess.run([sys.executable, "-c", program, report], input=RELU.SerializeToString(), env=environment, check=True)
     assert str(library) in report.read_text()
+
+
+def test_a_config_entry_is_no_provider_option():
+    with pytest.raises(Exception, match="an entry of the session's config"):
+        ort.InferenceSession(
+            dense()[0].SerializeToString(),
+            providers=[(hexglass.register(), {"ep.context_enable": "1"})],
+            enable_fallback=0,
+        )

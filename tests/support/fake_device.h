@@ -1,10 +1,12 @@
 // The calls that the simulator refuses or cannot show. While SHIM_DEVICE names a file, each is written there as one
-// line, and then done as well as the simulator can.
+// line, and then done as well as the simulator can. Further variables:
+//   SHIM_REFUSES_VOTES      power votes fail
+//   SHIM_OMITS_NOTICE       a list of binaries loads without its last notices
+//   SHIM_RUN_MILLISECONDS   each run takes that much longer
 #pragma once
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/mman.h>
 #include <bit>
 
 #include <array>
@@ -14,8 +16,10 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <thread>
 #include <utility>
 
+#include "base/os.h"
 #include "qnn/configs.h"
 #include "qnn/device_api.h"
 
@@ -80,7 +84,8 @@ inline Status load_list(Handle backend, Handle device, const LoadRequest* const*
     const Status status =
         load(backend, device, request.configs, request.binary, request.size, &context, request.profile);
     request.notify(context, nullptr, "graph", LoadRequest::graph_ready, request.user, status);
-    request.notify(context, nullptr, nullptr, LoadRequest::context_ready, request.user, status);
+    if (std::getenv("SHIM_OMITS_NOTICE") == nullptr)
+      request.notify(context, nullptr, nullptr, LoadRequest::context_ready, request.user, status);
   }
   return 0;
 }
@@ -103,6 +108,7 @@ inline Status configure_context(Handle context, ConfigList configs) {
 }
 
 inline Status vote(uint32_t id, const PowerConfig* const* configs) {
+  if (std::getenv("SHIM_REFUSES_VOTES") != nullptr) return kNotSupported;
   for (; *configs != nullptr; ++configs) {
     const PowerConfig& config = **configs;
     if (config.option != PowerConfig::clocks) {
@@ -132,35 +138,65 @@ inline Status power_functions(const PowerFunctions** functions) {
   return 0;
 }
 
-struct Mapping {
-  char* start;
-  uint64_t size, offset;
-};
-
 // As a DSP would, this reaches the memory through its descriptor.
 inline Status register_memory(Handle /*context*/, const MemoryDescription* memory, uint32_t /*count*/, Handle* handle) {
-  const HtpSharedBuffer& buffer = *memory->buffer;
+  const hexglass::os::SharedLibrary rpc(hexglass::os::rpc_library_path());
   record("register {}", fmt::join(std::span(memory->dimensions, memory->rank), "x"));
-  void* start = mmap(nullptr, buffer.whole_size, PROT_READ | PROT_WRITE, MAP_SHARED, buffer.descriptor, 0);
-  *handle = new Mapping{static_cast<char*>(start), buffer.whole_size, buffer.offset};
+  *handle = reinterpret_cast<char* (*)(int)>(rpc.symbol("fake_start_of"))(memory->buffer->descriptor) +
+            memory->buffer->offset;
   return 0;
 }
 
-inline Status deregister_memory(const Handle* handles, uint32_t /*count*/) {
+inline Status deregister_memory(const Handle* /*handles*/, uint32_t /*count*/) {
   record("deregister");
-  const std::unique_ptr<Mapping> mapping(static_cast<Mapping*>(*handles));
-  return munmap(mapping->start, mapping->size);
+  return 0;
+}
+
+inline Status configure_graph(Handle /*graph*/, ConfigList configs) {
+  record("configure graph {}", static_cast<int>(static_cast<const HtpGraphConfig*>((*configs)->custom)->option));
+  return 0;
+}
+
+inline Status free_context(Handle context, Handle profile) {
+  if (std::getenv("SHIM_RESETS") != nullptr) record("free");
+  return inner(kContextFree, context, profile);
+}
+
+inline Status list_two_npus(Handle /*log*/, const PlatformInfo** platform) {
+  static constexpr HtpDeviceInfo kHtp{.vtcm_mb = 8, .soc_model = 77, .arch = 73};
+  static constexpr std::array kDevices = {HardwareDevice{1, 0, 0, 0, nullptr, &kHtp},
+                                          HardwareDevice{1, 1, 0, 0, nullptr, &kHtp}};
+  static constexpr PlatformInfo kPlatform{1, kDevices.size(), kDevices.data()};
+  *platform = &kPlatform;
+  return 0;
+}
+
+inline Status free_listing(Handle /*log*/, const PlatformInfo* /*platform*/) { return 0; }
+
+inline Status create_device(Handle log, ConfigList configs, Handle* device) {
+  std::vector<const Config*> others;
+  for (; configs != nullptr && *configs != nullptr; ++configs) {
+    if ((*configs)->option != kDevicePlatform) {
+      others.push_back(*configs);
+      continue;
+    }
+    const auto& platform = *static_cast<const PlatformInfo*>((*configs)->custom);
+    for (const HardwareDevice& npu : std::span(platform.devices, platform.device_count))
+      record("choose NPU {}", npu.id);
+  }
+  others.push_back(nullptr);
+  return inner(kDeviceCreate, log, others.data(), device);
 }
 
 inline Status execute(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
                       Handle profile, Handle signal) {
   std::vector<Tensor> tensors(inputs, inputs + input_count);
   tensors.insert(tensors.end(), outputs, outputs + output_count);
-  for (Tensor& tensor : tensors) {
-    const auto* mapping = static_cast<const Mapping*>(tensor.data);
-    if (std::exchange(tensor.memory_type, 0) == 1) tensor.data = mapping->start + mapping->offset;
-  }
+  // A handle of registered memory is its address.
+  for (Tensor& tensor : tensors) tensor.memory_type = 0;
   record("run");
+  if (const char* pause = std::getenv("SHIM_RUN_MILLISECONDS"))
+    std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(pause)));
   return inner(kGraphExecute, graph, tensors.data(), input_count, tensors.data() + input_count, output_count, profile,
                signal);
 }
@@ -207,6 +243,11 @@ inline void play(Functions& functions) {
   replace<kContextCreateFromBinary, load>(functions);
   replace<kContextCreateFromList, load_list>(functions);
   replace<kContextCreateWithCallback, load_mapped>(functions);
+  replace<kContextFree, free_context>(functions);
+  replace<kGraphSetConfig, configure_graph>(functions);
+  replace<kDeviceGetPlatformInfo, list_two_npus>(functions);
+  replace<kDeviceFreePlatformInfo, free_listing>(functions);
+  replace<kDeviceCreate, create_device>(functions);
   replace<kHasCapability, has_capability>(functions);
   replace<kContextSetConfig, configure_context>(functions);
   replace<kDeviceGetInfrastructure, power_functions>(functions);

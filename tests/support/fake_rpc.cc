@@ -1,35 +1,30 @@
-// Stands for Qualcomm's libcdsprpc.so: memory that has a file descriptor.
-#include <sys/mman.h>
-#include <unistd.h>
-
+// Stands for Qualcomm's FastRPC: memory that has a descriptor.
+#include <algorithm>
 #include <cstdint>
-#include <map>
+#include <cstdlib>
+#include <vector>
 
 namespace {
 
-struct Block {
-  int descriptor, size;
-};
-// Never destroyed, since tensors may be freed while the process exits.
-auto& blocks = *new std::map<void*, Block>;
+// By descriptor. Never destroyed, since tensors may be freed while the process exits.
+auto& blocks = *new std::vector<void*>;
 
 }  // namespace
 
 extern "C" {
 
 [[gnu::visibility("default")]] void* rpcmem_alloc(int /*heap*/, uint32_t /*flags*/, int size) {
-  const int descriptor = memfd_create("shared", 0);
-  if (ftruncate(descriptor, size) != 0) return nullptr;
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  blocks[start] = {descriptor, size};
-  return start;
+  return blocks.emplace_back(std::malloc(size));
 }
 
-[[gnu::visibility("default")]] int rpcmem_to_fd(void* start) { return blocks.at(start).descriptor; }
+[[gnu::visibility("default")]] int rpcmem_to_fd(void* start) {
+  return static_cast<int>(std::ranges::find(blocks, start) - blocks.begin());
+}
 
 [[gnu::visibility("default")]] void rpcmem_free(void* start) {
-  const Block block = blocks.extract(start).mapped();
-  munmap(start, block.size);
-  close(block.descriptor);
+  blocks.at(rpcmem_to_fd(start)) = nullptr;
+  std::free(start);
 }
+
+[[gnu::visibility("default")]] void* fake_start_of(int descriptor) { return blocks.at(descriptor); }
 }

@@ -3,34 +3,7 @@
 import numpy as np
 import onnx
 
-
-def model(graph, opset=18, **constants):
-    """Each keyword becomes an initialiser."""
-    imports = f'"": {opset}, "com.microsoft": 1, "local": 1'
-    parsed = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {graph}")
-    parsed.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
-    return parsed
-
-
-def one_node(op_type, inputs, *, constants=(), opset=18, outputs=1, domain="", **attributes):
-    """A model of one node, and its feed. `inputs` are arrays, or None for one left out; `constants` are positions."""
-    names = ["" if array is None else f"in{position}" for position, array in enumerate(inputs)]
-    arrays = {name: np.asarray(array) for name, array in zip(names, inputs, strict=True) if name}
-    fixed = {names[position] for position in constants if position < len(names)}
-    feed = {name: array for name, array in arrays.items() if name not in fixed}
-    results = [f"out{position}" for position in range(outputs)]
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(op_type, names, results, "node", domain=domain, **attributes)],
-        "g",
-        [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in feed.items()
-        ],
-        [onnx.ValueInfoProto(name=name) for name in results],
-        [onnx.numpy_helper.from_array(array, name) for name, array in arrays.items() if name in fixed],
-    )
-    imports = [onnx.helper.make_opsetid("", opset), onnx.helper.make_opsetid("com.microsoft", 1)]
-    return onnx.helper.make_model(graph, ir_version=10, opset_imports=imports), feed
+from hexglass.tools.examining.graphs import integers, model, normal, one_node, with_shapes  # noqa: F401
 
 
 def declared(graph, *results):
@@ -43,23 +16,6 @@ def declared(graph, *results):
 
 def check_node(npu, op_type, inputs, *, rtol=0.01, atol=0.001, options=None, **node):
     return npu.assert_matches_cpu(*one_node(op_type, inputs, **node), rtol=rtol, atol=atol, options=options)
-
-
-def normal(*shape, scale=1.0, seed=0, dtype=np.float32):
-    """Values that FP16 holds exactly, so that comparisons and rounding have one right answer."""
-    values = np.random.default_rng([seed, *shape]).standard_normal(shape) * scale
-    return np.asarray(values).astype(np.float16).astype(dtype)
-
-
-def integers(*shape, low=-50, high=50, seed=0, dtype=np.int64):
-    return np.asarray(np.random.default_rng([seed, *shape]).integers(low, high, shape)).astype(dtype)
-
-
-def with_shapes(model, *shapes):
-    """Declares the shapes of float outputs that ONNX Runtime does not infer."""
-    for output, shape in zip(model.graph.output, shapes, strict=True):
-        output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
-    return model
 
 
 def dense(seed=0):

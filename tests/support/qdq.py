@@ -10,6 +10,8 @@ import onnxruntime as ort
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
+from hexglass.tools.examining.graphs import around, on_stored  # noqa: F401
+
 U8, S8, U16, S16, S4 = QuantType.QUInt8, QuantType.QInt8, QuantType.QUInt16, QuantType.QInt16, QuantType.QInt4
 
 
@@ -30,35 +32,6 @@ def quantized(model, feed, activations=U8, weights=U8, **settings):
         )
         quantize(source, target, config)
         return onnx.load(target)
-
-
-def around(middle, spread, *shape, dtype=np.uint8, seed=0):
-    """Integers at most `spread` from `middle`."""
-    return graphs.integers(*shape, low=middle - spread, high=middle + spread + 1, dtype=dtype, seed=seed)
-
-
-def on_stored(body, result, **operands):
-    """A model and its feed, in which `body` makes `r` from dequantised operands, and `r` is quantised as `result`.
-
-    `result` is (scale, zero point), and an operand is (integers, scale, zero point). One whose name starts with "w" is
-    a constant; with several scales, along its first axis. An operand that is no tuple is a plain constant.
-    """
-    constants = {name: value for name, value in operands.items() if not isinstance(value, tuple)}
-    constants |= {"y_scale": np.float32(result[0]), "y_zero": result[1]}
-    feed, steps = {}, []
-    for name, operand in operands.items():
-        if name in constants:
-            continue
-        stored, scale, zero = operand
-        (constants if name.startswith("w") else feed)[f"{name}_stored"] = stored
-        zero = np.broadcast_to(zero, np.shape(scale)).astype(stored.dtype)
-        constants |= {f"{name}_scale": np.float32(scale), f"{name}_zero": zero}
-        steps.append(f"{name} = DequantizeLinear<axis=0>({name}_stored, {name}_scale, {name}_zero)")
-    inputs = ", ".join(f"{array.dtype}{list(array.shape)} {name}" for name, array in feed.items())
-    text = f"""g ({inputs}) => (float[] y) {{
-        {" ".join(steps)}  {body}
-        q = QuantizeLinear(r, y_scale, y_zero)  y = DequantizeLinear(q, y_scale, y_zero) }}"""
-    return graphs.model(text, 21, **constants), feed
 
 
 def typed(model, feed):

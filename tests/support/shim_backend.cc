@@ -14,9 +14,8 @@
 //   SHIM_CHATTER   a thread logs from the first log handle on, until the process ends
 //   SHIM_API_MAJOR the core API version to claim
 //   SHIM_SPOIL_OP  an op of this type reaches the validator without its inputs
+//   SHIM_TRACE     a file, which gets a line for every call; see call_trace.h
 //   SHIM_DEVICE    a file; the calls that need a device are played by fake_device.h, and recorded there
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -27,13 +26,14 @@
 #include <thread>
 #include <vector>
 
+#include "call_trace.h"
 #include "fake_device.h"
 
 namespace {
 
 using namespace hexglass::qnn::api;
 
-constexpr Status kSystemError = 1003, kInvalidOp = 3110;
+constexpr Status kOutOfMemory = 1002, kSystemError = 1003, kInvalidOp = 3110;
 
 const Provider* real = nullptr;
 std::atomic<LogCallback*> callback = nullptr;
@@ -103,7 +103,7 @@ Status create_log(LogCallback* receiver, uint32_t level, Handle* log) {
 Status create_graph(Handle context, const char* name, ConfigList configs, Handle* graph) {
   op_types.clear();
   say(kLogInfo, "shim graph created");
-  for (ConfigList config = configs; *config != nullptr; ++config) {
+  for (ConfigList config = configs; config != nullptr && *config != nullptr; ++config) {
     const auto& htp = *static_cast<const HtpGraphConfig*>((*config)->custom);
     if (htp.option == HtpGraphConfig::finalize_setting) {
       say(kLogInfo, "shim graph option %u = %s", htp.option, htp.key);
@@ -134,7 +134,7 @@ Status finalize(Handle graph, Handle profile, Handle signal) {
   const std::string most = setting("SHIM_MOST_OPS");
   if (holds_op("SHIM_FAIL_OP") || (!most.empty() && op_types.size() > std::stoul(most))) {
     say(kLogError, "shim cannot schedule this graph");
-    return kSystemError;
+    return kOutOfMemory;
   }
   return status;
 }
@@ -152,10 +152,10 @@ Status execute(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor*
 }
 
 void load() {
-  void* library = dlopen(setting("SHIM_BACKEND").c_str(), RTLD_NOW | RTLD_LOCAL);
+  const hexglass::os::SharedLibrary library(setting("SHIM_BACKEND"));
   const Provider** providers = nullptr;
   uint32_t count = 0;
-  reinterpret_cast<GetProviders*>(dlsym(library, "QnnInterface_getProviders"))(&providers, &count);
+  reinterpret_cast<GetProviders*>(library.symbol("QnnInterface_getProviders"))(&providers, &count);
   real = providers[0];
   shim.provider = *real;
   const size_t slots = real->core_version.minor < kContextAddToDlc.since_minor ? 68 : shim.functions.size();
@@ -171,6 +171,7 @@ void load() {
   install(kGraphExecute, execute);
   install(kBackendValidateOpConfig, validate);
   fake_device::play(shim.functions);
+  if (!setting("SHIM_TRACE").empty()) call_trace::watch(shim.functions);
 }
 
 }  // namespace

@@ -58,15 +58,18 @@ def test_the_example_runs_a_model_with_the_installed_plugin(tmp_path):
     assert_like_cpu([numbers], DENSE, {"x": np.ones((4, 16), "f")})
 
 
-@pytest.mark.parametrize("options", [[], ["soc_model=SM8650"]], ids=["own_chip", "named_chip"])
-def test_the_arm64_wheel_registers_and_says_that_it_needs_a_dsp(tmp_path, options):
-    [wheel] = (BUILD / "arm64-wheel").glob("hexglass-*-py3-none-linux_aarch64.whl")
+@pytest.mark.parametrize("has_dsp", [False, True])
+def test_the_arm64_wheel_registers_and_says_what_it_lacks(tmp_path, has_dsp):
+    [wheel] = (BUILD / "arm64-wheel").glob("hexglass-*-py3-none-manylinux_2_34_aarch64.whl")
     with zipfile.ZipFile(wheel) as archive:
         plugin = archive.extract("hexglass/libhexglass.so", tmp_path)
     example = built_example(tmp_path, ARM64_PACKAGES / "onnxruntime", "--toolchain", ROOT / "cmake/arm64.cmake")
     backend = f"backend_path={ARM64_PACKAGES / 'onnxruntime_qnn/libQnnHtp.so'}"
-    command = [*emulator(tmp_path / "root"), example, plugin, saved(DENSE, tmp_path / "m.onnx"), backend, *options]
+    command = [*emulator(tmp_path / "root"), example, plugin, saved(DENSE, tmp_path / "m.onnx"), backend]
+    if has_dsp:
+        # The emulator looks for a file in its own root first.
+        (tmp_path / "root/dev").mkdir()
+        (tmp_path / "root/dev/fastrpc-cdsp").touch()
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1, result.stderr
-    assert "cannot start" in result.stderr
-    assert "has no Hexagon DSP" in result.stderr
+    assert ("cannot start" if has_dsp else "offers no device: there is no /dev/fastrpc-cdsp") in result.stderr

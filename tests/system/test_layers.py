@@ -58,3 +58,12 @@ def test_the_plugin_exports_only_its_entry_points_and_links_only_the_system():
     assert exported == {"CreateEpFactories", "ReleaseEpFactory", "HexglassAsk", "HexglassRelease"}
     needed = re.findall(r"NEEDED\s+([\w+-]+)", read("objdump", "-p"))
     assert {name for name in needed if not name.startswith("ld-")} <= {"libstdc++", "libm", "libgcc_s", "libc"}
+
+
+def test_each_system_has_one_file_and_nothing_is_compiled_conditionally():
+    sources = {file.name: file.read_text() for file in (ROOT / "src").rglob("*.*")}
+    assert [name for name, text in sources.items() if re.search(r"^#\s*if", text, re.MULTILINE)] == []
+    of_a_system = r"#include <(sys/\w+|dlfcn|fcntl|pthread|unistd|windows)\.h>"
+    assert {name for name, text in sources.items() if re.search(of_a_system, text)} == {"os_linux.cc", "os_windows.cc"}
+    # On Windows this would read UTF-8 in the user's code page.
+    assert [name for name, text in sources.items() if ".string()" in text] == []

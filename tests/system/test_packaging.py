@@ -1,12 +1,18 @@
-"""The last commit, built from its git URL and installed in a clean environment, as a user gets it."""
+"""The last commit, built from its git URL and installed in a clean environment, as a user gets it.
+
+HEXGLASS_WHEEL names a wheel to take instead.
+"""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 from command_line import save, strict_json
+
+import hexglass
 
 
 def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
@@ -20,8 +26,9 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
         return result.stdout
 
     pip = (sys.executable, "-m", "pip")
-    run(*pip, "wheel", "--no-deps", f"git+{pytestconfig.rootpath.as_uri()}")
-    (wheel,) = tmp_path.glob("hexglass-*-py3-none-linux_*.whl")
+    if not (wheel := os.environ.get("HEXGLASS_WHEEL")):
+        run(*pip, "wheel", "--no-deps", f"git+{pytestconfig.rootpath.as_uri()}")
+        (wheel,) = tmp_path.glob("hexglass-*-py3-none-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         not_python = {
             name for name in archive.namelist() if not name.endswith((".py", "/")) and "dist-info" not in name
@@ -40,3 +47,12 @@ def test_the_wheel_works_outside_the_checkout(pytestconfig, tmp_path):
     assert "Agrees with the CPU" in run(clean / "bin" / "hexglass", "run", model, "--option", "backend_type=htp")
     run(clean / "bin" / "hexglass", "explain", model, "--html", "page.html")
     assert "Every node runs on the NPU" in (tmp_path / "page.html").read_text()
+
+
+def test_the_plugin_needs_no_newer_system_than_qualcomms_libraries():
+    """The limits are those of manylinux_2_34."""
+    symbols = subprocess.check_output(["objdump", "-p", hexglass.get_library_path()], text=True)
+    needed = re.findall(r"(GLIBC|GLIBCXX|CXXABI|GCC)_([\d.]+)", symbols)
+    limits = {"GLIBC": [2, 34], "GLIBCXX": [3, 4, 29], "CXXABI": [1, 3, 13], "GCC": [7, 0, 0]}
+    assert needed
+    assert [each for each in needed if list(map(int, each[1].split("."))) > limits[each[0]]] == []

@@ -10,7 +10,17 @@ from builds import ROOT
 PACKAGE = ROOT / "python" / "hexglass"
 TOOLS = [
     f"tools.{name}"
-    for name in ("comparing", "dumping", "explaining", "precompiling", "profiling", "reducing", "tuning")
+    for name in (
+        "comparing",
+        "dumping",
+        "examining",
+        "explaining",
+        "precompiling",
+        "profiling",
+        "quantising",
+        "reducing",
+        "tuning",
+    )
 ]
 ARROWS = {
     "errors": [],
@@ -22,7 +32,7 @@ ARROWS = {
     "running": ["sessions"],
     "tools": [],
     **{tool: ["running"] for tool in TOOLS},
-    "pages": ["tools.comparing", "tools.explaining"],
+    "pages": ["tools.comparing", "tools.explaining", "tools.quantising"],
     "cli": ["__init__", "pages", *TOOLS],
     "__main__": ["cli"],
     "testing": ["running"],

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import hexglass
 from hexglass.base import native
-from hexglass.cli import app
+from hexglass.cli.commands import app
 from hexglass.errors import HexglassError
 from hexglass.model.encodings import Operands, quantised_operands
 from hexglass.running.agreement import min_sqnr_for

@@ -2,14 +2,16 @@
 
 import errno
 import os
+import secrets
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from hexglass.base.system import DRAFT_FOLDER_MODE, copy_permissions, is_device
 from hexglass.errors import HexglassError
 
 _MOST_LINKS = 40
@@ -33,8 +35,7 @@ def link_target(path: Path) -> Path:
 
 def is_stream(path: Path) -> bool:
     """Whether it is a pipe, a device, or a descriptor of this process such as /dev/stdout. These are never replaced."""
-    is_special = path.exists() and not (path.is_file() or path.is_dir())
-    return is_special or _descriptor_named(link_target(path)) is not None
+    return is_device(path) or _descriptor_named(link_target(path)) is not None
 
 
 def is_same_file(first: Path, second: Path) -> bool:
@@ -57,7 +58,8 @@ def check_writable(path: Path, *, in_place: bool = False) -> None:
             raise HexglassError(f"cannot write {path}: it is read-only")
         if not (in_place and path.exists()):
             nearest = next(folder for folder in link_target(path).parents if folder.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
+            with _new_folder_in(nearest):
+                pass
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -72,12 +74,29 @@ def move_into_place(staged: Path, path: Path) -> None:
         shutil.move(staged, draft)
 
 
-def scratch_beside(path: Path) -> "tempfile.TemporaryDirectory[str]":
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    # Windows removes no file that a session still has open, and that is no reason to fail.
+    return tempfile.TemporaryDirectory(prefix="hexglass-", ignore_cleanup_errors=True)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
     """A folder from which a file reaches `path` without being copied."""
-    folder = None if is_stream(path) else link_target(path).parent
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".hexglass-", dir=folder)
+    folder = Path(tempfile.gettempdir()) if is_stream(path) else link_target(path).parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with _new_folder_in(folder) as scratch:
+        yield scratch
+
+
+@contextmanager
+def _new_folder_in(parent: Path) -> Iterator[Path]:
+    """On Windows, tempfile would try for ever where it has no rights, and keep the results from other users."""
+    folder = parent / f".hexglass-{secrets.token_hex(4)}"
+    folder.mkdir(DRAFT_FOLDER_MODE)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -90,7 +109,7 @@ def _replacing(path: Path) -> Iterator[Path]:
                 shutil.copyfileobj(source, stream)
             return
         if path.exists():
-            _copy_permissions(path, draft)
+            copy_permissions(path, draft)
         draft.replace(link_target(path))
 
 
@@ -110,14 +129,3 @@ def _open_stream(path: Path) -> BinaryIO:
     # A file that is opened anew has a position of its own, and the descriptor's later output would overwrite ours.
     descriptor = _descriptor_named(link_target(path))
     return path.open("wb") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)
-
-
-def _copy_permissions(old: Path, new: Path) -> None:
-    status = old.stat()
-    # Only root may give a file away, but anyone may choose among their own groups.
-    for owner, group in (-1, status.st_gid), (status.st_uid, -1):
-        with suppress(OSError):
-            os.chown(new, owner, group)
-    others_rights = 0 if new.stat().st_gid == status.st_gid else stat.S_IRWXG
-    with suppress(PermissionError):  # FAT has no permissions to keep.
-        new.chmod(status.st_mode & 0o777 & ~others_rights)

@@ -7,9 +7,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+from hexglass.base.system import library_file
 from hexglass.errors import HexglassError
 
-PLUGIN = Path(__file__).resolve().parent.parent / "libhexglass.so"
+PLUGIN = Path(__file__).resolve().parent.parent / library_file("hexglass")
 _REMEDY = "install Hexglass again, or run `make build`"
 
 

@@ -8,11 +8,19 @@ from typing import Annotated
 import typer
 
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.output import (
+    FINE,
+    MODEL_HAS_PROBLEM,
+    command_work,
+    print_json,
+    print_line,
+    print_rows,
+    print_verdict,
+    print_written,
+)
 from hexglass.cli.progress import progress
+from hexglass.cli.run import OUTPUTS_SHOWN, worst_outputs
 from hexglass.errors import HexglassError
-from hexglass.model.hub import local_path
-from hexglass.model.loading import load_model
 from hexglass.pages import PAGE, write_compare_page
 from hexglass.running.agreement import Comparison
 from hexglass.running.wording import counted, describe_executor, describe_target
@@ -46,13 +54,13 @@ def compare(
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Find the node that makes a result wrong on the NPU, and a cure."""
+    """Find the node that makes a result wrong, and a cure."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         if math.isnan(cure_seconds) or cure_seconds < 0:
             raise HexglassError(f"--cure-seconds takes a number of seconds, not {cure_seconds:g}")
         workload = flags.load_workload(model, dims, inputs)
         threshold = flags.sqnr_threshold(min_sqnr, workload.model)
-        float_model = None if reference is None else load_model(local_path(reference))
+        float_model = None if reference is None else flags.read_model(reference)
         read = (*workload.files, *(float_model.files if float_model else ()))
         destinations.check_outputs(read, provider_options, (html, PAGE))
         result = analyse(
@@ -66,13 +74,15 @@ def compare(
         )
         if html:
             write_compare_page(result, html)
+    written = destinations.written(provider_options, html)
     if as_json:
-        print_json(_document(result))
+        print_json(_document(result) | {"written": list(map(str, written))})
     else:
         _print_summary(result, random=not inputs)
         _print_nodes(result.nodes if all_nodes else _suspects(result), result)
         for note in result.notes:
             print_line(note)
+        print_written(written)
         print_verdict(result.verdict, result.ok)
         if result.cure:
             _print_cure(result.cure)
@@ -105,10 +115,18 @@ def _print_summary(result: Result, random: bool) -> None:
             ("Chip", describe_target(result.target)),
             ("Runs on", describe_executor(result.backend)),
             ("Nodes", placement),
-            *(("Output", f"{output.name} {output.tensor}: {_described(output)}") for output in result.outputs),
+            *(
+                ("Output", f"{output.name} {output.tensor}: {_described(output)}")
+                for output in worst_outputs(result.outputs)
+            ),
+            *(
+                [("", f"and {len(result.outputs) - OUTPUTS_SHOWN} better ones")]
+                if result.outputs[OUTPUTS_SHOWN:]
+                else []
+            ),
             *(
                 ("Reference", f"{cpu.name}: {_described(cpu)} on the CPU, {_described(npu)} on the NPU")
-                for cpu, npu in against_reference
+                for cpu, npu in sorted(against_reference, key=lambda pair: decibels(pair[1]))[:OUTPUTS_SHOWN]
             ),
         ]
     )
@@ -182,4 +200,4 @@ def _print_cure(cure: Cure) -> None:
         f"{counted(cure.partitions, 'partition')}, the model was run and agrees "
         f"({_described(min(cure.outputs, key=decibels))}). Give this option, in quotes:"
     )
-    print_line(cure.option)
+    print_line(cure.option, wraps=False)

@@ -7,9 +7,15 @@ import typer
 
 from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import command_work, print_json, print_rows, print_verdict
+from hexglass.cli.output import command_work, print_json, print_rows, print_verdict, print_written
 from hexglass.cli.progress import progress
-from hexglass.running.wording import describe_bytes, describe_placement, describe_sample, describe_target
+from hexglass.running.wording import (
+    describe_bytes,
+    describe_executor,
+    describe_placement,
+    describe_sample,
+    describe_target,
+)
 from hexglass.tools.precompiling.destination import PRECOMPILED_MODEL, check_destination
 from hexglass.tools.precompiling.writing import Part, precompile
 
@@ -32,7 +38,7 @@ def compile_model(
     embed: Embed = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Write a precompiled (EPContext) model for the shapes of --inputs, or those that --dim gives."""
+    """Write a precompiled (EPContext) model for a chip."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_without_running(model, dims, inputs)
         read = destinations.check_outputs(workload.files, provider_options, (output, PRECOMPILED_MODEL))
@@ -46,8 +52,14 @@ def compile_model(
         print_json({"ok": True, "model": model, "files": files, **shown, **parts[0], "shapes": parts})
         return
     chips = soc if soc and "," in soc else describe_target(result.parts[0].report["target"])
-    rows = [("Model", model), ("Chip", chips), *(row for part in result.parts for row in _part_rows(part))]
+    rows = [
+        ("Model", model),
+        ("Chip", chips),
+        ("Runs on", describe_executor(result.parts[0].report["backend"])),
+        *(row for part in result.parts for row in _part_rows(part)),
+    ]
     print_rows([*rows, *(("File", f"{path}, {describe_bytes(size)}") for path, size in sizes.items())])
+    print_written(destinations.written(provider_options))
     print_verdict(f"Wrote {output}.", ok=True)
 
 

@@ -1,12 +1,11 @@
 """Checks all that a command is asked to write, by its own flags and by provider options, before it starts to work."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from hexglass.base.files import is_same_file, is_stream, move_into_place, user_path
+from hexglass.base.files import is_same_file, is_stream, move_into_place, scratch_folder, user_path
 from hexglass.base.outputs import REPORT, Purpose, check_output
 from hexglass.cli import flags
 from hexglass.errors import HexglassError
@@ -24,7 +23,7 @@ def provider_options(soc: str | None, texts: list[str] | None) -> Iterator[dict[
     if not is_stream(stream):
         yield options
         return
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+    with scratch_folder() as scratch:
         report = Path(scratch, "report.json")
         try:
             yield {**options, "report_path": str(report)}
@@ -44,3 +43,9 @@ def check_outputs(read: Iterable[Path], options: Mapping[str, str], *own: tuple[
         if is_same_file(first, second) and not is_stream(first):
             raise HexglassError(f"{first} is named for two outputs, and one would replace the other")
     return inputs
+
+
+def written(options: Mapping[str, str], *own: Path | None) -> list[Path]:
+    """The files of a command's flags and options that exist once it has worked."""
+    paths = [*own, *(user_path(options[key]) for key in _OPTIONS_THAT_WRITE if options.get(key))]
+    return [path for path in paths if path and path.exists()]

@@ -4,29 +4,55 @@ import platform
 from dataclasses import asdict, dataclass
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Annotated
 
 import onnx
 import onnxruntime as ort
 import typer
 
 import hexglass
+from hexglass.base.files import user_path
 from hexglass.base.native import ask
+from hexglass.base.outputs import write_output
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import COULD_NOT_WORK, FINE, command_work, print_json, print_rows, print_verdict
-from hexglass.cli.progress import progress
+from hexglass.cli.output import (
+    COULD_NOT_WORK,
+    FINE,
+    MODEL_HAS_PROBLEM,
+    command_work,
+    print_error,
+    print_json,
+    print_rows,
+    print_verdict,
+)
+from hexglass.cli.progress import progress, progress_bar
 from hexglass.errors import HexglassError
 from hexglass.model.loading import Model
 from hexglass.model.workload import prepare_workload
 from hexglass.running.agreement import min_sqnr_for
 from hexglass.running.cpu_check import CpuCheck, check_against_cpu
 from hexglass.running.report import nodes_on
-from hexglass.running.wording import describe_executor, describe_placement, describe_target
+from hexglass.running.wording import counted, describe_executor, describe_placement, describe_target
+from hexglass.tools.examining.document import EXAMINATION, anonymous_document
+from hexglass.tools.examining.examination import examine
+from hexglass.tools.examining.phrases import summary_rows
 
+# Quantised, so that every chip runs it.
 _TEST_MODEL = """<ir_version: 9, opset_import: ["": 18]>
-    doctor (float[4, 16] x, float[16, 8] weights) => (float[4, 8] y) {
-        product = MatMul(x, weights)
-        y = Relu(product)
+    doctor (uint8[4, 16] x, uint8[16, 8] weights) => (float[4, 8] y)
+    <float step = {0.01}, float wide = {0.1}, uint8 zero = {128}> {
+        a = DequantizeLinear(x, step, zero)
+        b = DequantizeLinear(weights, step, zero)
+        product = MatMul(a, b)
+        stored = QuantizeLinear(product, wide, zero)
+        y = DequantizeLinear(stored, wide, zero)
     }"""
+_DEFAULT_FILE = Path("hexglass-doctor.json")
+Full = Annotated[bool, typer.Option("--full", help="Also try guards, rewrites and features, and write a file.")]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", parser=user_path, help=f"For --full. Default: {_DEFAULT_FILE}."),
+]
 
 
 @dataclass(frozen=True)
@@ -36,32 +62,56 @@ class Check:
     finding: str
 
 
-def doctor(soc: flags.Soc = None, options: flags.Options = None, as_json: flags.Json = False) -> None:
-    """Show versions and libraries, then compile and run a tiny model."""
-    checked, problem = None, None
+def doctor(
+    soc: flags.Soc = None,
+    options: flags.Options = None,
+    full: Full = False,
+    output: Output = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Check that this machine is set up."""
+    checked, problem, examination = None, None, None
     checks: list[Check] = []
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
+        if output and not full:
+            raise HexglassError("--output names the file of --full")
+        output = output or _DEFAULT_FILE
+        if full:
+            destinations.check_outputs([], provider_options, (output, EXAMINATION))
         workload = prepare_workload(Model(onnx.parser.parse_model(_TEST_MODEL)), {})
         try:
             checks = _device_checks(provider_options.get("backend_path", hexglass.get_qnn_htp_path()))
-            checked = check_against_cpu(workload, provider_options, min_sqnr_for(quantised=False), progress)
+            whole = {"offload_graph_io_quantization": "0", **provider_options}
+            checked = check_against_cpu(workload, whole, min_sqnr_for(quantised=False), progress)
             problem = _problem(checked)
         except HexglassError as error:
             # The versions are wanted most when nothing works.
             problem = str(error)
+        document = _document(checked, problem) | {"checks": list(map(asdict, checks))}
+        if full and checked and not problem:
+            examination = examine(checked.report, provider_options, progress_bar)
+            document |= {"ok": not examination.faults(), **asdict(examination)}
+        if full:
+            write_output(output, EXAMINATION, anonymous_document(document))
+    faults = examination.faults() if examination else []
     if as_json:
-        print_json(_document(checked, problem) | {"checks": list(map(asdict, checks))})
+        print_json(document | ({"file": str(output)} if full else {}))
     else:
-        print_rows([*_rows(checked), *((c.name, c.finding if c.ok else f"FAILED: {c.finding}") for c in checks)])
-        print_verdict("This machine is not set up." if problem else "This machine is set up.", ok=not problem)
+        rows = [*_rows(checked), *((c.name, c.finding if c.ok else f"FAILED: {c.finding}") for c in checks)]
+        rows += summary_rows(examination) if examination else []
+        print_rows([*rows, *([("Wrote", str(output))] if full else []), *(("FAILED", fault) for fault in faults)])
+        verdict = "This machine is not set up." if problem else "This machine is set up."
+        print_verdict(
+            f"FAILED: {counted(len(faults), 'trial')}. Please report the file." if faults else verdict,
+            ok=not (problem or faults),
+        )
     if problem:
-        typer.echo(f"error: {problem}", err=True)
-    raise typer.Exit(COULD_NOT_WORK if problem else FINE)
+        print_error(problem)
+    raise typer.Exit(COULD_NOT_WORK if problem else MODEL_HAS_PROBLEM if faults else FINE)
 
 
 def _device_checks(backend_path: str) -> list[Check]:
-    """On x86-64 the library is a simulator, which needs no DSP."""
-    return [] if platform.machine() == "x86_64" else dsp_checks(Path(backend_path).parent)
+    return [] if ask("is_simulator") else dsp_checks(Path(backend_path).parent)
 
 
 def dsp_checks(backend_folder: Path, devices: Path = Path("/dev")) -> list[Check]:

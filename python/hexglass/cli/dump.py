@@ -7,7 +7,7 @@ import typer
 
 from hexglass.base.files import user_path
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict, print_written
 from hexglass.cli.progress import progress
 from hexglass.running.default_session import default_session_note
 from hexglass.running.npu import UNCHECKED
@@ -28,7 +28,7 @@ def dump(
     options: flags.Options = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write every node's values, from the CPU and from the NPU, to files."""
+    """Write every value, from the CPU and the NPU, to files."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_workload(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options)
@@ -38,6 +38,8 @@ def dump(
         print_json(_document(model, written, random=not inputs) | {"default_session": note})
     else:
         _print_summary(model, written, note, random=not inputs)
+        print_written(destinations.written(provider_options))
+        print_verdict(_verdict(written), ok=True)
 
 
 def _cpu_node_names(written: Dump) -> list[str]:
@@ -76,4 +78,3 @@ def _print_summary(model: str, written: Dump, note: str, random: bool) -> None:
     if missing := written.without_cpu_file:
         print_line(f"No CPU_ file for values inside If, Loop or Scan, or that are not arrays: {some_names(missing)}")
     print_line(note)
-    print_verdict(_verdict(written), ok=True)

@@ -5,17 +5,27 @@ from dataclasses import asdict
 import typer
 
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli.output import (
+    FINE,
+    MODEL_HAS_PROBLEM,
+    command_work,
+    print_json,
+    print_line,
+    print_rows,
+    print_verdict,
+    print_written,
+)
 from hexglass.cli.progress import progress
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
 from hexglass.pages import PAGE, write_explain_page
 from hexglass.running.wording import counted, describe_sample, describe_session, some_names
+from hexglass.running.work import MEASURE
 from hexglass.tools.explaining import phrases
 from hexglass.tools.explaining.explanation import Explanation, Part, explain_model
-from hexglass.tools.explaining.work import MEASURE
 
 _CROSSINGS_SHOWN = 4
+_GROUPS_SHOWN = 10
 
 
 def explain(
@@ -27,7 +37,7 @@ def explain(
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Say where each node runs and why, at each shape of the inputs."""
+    """Say where each node runs, and why."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
         workload = flags.load_without_running(model, dims, inputs)
         destinations.check_outputs(workload.files, provider_options, (html, PAGE))
@@ -37,16 +47,18 @@ def explain(
             explanations = [explain_model(sized, provider_options, sample) for sized, sample in cases]
         if html:
             write_explain_page(model, explanations[0], html)
+    written = destinations.written(provider_options, html)
     is_fine = not any(explanation.unasked for explanation in explanations)
     if as_json:
         first, *others = (_document(model, explanation) for explanation in explanations)
-        print_json({**first, "ok": is_fine, "other_shapes": others})
+        print_json({**first, "ok": is_fine, "other_shapes": others, "written": list(map(str, written))})
     else:
         for (_, sample), explanation in zip(cases, explanations, strict=True):
             _print_summary(model, explanation, sample)
             _print_reasons(explanation)
             _print_fusions(explanation)
             _print_partitions(explanation)
+            print_written(written if explanation is explanations[-1] else [])
             print_verdict(phrases.verdict(explanation), not explanation.unasked)
     raise typer.Exit(FINE if is_fine else MODEL_HAS_PROBLEM)
 
@@ -90,7 +102,7 @@ def _print_heading(title: str) -> None:
 def _print_reasons(explanation: Explanation) -> None:
     if explanation.reasons:
         _print_heading("On the CPU, costliest first")
-    for reason in explanation.reasons:
+    for reason in explanation.reasons[:_GROUPS_SHOWN]:
         print_line(f"  {phrases.describe_group(reason, explanation.work)}")
         print_line(f"    {reason.nodes[0]!r}: {reason.reason}")
         for line in reason.backend_lines:
@@ -99,6 +111,8 @@ def _print_reasons(explanation: Explanation) -> None:
             print_line(f"    Likewise {some_names(reason.nodes[1:])}")
         if reason.remedy:
             print_line(f"    {reason.remedy}", "bold")
+    if others := explanation.reasons[_GROUPS_SHOWN:]:
+        print_line(f"  and {counted(len(others), 'other reason')}, which --json and --html list")
 
 
 def _print_fusions(explanation: Explanation) -> None:
@@ -112,9 +126,12 @@ def _print_fusions(explanation: Explanation) -> None:
 def _print_partitions(explanation: Explanation) -> None:
     if explanation.partitions:
         _print_heading("Partitions")
-    for part in explanation.partitions:
+    largest = sorted(explanation.partitions, key=lambda part: part.work.operations, reverse=True)
+    for part in sorted(largest[:_GROUPS_SHOWN], key=lambda part: part.index):
         print_line(f"  {phrases.describe_partition(part, explanation.work)}")
         _print_crossings(part)
+    if others := largest[_GROUPS_SHOWN:]:
+        print_line(f"  and {counted(len(others), 'smaller partition')}")
     if explanation.internal_bytes:
         print_line(f"  {phrases.describe_traffic(explanation)}")
 

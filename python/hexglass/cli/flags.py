@@ -1,5 +1,6 @@
 """The arguments that commands share."""
 
+import difflib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +17,19 @@ from hexglass.model.signature import with_dims
 from hexglass.model.workload import Workload, prepare_workload
 from hexglass.running.agreement import default_min_sqnr
 
+# ONNX Runtime ignores a key that it does not know, and lists none. These are the ones that bear on the NPU.
+_SESSION_ENTRIES = (
+    "session.disable_cpu_ep_fallback",
+    "session.disable_quant_qdq",
+    "session.x64quantprecision",
+    "ep.share_ep_contexts",
+    "ep.stop_share_ep_contexts",
+)
+
 ModelLocation = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/path.onnx.")]
-Soc = Annotated[str | None, typer.Option("--soc", metavar="NAME", help="The chip to compile for, by name or number.")]
+Soc = Annotated[
+    str | None, typer.Option("--soc", metavar="NAME", help="The chip to compile for; see `hexglass chips`.")
+]
 Dims = Annotated[
     list[str] | None,
     typer.Option("--dim", metavar="NAME=N", help="Fix a symbolic dimension; INPUT:AXIS names any one. Repeatable."),
@@ -32,7 +44,8 @@ Inputs = Annotated[
     ),
 ]
 Options = Annotated[
-    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="A provider option. Repeatable.")
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="An option of the provider, or of the session. Repeatable."),
 ]
 MinSqnr = Annotated[
     float | None,
@@ -49,12 +62,22 @@ Html = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, to standard output.")]
 
 
+def read_model(location: str, *, may_be_precompiled: bool = False) -> Model:
+    model = load_model(local_path(location))
+    if model.is_precompiled and not may_be_precompiled:
+        raise HexglassError(
+            f"{location} is precompiled, and this command needs the original; `run`, `profile` and `inspect` take it"
+        )
+    return model
+
+
 def load_workload(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
-    sizes = dim_sizes(dims or ())
-    # The hub's client draws its own progress bar.
-    path = local_path(location)
-    with progress("Reading the model"):
-        return prepare_workload(load_model(path), sizes, inputs or ())
+    return workload_of(read_model(location), dims, inputs)
+
+
+def workload_of(model: Model, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
+    with progress("Preparing the inputs"):
+        return prepare_workload(model, dim_sizes(dims or ()), inputs or ())
 
 
 def load_without_running(location: str, dims: Sequence[str] | None, inputs: Sequence[Path] | None) -> Workload:
@@ -62,7 +85,7 @@ def load_without_running(location: str, dims: Sequence[str] | None, inputs: Sequ
     if inputs:
         return load_workload(location, dims, inputs)
     sizes = dim_sizes(dims or ())
-    return Workload(with_dims(load_model(local_path(location)), sizes), [])
+    return Workload(with_dims(read_model(location), sizes), [])
 
 
 def provider_options(soc: str | None, options: Sequence[str] | None) -> dict[str, str]:
@@ -71,9 +94,21 @@ def provider_options(soc: str | None, options: Sequence[str] | None) -> dict[str
         key, equals, value = text.partition("=")
         if not (key and equals):
             raise HexglassError(f"--option takes KEY=VALUE, not {text!r}")
+        _check_session_entry(key)
         if parsed.setdefault(key, value) != value:
             raise HexglassError(f"{key} is given twice, as {parsed[key]!r} and as {value!r}")
     return parsed
+
+
+def _check_session_entry(key: str) -> None:
+    if key.startswith("ep.context_") and key != "ep.context_node_name_prefix":
+        raise HexglassError(f"the commands set {key} themselves; `hexglass compile` writes a precompiled model")
+    if (
+        key.startswith(("session.", "ep."))
+        and key not in _SESSION_ENTRIES
+        and (near := difflib.get_close_matches(key, _SESSION_ENTRIES, 1, 0.9))
+    ):
+        raise HexglassError(f"there is no session option {key!r}. Did you mean {near[0]!r}?")
 
 
 def sqnr_threshold(min_sqnr: float | None, model: Model) -> float:

@@ -1,12 +1,13 @@
 """Takes hold of what native code writes to standard output."""
 
-import ctypes
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
+
+from hexglass.base.system import flush_native_streams
 
 _STDOUT = 1
 # Qualcomm's library prints this when it is loaded, past its log callback.
@@ -33,4 +34,4 @@ def native_stdout_to(destination: TextIO) -> Iterator[None]:
 
 def _flush() -> None:
     sys.stdout.flush()
-    ctypes.CDLL(None).fflush(None)
+    flush_native_streams()

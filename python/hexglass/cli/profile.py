@@ -10,7 +10,7 @@ import typer
 from hexglass.base.files import user_path
 from hexglass.base.outputs import write_output
 from hexglass.cli import destinations, flags
-from hexglass.cli.output import command_work, print_json, print_line, print_rows
+from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_written
 from hexglass.cli.progress import progress
 from hexglass.running.wording import counted, describe_bytes, describe_sample, describe_session
 from hexglass.tools.profiling import SIMULATOR_CAVEAT, TRACE, Cost, Profile, profile_workload, trace_of
@@ -34,23 +34,25 @@ def profile(
     all_nodes: AllNodes = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Run the model with the backend's profiler, once for each shape of the inputs, and list its nodes by cost."""
+    """List a model's nodes by what they cost."""
     with command_work(as_json), destinations.provider_options(soc, options) as provider_options:
-        workload = flags.load_workload(model, dims, inputs)
+        workload = flags.workload_of(flags.read_model(model, may_be_precompiled=True), dims, inputs)
         destinations.check_outputs(workload.files, provider_options, (trace, TRACE))
         groups = workload.by_shape()
         with progress("Compiling and running"):
             results = [profile_workload(group, provider_options) for group in groups]
         if trace:
             write_output(trace, TRACE, trace_of(results[0]))
+    written = destinations.written(provider_options, trace)
     if as_json:
         first, *others = (_document(model, result) for result in results)
-        print_json({**first, "other_shapes": others})
+        print_json({**first, "other_shapes": others, "written": list(map(str, written))})
         return
     for group, result in zip(groups, results, strict=True):
         head = [("Model", model), ("Inputs", describe_sample(group.samples[0]))]
         print_rows([*head, *describe_session(result.report), *_estimate_rows(result)])
         _print_costs(result, all_nodes)
+    print_written(written)
 
 
 def _costliest_first(result: Profile) -> list[Cost]:
@@ -88,7 +90,7 @@ def _print_costs(result: Profile, all_nodes: bool) -> None:
 
 def _estimate_rows(result: Profile) -> Iterator[tuple[str, str]]:
     if result.estimate is None:
-        yield "Estimate", "none: the compiler makes none for this chip"
+        yield "Estimate", "none: the compiler makes none for this chip, or for a precompiled model"
         return
     total, chip = result.estimate.total, result.estimate.target["name"]
     stand_in = "" if chip == result.report["target"]["name"] else ", since it makes none for the target"

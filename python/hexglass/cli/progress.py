@@ -4,17 +4,16 @@ A child process draws it, by running this file, because ONNX Runtime 1.24 holds 
 """
 
 import os
-import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _QUIET_SECONDS = 0.3
 _FRAME_SECONDS = 0.2
-_ERASE_TO_END = "\x1b[K"
 
 
 @contextmanager
@@ -46,12 +45,16 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 def _count_seconds(label: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     start = time.monotonic()
-    wait = _QUIET_SECONDS
-    while not select.select([sys.stdin], [], [], wait)[0]:
+    reader = threading.Thread(target=sys.stdin.read)
+    reader.start()
+    reader.join(_QUIET_SECONDS)
+    line = ""
+    while reader.is_alive():
+        line = f"{label}... {time.monotonic() - start:.0f} s"
         # The cursor rests at the start of the line, so that a warning from the plugin overwrites it.
-        print(f"{label}... {time.monotonic() - start:.0f} s{_ERASE_TO_END}", end="\r", file=sys.stderr, flush=True)
-        wait = _FRAME_SECONDS
-    print(_ERASE_TO_END, end="", file=sys.stderr, flush=True)
+        print(line, end="\r", file=sys.stderr, flush=True)
+        reader.join(_FRAME_SECONDS)
+    print(" " * len(line), end="\r" if line else "", file=sys.stderr, flush=True)
 
 
 if __name__ == "__main__":

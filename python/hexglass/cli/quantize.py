@@ -7,13 +7,11 @@ from typing import Annotated
 import typer
 
 from hexglass.base.files import user_path
-from hexglass.cli import destinations, flags
+from hexglass.cli import INTERRUPTED, destinations, flags
 from hexglass.cli.output import FINE, MODEL_HAS_PROBLEM, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress_bar
-from hexglass.cli.run import print_cpu_nodes
+from hexglass.cli.run import OUTPUTS_SHOWN, print_cpu_nodes
 from hexglass.errors import HexglassError
-from hexglass.model.hub import local_path
-from hexglass.model.loading import load_model
 from hexglass.model.signature import with_dims
 from hexglass.pages.page import PAGE
 from hexglass.running.report import nodes_on
@@ -43,7 +41,7 @@ def quantize(
     html: flags.Html = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Quantise a float model for a chip, and prove its accuracy."""
+    """Quantise a float model for a chip, and prove it."""
     # ONNX Runtime's quantiser is slow to import, and the other commands do not need it.
     from hexglass.pages.quantize import write_quantize_page
     from hexglass.tools.quantising import phrases
@@ -56,10 +54,10 @@ def quantize(
             raise HexglassError(
                 "--inputs is missing: quantising takes real samples, since random values calibrate nothing"
             )
-        source = load_model(local_path(model))
+        source = flags.read_model(model)
         if source.is_quantised:
             raise HexglassError(f"{model} is quantised already; start from its float form")
-        workload = flags.load_workload(model, dims, inputs)
+        workload = flags.workload_of(source, dims, inputs)
         read = destinations.check_outputs(workload.files, provider_options, (output, QUANTISED_MODEL), (html, PAGE))
         goal = flags.sqnr_threshold(min_sqnr, source)
         fixed = with_dims(source, flags.dim_sizes(dims or ()))
@@ -72,10 +70,10 @@ def quantize(
             ("Activations", phrases.describe_tensors(outcome, of_weights=False)),
             ("Cycles", phrases.describe_cycles(outcome)),
             ("Size", f"{describe_bytes(sizes[0])}, and {describe_bytes(sizes[1])} in floats"),
-            ("Wrote", ", ".join(map(str, files))),
         ]
         if html:
             write_quantize_page(model, outcome, facts, html)
+        written = [*files, *destinations.written(provider_options, html)]
     report = outcome.report
     if as_json:
         print_json(
@@ -84,6 +82,7 @@ def quantize(
                 "verdict": phrases.verdict(outcome),
                 "model": model,
                 "files": list(map(str, files)),
+                "written": list(map(str, written)),
                 "backend": report["backend"],
                 "target": report["target"],
                 "min_sqnr_db": goal,
@@ -104,11 +103,22 @@ def quantize(
             }
         )
     else:
-        print_rows([("Model", model), *describe_session(report), *facts])
+        session_rows = describe_session(report)
+        print_rows(
+            [
+                ("Model", model),
+                *(session_rows[:-1] if outcome.was_interrupted else session_rows),
+                *facts,
+                *(("Wrote", str(file)) for file in written),
+            ]
+        )
         print_cpu_nodes(report)
         print_line()
-        print_rows([("Against floats", "CPU, dB", "NPU, dB", "Cosine"), *phrases.accuracy_rows(outcome)], header=True)
+        print_rows(
+            [("Against floats", "CPU, dB", "NPU, dB", "Cosine"), *phrases.accuracy_rows(outcome)[:OUTPUTS_SHOWN]],
+            header=True,
+        )
         for note in phrases.notes(outcome):
             print_line(note)
         print_verdict(phrases.verdict(outcome), outcome.reaches_goal)
-    raise typer.Exit(FINE if outcome.reaches_goal else MODEL_HAS_PROBLEM)
+    raise typer.Exit(INTERRUPTED if outcome.was_interrupted else FINE if outcome.reaches_goal else MODEL_HAS_PROBLEM)

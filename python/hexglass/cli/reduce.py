@@ -52,7 +52,7 @@ def reduce(
     budget: Budget = 900,
     as_json: flags.Json = False,
 ) -> None:
-    """Shrink a model that fails on the NPU to the smallest that fails in the same way."""
+    """Shrink a failing model to the smallest that still fails."""
     with command_work(as_json):
         for flag, seconds in (("--timeout", timeout), ("--budget", budget)):
             if not 0 < seconds <= _LONGEST_SECONDS:

@@ -8,14 +8,14 @@ import typer
 
 from hexglass.base.files import user_path
 from hexglass.base.outputs import write_output
-from hexglass.cli import destinations, flags
-from hexglass.cli.output import command_work, print_json, print_line, print_rows, print_verdict
+from hexglass.cli import INTERRUPTED, destinations, flags
+from hexglass.cli.output import FINE, command_work, print_json, print_line, print_rows, print_verdict
 from hexglass.cli.progress import progress
 from hexglass.model.hub import local_path
 from hexglass.model.loading import load_model
 from hexglass.running.npu import UNCHECKED
 from hexglass.running.wording import counted, describe_session
-from hexglass.tools.tuning import TUNING, Tuner, describe
+from hexglass.tools.tuning import TUNING, Candidate, Tuner, describe
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="FILE", parser=user_path, help="The file for the option tuning_path.")
@@ -33,7 +33,7 @@ def tune(
     budget: flags.Budget = 120,
     as_json: flags.Json = False,
 ) -> None:
-    """Search for the compiler mode and rewrites that make a model fastest."""
+    """Search for the settings that make a model fastest."""
     with command_work(as_json):
         flags.check_budget(budget)
         provider_options = flags.provider_options(soc, options)
@@ -66,14 +66,19 @@ def tune(
                 "notes": notes,
             }
         )
-        return
+    else:
+        _print_summary(model, tuner, default, best, unit)
+        for note in notes:
+            print_line(note)
+        print_verdict(verdict, ok=True)
+    raise typer.Exit(INTERRUPTED if tuner.was_interrupted else FINE)
+
+
+def _print_summary(model: str, tuner: Tuner, default: Candidate, best: Candidate, unit: str) -> None:
     costs = [("Default", f"{default.cost:,.0f} {unit}"), ("Best", f"{best.cost:,.0f} {unit}")]
     print_rows(
         [("Model", model), *describe_session(tuner.report), ("Tried", counted(len(tuner.tried), "choice")), *costs]
     )
-    for note in notes:
-        print_line(note)
-    print_verdict(verdict, ok=True)
 
 
 def _describe_measure(tuner: Tuner) -> str:

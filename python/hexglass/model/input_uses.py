@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import onnx
 import onnx.inliner
@@ -29,6 +30,9 @@ _LAYOUT |= {("Resize", 2), ("Resize", 3), ("Slice", 3), ("Pad", 3)}
 _INDEXED_TABLE = {("EmbedLayerNormalization", 0): 2, ("EmbedLayerNormalization", 1): 4}
 _INDEXED_TABLE |= {(op, 1): 0 for op in ("Gather", "GatherElements", "GatherBlockQuantized", "ScatterElements")}
 _MASKS = {("EmbedLayerNormalization", 7)}
+_CACHES = {("GroupQueryAttention", 3), ("MultiHeadAttention", 6), ("Attention", 4)}
+_POSITIONS = {("GroupQueryAttention", 9), ("RotaryEmbedding", 1), ("RotaryEmbedding", 3)}
+_LAST_KEY, _KEY_COUNT = ("GroupQueryAttention", 5), ("GroupQueryAttention", 6)
 
 # Attention adds a number at least this negative to the scores of masked tokens.
 _MASKING_BIAS = -1000
@@ -44,6 +48,7 @@ class Use:
     is_mask: bool = False
     layout_of: str | None = None
     """The type of an op that takes its shape or axes from the input. Random values will not do for that."""
+    in_decoder: Literal["cache", "fixed_cache", "positions", "mask", "last_key", "key_count"] | None = None
 
     def limit(self, low: float, high: float) -> None:
         self.low, self.high = max(self.low, low), min(self.high, high)
@@ -55,11 +60,13 @@ class UseFinder:
         self._consumers: dict[str, list[tuple[onnx.NodeProto, int]]] = defaultdict(list)
         self._constants: dict[str, onnx.TensorProto] = {}
         self._shapes: dict[str, list[int]] = {}
+        self._outputs: set[str] = set()
         for graph in all_graphs(onnx.shape_inference.infer_shapes(proto).graph):
             self._index(graph)
 
     def _index(self, graph: onnx.GraphProto) -> None:
         self._constants |= {tensor.name: tensor for tensor in graph.initializer}
+        self._outputs |= {value.name for value in graph.output}
         for value in (*graph.input, *graph.value_info, *graph.output):
             self._shapes[value.name] = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
         self._shapes |= {tensor.name: list(tensor.dims) for tensor in graph.initializer}
@@ -79,6 +86,7 @@ class UseFinder:
         use = Use()
         for node, position, offset in self._readers(name):
             role = (node.op_type, position)
+            self._note_decoder_role(use, node, position, is_float)
             if (size := self._indexed_size(node, position)) is not None:
                 use.is_index = True
                 use.limit(max(0, -offset), size - 1 - offset)
@@ -91,6 +99,25 @@ class UseFinder:
             elif offset == 0 and self._reads_as_mask(node, position, is_float):
                 use.is_mask = True
         return use
+
+    def _note_decoder_role(self, use: Use, node: onnx.NodeProto, position: int, is_float: bool) -> None:
+        role = (node.op_type, position)
+        if is_float:
+            continues = (
+                role == ("Concat", 0) and _int_attribute(node, "axis") in (2, -2) and node.output[0] in self._outputs
+            )
+            if continues or role in _CACHES:
+                past, present = (self._shapes.get(name) for name in (node.input[position], [*node.output, ""][1]))
+                use.in_decoder = "fixed_cache" if past == present and past else "cache"
+        elif role in (_LAST_KEY, _KEY_COUNT):
+            use.in_decoder = "last_key" if role == _LAST_KEY else "key_count"
+        elif role == ("ReduceSum", 0) and self._reaches(node.output[0], {_LAST_KEY}):
+            use.in_decoder = "mask"
+        elif role in _POSITIONS or (node.op_type in ("MatMul", "Mul") and self._reaches(node.output[0], {("Cos", 0)})):
+            use.in_decoder = "positions"
+
+    def _reaches(self, name: str, roles: set[tuple[str, int]]) -> bool:
+        return any((node.op_type, position) in roles for node, position, _ in self._readers(name))
 
     def _readers(self, name: str) -> Iterator[tuple[onnx.NodeProto, int, float]]:
         """Each node that reads the values of `name`, at which input, and the constant added to them on the way."""

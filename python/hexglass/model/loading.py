@@ -27,6 +27,10 @@ class Model:
         nodes += [node for function in self.proto.functions for node in function.node]
         return any(node.op_type.startswith(QUANTISED_OPS) for node in nodes)
 
+    @property
+    def is_precompiled(self) -> bool:
+        return any(node.op_type == "EPContext" for graph in all_graphs(self.proto.graph) for node in graph.node)
+
 
 def load_model(path: Path) -> Model:
     proto = read_proto(path, shown_as=str(path))
@@ -48,7 +52,13 @@ def load_model(path: Path) -> Model:
 
 def read_proto(path: Path, shown_as: str) -> onnx.ModelProto:
     try:
-        proto = onnx.load_model(path, format="protobuf", load_external_data=False)
+        content = path.read_bytes()
+        if content[4:8] == b"ORTM":
+            raise HexglassError(
+                f"{shown_as} is in ONNX Runtime's own format (.ort), which this cannot read; "
+                "give the .onnx model that it was made from"
+            )
+        proto = onnx.load_model_from_string(content)
     except OSError as error:
         raise HexglassError(f"cannot read {shown_as}: {error.strerror}") from error
     except DecodeError as error:

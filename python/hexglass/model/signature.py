@@ -1,5 +1,6 @@
 """The inputs that a model takes, and the sizes of their symbolic dimensions."""
 
+import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ Sample = dict[str, Array]
 Shapes = dict[str, tuple[int, ...]]
 
 _UNKNOWN_NAMES = ("?", "None", "-1")
+# The commands hold several copies of each, and of all that follows from it.
+_LARGEST_INPUT_GIB = 1
 
 
 @dataclass(frozen=True)
@@ -87,9 +90,20 @@ def resolve_shapes(inputs: Sequence[Input], dims: Mapping[str, int], given: Mapp
         shape = _sized_shape(spec, sizes)
         unsized |= dict.fromkeys(_flag_name(spec, axis, dim) for axis, dim in enumerate(shape) if isinstance(dim, str))
         shapes[spec.name] = tuple(dim for dim in shape if isinstance(dim, int))
+        _check_size(spec, shape)
     if unsized:
         raise HexglassError(f"random inputs need sizes; give {dim_flags(unsized)}, or --inputs")
     return shapes
+
+
+def _check_size(spec: Input, shape: Sequence[int | str], source: str = "--dim") -> None:
+    gibibytes = math.prod(dim for dim in shape if isinstance(dim, int)) * spec.dtype.itemsize / 2**30
+    if gibibytes > _LARGEST_INPUT_GIB:
+        cause = "the model" if spec.shape == tuple(shape) else source
+        raise HexglassError(
+            f"{cause} makes input {spec.name!r} {describe_tensor(spec.dtype, shape)}, "
+            f"which is {gibibytes:,.1f} GiB; the limit is {_LARGEST_INPUT_GIB} GiB"
+        )
 
 
 def _flag_name(spec: Input, axis: int, dim: str) -> str:
@@ -128,6 +142,7 @@ def _fit(spec: Input, array: Array, dims: Mapping[str, int], sizes: dict[str, in
     Dimensions of one name need not agree. ONNX Runtime does not ask that, and exporters call unrelated ones "?".
     """
     if spec.shape is None:
+        _check_size(spec, array.shape, "this sample")
         return array.shape
     wanted = _sized_shape(spec, dims)
     if len(wanted) != array.ndim or any(
@@ -135,6 +150,7 @@ def _fit(spec: Input, array: Array, dims: Mapping[str, int], sizes: dict[str, in
     ):
         known = "".join(f", {dim}={dims[dim]}" for dim in spec.shape if isinstance(dim, str) and dim in dims)
         raise HexglassError(f"wrong shape {list(array.shape)} for input {spec}{known}")
+    _check_size(spec, array.shape, "this sample")
     for dim, size in zip(wanted, array.shape, strict=True):
         if isinstance(dim, str):
             sizes.setdefault(dim, size)
@@ -150,6 +166,8 @@ def with_dims(model: Model, dims: Mapping[str, int]) -> Model:
     """A copy of `model` in whose inputs `dims` are fixed, and any other dimensions still open."""
     inputs = tensor_inputs(model)
     check_dim_names(inputs, dims)
+    for spec in inputs if dims else ():
+        _check_size(spec, _sized_shape(spec, dims))
     return with_input_shapes(model, {spec.name: _sized_shape(spec, dims) for spec in inputs if spec.shape})
 
 

@@ -58,6 +58,18 @@ def prepare_workload(model: Model, dims: Mapping[str, int], input_paths: Sequenc
     return Workload(with_input_shapes(model, common), [sample for _, sample in found], files)
 
 
+def for_reference(workload: Workload, reference: Model, *, is_random: bool) -> Workload:
+    """A precompiled model does not show which values its inputs may take, but its original does."""
+    ours, theirs = ({spec.name for spec in model_inputs(model)} for model in (workload.model, reference))
+    if ours != theirs:
+        raise HexglassError(f"only one of the model and its reference has the input {min(ours ^ theirs)!r}")
+    try:
+        shapes = resolve_shapes(model_inputs(reference), {}, workload.samples[0])
+    except HexglassError as error:
+        raise HexglassError(f"the reference does not fit the model: {error}") from error
+    return Workload(workload.model, [random_sample(reference, shapes)]) if is_random else workload
+
+
 def _common_shape(name: str, shapes: Iterable[tuple[int, ...]]) -> list[int | str]:
     extents = map(set, zip(*shapes, strict=True))
     return [sizes.pop() if len(sizes) == 1 else f"{name}:{axis}" for axis, sizes in enumerate(extents)]

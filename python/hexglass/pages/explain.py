@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hexglass.pages.page import Figure, Row, write_page
 from hexglass.pages.plot import Plot, Point, round_step
+from hexglass.running.work import MEASURE
 from hexglass.tools.explaining import phrases
 from hexglass.tools.explaining.explanation import Explanation, PlacedNode
-from hexglass.tools.explaining.work import MEASURE
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 

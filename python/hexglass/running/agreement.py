@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
 
 from hexglass.base.native import ask
+from hexglass.model.encodings import Encoding, find_encodings
 from hexglass.model.loading import Model
 from hexglass.model.rounding import quantises_activations
 from hexglass.model.signature import Array, Sample, describe_tensor
@@ -58,6 +59,29 @@ def compare_outputs(actual: Sequence[Sample], expected: Sequence[Sample], min_sq
         )
         for name in expected[0]
     ]
+
+
+def judge_outputs(
+    model: Model, actual: Sequence[Sample], expected: Sequence[Sample], min_sqnr: float
+) -> list[Comparison]:
+    """The same, but a quantised output is taken for what it is."""
+    outputs = compare_outputs(actual, expected, min_sqnr)
+    encodings = find_encodings(model) if not all(each.agrees for each in outputs) and model.is_quantised else {}
+    return [_as_quantised(each, encodings.get(each.name), actual, expected, min_sqnr) for each in outputs]
+
+
+def _as_quantised(
+    plain: Comparison, encoding: Encoding | None, actual: Sequence[Sample], expected: Sequence[Sample], min_sqnr: float
+) -> Comparison:
+    """Integers are judged by the numbers that they stand for, and two correct roundings may differ by one step."""
+    name = plain.name
+    pairs = [(ours[name], cpu[name]) for ours, cpu in zip(actual, expected, strict=True)]
+    if plain.agrees or not encoding or any((ours.dtype, ours.shape) != (cpu.dtype, cpu.shape) for ours, cpu in pairs):
+        return plain
+    ours, cpu = ([{name: encoding.real(pair[side])} for pair in pairs] for side in (0, 1))
+    [real] = compare_outputs(ours, cpu, min_sqnr)
+    steps = (np.abs(a[name] - b[name]) / np.abs(encoding.steps(b[name].ndim)) for a, b in zip(ours, cpu, strict=True))
+    return replace(real, tensor=plain.tensor, fault=None if all((each < 1.5).all() for each in steps) else real.fault)
 
 
 def compare(name: str, actual: object, expected: object, min_sqnr: float) -> Comparison:

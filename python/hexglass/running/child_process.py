@@ -1,9 +1,7 @@
 """Runs a case as `hexglass run` does, in a child process that may crash or hang."""
 
-import math
-import multiprocessing
+import faulthandler
 import os
-import resource
 import signal
 import tempfile
 import time
@@ -14,8 +12,10 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from hexglass.base.files import scratch_folder
+from hexglass.base.system import crash_quietly, describe_exit, fresh_processes
 from hexglass.errors import HexglassError, NpuError
-from hexglass.running.agreement import compare_outputs
+from hexglass.running.agreement import judge_outputs
 from hexglass.running.cpu import CpuSession
 from hexglass.running.npu import ReportFile, compile_for_npu
 from hexglass.running.outcome import Case, Failure, Kind, Outcome, Stage, compile_failure, run_error, wrong_result
@@ -33,11 +33,9 @@ def run_in_child(
     last_stage: Stage = Stage.RUN,
     timed_runs: int = 0,
 ) -> Outcome:
-    # A fork of this process would inherit ONNX Runtime's threads. The server has done the imports and nothing else.
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "hexglass.cli"])
+    processes = fresh_processes([__name__, "hexglass.cli"])
     receiver, sender = processes.Pipe(duplex=False)
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch, receiver:
+    with scratch_folder() as scratch, receiver:
         log = Path(scratch, "log.txt")
         options = {**options, "report_path": str(Path(scratch, "report.json"))}
         stages = partial(_run_stages, case, options, min_sqnr, last_stage, timed_runs)
@@ -55,8 +53,7 @@ def run_in_child(
         if status is None:
             return _cut_short(outcome, Kind.HANG, f"no answer within {seconds:g} s", [])
         if status != 0:
-            cause = f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
-            return _cut_short(outcome, Kind.CRASH, cause, _last_lines(log))
+            return _cut_short(outcome, Kind.CRASH, describe_exit(status), _last_lines(log))
     return outcome
 
 
@@ -89,8 +86,12 @@ def _child(
     stages: Callable[[Outcome, Callable[[Stage], None]], None],
 ) -> None:
     # Ends a hung child even if its parent was killed.
-    signal.alarm(math.ceil(seconds) + _ORPHAN_SECONDS)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.dump_traceback_later(seconds + _ORPHAN_SECONDS, exit=True)
+    crash_quietly()
+    # The parent clears it, even after killing this process.
+    tempfile.tempdir = str(log.parent)
+    # The parent decides what Ctrl-C means.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT), 2)
     outcome = Outcome()
@@ -141,5 +142,7 @@ def _run_stages(
         return
     finally:
         outcome.report = npu.report
-    if wrong := [each for each in compare_outputs([outcome.actual], [outcome.expected], min_sqnr) if not each.agrees]:
+    if wrong := [
+        each for each in judge_outputs(case.model, [outcome.actual], [outcome.expected], min_sqnr) if not each.agrees
+    ]:
         outcome.failure = wrong_result(wrong)

@@ -2,6 +2,7 @@
 
 import onnxruntime as ort
 
+from hexglass.base.interrupts import interruptibly
 from hexglass.errors import HexglassError, ort_message
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
@@ -17,7 +18,9 @@ class CpuSession:
         # Its errors arrive as exceptions, and would be printed twice.
         options.log_severity_level = LOG_ONLY_FATAL
         try:
-            self.session = ort.InferenceSession(model.proto.SerializeToString(), options, ["CPUExecutionProvider"])
+            self.session = interruptibly(
+                lambda: ort.InferenceSession(model.proto.SerializeToString(), options, ["CPUExecutionProvider"])
+            )
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise HexglassError(f"ONNX Runtime cannot load the model: {_one_line(error)}") from error
 
@@ -30,7 +33,7 @@ class CpuSession:
 
 def run_by_name(inference: ort.InferenceSession, sample: Sample) -> Sample:
     names = [output.name for output in inference.get_outputs()]
-    return dict(zip(names, inference.run(names, sample), strict=True))
+    return dict(zip(names, interruptibly(lambda: inference.run(names, sample)), strict=True))
 
 
 def _one_line(error: Exception) -> str:

@@ -5,9 +5,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 from hexglass.base.progress import Step
-from hexglass.errors import NpuError
+from hexglass.errors import HexglassError, NpuError
+from hexglass.model.loading import Model
 from hexglass.model.workload import Workload
-from hexglass.running.agreement import Comparison, compare_outputs
+from hexglass.running.agreement import Comparison, judge_outputs
 from hexglass.running.cpu import CpuSession
 from hexglass.running.default_session import Settled, settle
 from hexglass.running.npu import compile_for_npu
@@ -19,7 +20,7 @@ from hexglass.sessions import OptionValue
 class CpuCheck:
     report: Report
     outputs: list[Comparison]
-    """Empty if no node is on the NPU: the CPU's agreeing with itself would mean nothing."""
+    """Empty without a reference, or if no node is on the NPU: the CPU's agreeing with itself would mean nothing."""
     settled: Settled | None = None
 
     @property
@@ -40,10 +41,16 @@ def check_against_cpu(
     options: Mapping[str, OptionValue],
     min_sqnr: float,
     step: Step = nullcontext,
+    reference: Model | None = None,
 ) -> CpuCheck:
+    """The CPU runs `reference`, or else the model itself unless that is precompiled."""
+    reference = reference or (None if workload.model.is_precompiled else workload.model)
     # The CPU goes first, so that a broken model or sample is not blamed on the NPU.
     with step("Running on the CPU"):
-        expected = list(map(CpuSession(workload.model).run, workload.samples))
+        expected = list(map(CpuSession(reference).run, workload.samples)) if reference else []
+    names = [output.name for output in workload.model.proto.graph.output]
+    if expected and (lacking := set(names) - expected[0].keys()):
+        raise HexglassError(f"the reference has no output {min(lacking)!r}")
     with step("Compiling for the NPU"):
         npu = compile_for_npu(workload.model, options)
     if npu.report is None:
@@ -51,5 +58,7 @@ def check_against_cpu(
     if not may_use_npu(npu.report):
         return CpuCheck(npu.report, [])
     found = settle(npu, workload.samples, step)
-    outputs = compare_outputs(found.outputs, expected, min_sqnr) if nodes_on(npu.report, "npu") else []
-    return CpuCheck(npu.report, outputs, found)
+    if not (reference and nodes_on(npu.report, "npu")):
+        return CpuCheck(npu.report, [], found)
+    expected = [{name: results[name] for name in names} for results in expected]
+    return CpuCheck(npu.report, judge_outputs(reference, found.outputs, expected, min_sqnr), found)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
+from hexglass.base.interrupts import interruptibly
 from hexglass.base.progress import Step
 from hexglass.errors import HexglassError
 from hexglass.model.signature import Sample
@@ -56,7 +57,7 @@ def settle(npu: NpuSession, samples: list[Sample], step: Step = nullcontext) -> 
             with step(f"Running sample {number} of {len(samples)} on the {executor}"):
                 outputs.append(npu.run(sample))
             with step("Waiting for a repair") if status(npu.session)["repairs_under_way"] else nullcontext():
-                after = status(npu.session, wait=True)
+                after = interruptibly(lambda: status(npu.session, wait=True))
         rescues = [key for key, count in rescued_runs(after).items() if count > before["reasons"].get(key, 0)]
         is_cured = any(repair["cure"] not in ("none", "cpu") for repair in after["repairs"][len(before["repairs"]) :])
         may_recur = round_number == 0 and not after["repairs"] and not any(key.endswith("_input") for key in rescues)

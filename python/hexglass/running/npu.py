@@ -1,13 +1,13 @@
 """Runs a Model on the NPU, and tells whose fault a failure is."""
 
-import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
 import onnxruntime as ort
 
-from hexglass.base.files import user_path
+from hexglass.base.files import scratch_folder, user_path
+from hexglass.base.interrupts import interruptibly
 from hexglass.errors import HexglassError, NpuError, ort_message
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
@@ -61,16 +61,23 @@ class NpuSession:
 def compile_for_npu(
     model: Model, provider_options: Mapping[str, OptionValue], options: ort.SessionOptions | None = None
 ) -> NpuSession:
-    scratch = tempfile.TemporaryDirectory(prefix="hexglass-")
+    scratch = scratch_folder()
     # A sample that ran on the CPU for want of room would pass for one that agrees.
-    defaults: dict[str, OptionValue] = {"report_path": Path(scratch.name, "report.json"), "max_shapes": _ALL_SHAPES}
+    defaults: dict[str, OptionValue] = {
+        "report_path": Path(scratch.name, "report.json"),
+        "max_shapes": _ALL_SHAPES,
+        "log_findings": False,
+    }
     provider_options = {**defaults, **provider_options}
     report_file = ReportFile(user_path(str(provider_options["report_path"])))
     try:
-        created = session(model.proto, options or session_options(model), **provider_options)
+        created = interruptibly(lambda: session(model.proto, options or session_options(model), **provider_options))
     except Exception as error:
         with scratch:
             raise _blamed(error, report_file.read()) from error
+    except KeyboardInterrupt:
+        scratch.cleanup()
+        raise
     npu = NpuSession(created, report_file)
     weakref.finalize(npu, scratch.cleanup)
     return npu

@@ -1,6 +1,5 @@
 """One form of a model that both sides run unchanged, so that their nodes and values can be matched by name."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
+from hexglass.base.files import scratch_folder
+from hexglass.base.interrupts import interruptibly
 from hexglass.errors import HexglassError, ort_message
 from hexglass.model.loading import Model, all_graphs, load_model
 from hexglass.model.values import value_infos, values_read, with_outputs
@@ -21,9 +22,9 @@ def preoptimised(model: Model) -> Iterator[Model]:
 
     Its weights lie in a temporary folder, so the proto is small to copy, and works only inside the `with` block.
     """
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as folder:
+    with scratch_folder() as folder:
         path = Path(folder, "preoptimised.onnx")
-        _save_optimised(model, path)
+        interruptibly(lambda: _save_optimised(model, path))
         saved = load_model(path)
         _restore_expanded_ops(saved.proto.graph, model.proto.graph)
         proto = onnx.shape_inference.infer_shapes(saved.proto)

@@ -11,6 +11,9 @@ def session_options(model: Model, *, cpu_fallback: bool = True) -> ort.SessionOp
     options = ort.SessionOptions()
     if model.folder:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.folder))
+    if model.is_precompiled and model.files:
+        # Its binaries are looked for beside this.
+        options.add_session_config_entry("ep.context_file_path", str(model.files[0].absolute()))
     if not cpu_fallback:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     return options

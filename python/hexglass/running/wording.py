@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from hexglass.base.lists import shortened
 from hexglass.model.signature import Sample, describe_tensor
 from hexglass.running.report import Backend, Report, Target, nodes_on
-
-_NAMES_SHOWN = 6
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,7 +37,9 @@ def describe_placement(report: Report) -> str:
 
 
 def describe_sample(sample: Sample) -> str:
-    return ", ".join(f"{name} {describe_tensor(array.dtype, array.shape)}" for name, array in sample.items()) or "none"
+    return (
+        shortened([f"{name} {describe_tensor(array.dtype, array.shape)}" for name, array in sample.items()]) or "none"
+    )
 
 
 def describe_session(report: Report) -> list[tuple[str, str]]:
@@ -51,5 +52,4 @@ def describe_session(report: Report) -> list[tuple[str, str]]:
 
 
 def some_names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
+    return shortened(list(map(repr, names)))

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from hexglass.base.outputs import REPORT, Purpose, start_of
 from hexglass.errors import HexglassError
+from hexglass.model.random_inputs import complete_sample
 from hexglass.model.signature import Sample
 from hexglass.running.case_files import CaseFolder, case_command
 from hexglass.running.cpu import CpuSession
 from hexglass.running.report import Report
-from hexglass.testing.harness import Attempt, complete_sample
+from hexglass.testing.harness import Attempt
 
 _LONGEST_NAME = 100
 _QNN_GRAPH = Purpose("a graph that Hexglass wrote", lambda path: start_of(path).startswith(b"partition 0\n"))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime as ort
 from numpy.typing import ArrayLike
@@ -15,13 +14,14 @@ from hexglass.base.files import user_path
 from hexglass.errors import ort_message
 from hexglass.model.hub import local_path
 from hexglass.model.loading import Model, load_model
-from hexglass.model.random_inputs import random_sample
-from hexglass.model.signature import Array, Sample, model_inputs, resolve_shapes
+from hexglass.model.random_inputs import complete_sample
+from hexglass.model.signature import Sample
 from hexglass.running.cpu import CpuSession, run_by_name
 from hexglass.running.default_session import rescued_runs
 from hexglass.running.npu import ReportFile
 from hexglass.running.report import Report, nodes_on, settled
 from hexglass.running.settings import session_options
+from hexglass.running.tolerance import assert_close
 from hexglass.sessions import OptionValue, session, status
 
 ModelLike = str | os.PathLike[str] | onnx.ModelProto
@@ -132,7 +132,7 @@ class Npu:
         report = settled(self.report)
         _assert_placement(report, on_cpu)
         for name in expected:
-            _assert_close(name, actual[name], expected[name], rtol, atol)
+            assert_close(name, actual[name], expected[name], rtol, atol)
         return Result(sample, actual, report)
 
     def _create(self, attempt: Attempt, *, fallback: bool, log_level: int | None = None) -> ort.InferenceSession:
@@ -161,13 +161,6 @@ def _as_model(model: ModelLike) -> Model:
     return load_model(local_path(model))
 
 
-def complete_sample(model: Model, inputs: Mapping[str, ArrayLike]) -> Sample:
-    specs = {spec.name: spec for spec in model_inputs(model)}
-    assert inputs.keys() <= specs.keys(), f"inputs {list(inputs)} were given, but the model takes {list(specs)}"
-    given = {name: specs[name].convert(values) for name, values in inputs.items()}
-    return random_sample(model, resolve_shapes(list(specs.values()), {}, given), given)
-
-
 def _assert_placement(report: Report, on_cpu: Collection[str]) -> None:
     __tracebackhide__ = True
     # A branch need not have been taken.
@@ -176,18 +169,3 @@ def _assert_placement(report: Report, on_cpu: Collection[str]) -> None:
     assert remaining, "ONNX Runtime folded every node away, so nothing ran on the NPU"
     reasons = {node["name"]: node["reason"] for node in nodes_on(report, "cpu")}
     assert reasons.keys() == set(on_cpu), f"expected {sorted(on_cpu)} on the CPU, but found {reasons}"
-
-
-def _assert_close(name: str, actual: Array, expected: Array, rtol: float, atol: float) -> None:
-    __tracebackhide__ = True
-    label = f"output {name!r}"
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
-        f"{label} is {actual.dtype}{list(actual.shape)}, but {expected.dtype}{list(expected.shape)} on the CPU"
-    )
-    if expected.dtype.kind != "f":
-        np.testing.assert_array_equal(actual, expected, err_msg=label)
-        return
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    magnitudes = np.abs(expected[np.isfinite(expected)])
-    typical = float(np.median(magnitudes)) if magnitudes.size else 0.0
-    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol + rtol * typical, err_msg=label)

@@ -2,16 +2,16 @@
 
 import csv
 import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from hexglass.base.files import scratch_folder
 from hexglass.base.outputs import Purpose, json_purpose, start_of
 from hexglass.errors import HexglassError, NpuError
 from hexglass.model.workload import Workload
 from hexglass.running.npu import compile_for_npu
-from hexglass.running.report import ESTIMATED_CHIP, Estimate, Report, Target
+from hexglass.running.report import ESTIMATED_CHIP, Estimate, Report, Target, nodes_on
 from hexglass.running.settings import LOG_ONLY_ERRORS, session_options
 from hexglass.sessions import OptionValue
 
@@ -50,24 +50,42 @@ class Profile:
 
 
 def profile_workload(workload: Workload, options: Mapping[str, OptionValue]) -> Profile:
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+    with scratch_folder() as scratch:
         path = Path(scratch, "profile.csv")
         own: dict[str, OptionValue] = {
             "profiling_level": "detailed",
             "profiling_file_path": path,
-            "enable_framework_op_trace": True,
-            "framework_op_trace_dir": scratch,
         }
+        if not workload.model.is_precompiled:
+            own |= {"enable_framework_op_trace": True, "framework_op_trace_dir": scratch}
         if clash := own.keys() & options.keys():
             raise HexglassError(f"this command sets the option {min(clash)} itself")
         npu = compile_for_npu(workload.model, {"repair_seconds": 0, **options, **own})
         npu.run(workload.samples[0])
-        if npu.report is None or not npu.report["partitions"]:
+        report = npu.report
+        # It has files open in the folder.
+        del npu
+        if report is None or not report["partitions"]:
             raise NpuError("nothing ran on the NPU; `hexglass explain` says why")
         with path.open(newline="", encoding="utf-8", errors="replace") as file:
             rows = list(csv.DictReader(file))
     microseconds = sum(int(row["Time"]) for row in rows if row["Message"] == "EXECUTE")
-    return Profile(npu.report, _costs(rows, npu.report), microseconds, _estimate(workload, options, npu.report))
+    if workload.model.is_precompiled:
+        return Profile(report, _costs_of_binaries(rows, report), microseconds, None)
+    return Profile(report, _costs(rows, report), microseconds, _estimate(workload, options, report))
+
+
+def _costs_of_binaries(rows: list[dict[str, str]], report: Report) -> list[Cost]:
+    """A binary has lost the names of its nodes. It times its ops only if it was compiled with detailed profiling."""
+    timed = [
+        Cost(row["Event Identifier"].partition(":")[0], "", [], int(row["Time"]))
+        for row in rows
+        if row["Message"] == "NODE"
+    ]
+    whole = sum(
+        int(row["Time"]) for row in rows if row["Message"] == "BACKEND" and row["Unit of Measurement"] == "CYCLES"
+    )
+    return timed or [Cost(", ".join(node["name"] for node in nodes_on(report, "npu")), "EPContext", [], whole)]
 
 
 def _costs(rows: list[dict[str, str]], report: Report) -> list[Cost]:

@@ -2,19 +2,19 @@
 
 import json
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from hexglass.base.files import scratch_folder
 from hexglass.base.outputs import json_purpose
 from hexglass.base.progress import Step
 from hexglass.errors import HexglassError, NpuError
 from hexglass.model.loading import Model
 from hexglass.model.workload import Workload
-from hexglass.running.agreement import compare_outputs
+from hexglass.running.agreement import judge_outputs
 from hexglass.running.child_process import run_in_child
 from hexglass.running.npu import compile_for_npu
 from hexglass.running.outcome import Case, Outcome, Stage
@@ -68,7 +68,8 @@ class Tuner:
         self.is_timed = not self.report["backend"]["simulator"]
         self.measured_for: Target = self.report["target"]
         self.tried: dict[Choices, Candidate | None] = {}
-        self.ran_out_of_time = False
+        self.ran_out_of_time = self.was_interrupted = False
+        self._inaccurate: set[Choices] = set()
         self.notes: list[str] = []
 
     def _report_of(self, model: Model) -> Report:
@@ -82,20 +83,32 @@ class Tuner:
     def search(self, seconds: float) -> tuple[Candidate, Candidate]:
         """The default, and the cheapest candidate that is as accurate."""
         deadline = time.monotonic() + seconds
-        best = default = self._measure(Choices(), _LONGEST_SECONDS)
-        if default is None or best is None:
+        default = self._measure(Choices(), _LONGEST_SECONDS)
+        if default is None:
             raise NpuError("the model cannot be measured with the default choices; `hexglass run` says why")
+        try:
+            self._try_changes(default, deadline)
+        except KeyboardInterrupt:
+            self.was_interrupted = True
+        better = sorted((c for c in self.tried.values() if c and self._beats(c, default)), key=lambda c: c.cost)
+        if not self.was_interrupted:
+            try:
+                return default, next(filter(self._is_accurate, better), default)
+            except KeyboardInterrupt:
+                self.was_interrupted = True
+        self.notes.append("Interrupted: this is the best so far, and its accuracy was not checked.")
+        return default, next((each for each in better if each.choices not in self._inaccurate), default)
+
+    def _try_changes(self, best: Candidate, deadline: float) -> None:
         for change in self._changes():
             choices = change(best.choices)
             if choices in self.tried:
                 continue
             if (left := deadline - time.monotonic()) <= 0:
                 self.ran_out_of_time = True
-                break
+                return
             if (candidate := self._measure(choices, left)) and self._beats(candidate, best):
                 best = candidate
-        better = sorted((c for c in self.tried.values() if c and self._beats(c, default)), key=lambda c: c.cost)
-        return default, next(filter(self._is_accurate, better), default)
 
     def file_for(self, choices: Choices) -> bytes:
         document = {
@@ -130,7 +143,7 @@ class Tuner:
 
     def _try(self, case: Case, choices: Choices, options: Mapping[str, str], seconds: float, stage: Stage) -> Outcome:
         """In a process of its own, since some choices take the compiler minutes."""
-        with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+        with scratch_folder() as scratch:
             path = Path(scratch, "tuning.json")
             path.write_bytes(self.file_for(choices))
             runs = _TIMED_RUNS if self.is_timed else 0
@@ -160,7 +173,9 @@ class Tuner:
             outcomes = [self._try(case, choices, self._options, _LONGEST_SECONDS, Stage.RUN) for case in cases]
         if any(outcome.failure or outcome.obstacle for outcome in outcomes):
             return -math.inf
-        outputs = compare_outputs([o.actual for o in outcomes], [o.expected for o in outcomes], self._min_sqnr)
+        outputs = judge_outputs(
+            self._case.model, [o.actual for o in outcomes], [o.expected for o in outcomes], self._min_sqnr
+        )
         if not all(output.agrees for output in outputs):
             return -math.inf
         return min((output.sqnr_db for output in outputs if output.sqnr_db is not None), default=math.inf)
@@ -169,6 +184,7 @@ class Tuner:
         decibels = self._worst_db(candidate.choices)
         if decibels >= _AMPLE_DB or (decibels > -math.inf and decibels >= self._default_db - _MOST_LOST_DB):
             return True
+        self._inaccurate.add(candidate.choices)
         self.notes.append(f"Left out, since it is less accurate or does not agree: {describe(candidate.choices)}.")
         return False
 

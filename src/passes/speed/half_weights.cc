@@ -6,16 +6,12 @@
 #include <bit>
 #include <cstring>
 
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
-
 #include "passes/speed/rules.h"
 
 namespace hexglass {
 namespace {
 
-// To the nearest, saturating as HTP does. Without branches, since _Float16 takes a call for each number on x86-64.
+// To the nearest, saturating as HTP does. Without branches, so that the compiler can use vectors.
 uint16_t half_bits(int32_t bits) {
   constexpr int32_t kLargest = 0x477FE000, kSmallestNormal = 0x38800000, kExponentShift = 0x38000000;
   const int32_t size = std::min(bits & INT32_MAX, kLargest), is_tiny = -static_cast<int32_t>(size < kSmallestNormal);
@@ -24,28 +20,8 @@ uint16_t half_bits(int32_t bits) {
   return (bits >> 16 & 0x8000) | (tiny & is_tiny) | (normal & ~is_tiny);
 }
 
-#if defined(__x86_64__)
-// The same, eight at a time, and several times faster. Returns how many it has done.
-[[gnu::target("avx,f16c")]] int64_t to_halves_in_vectors(const std::byte* from, int64_t count, std::byte* to) {
-  constexpr int64_t kLanes = 8;
-  const __m256 sign = _mm256_set1_ps(-0.0F), largest = _mm256_set1_ps(kLargestHalf);
-  for (int64_t i = 0; i + kLanes <= count; i += kLanes) {
-    const __m256 numbers = _mm256_loadu_ps(reinterpret_cast<const float*>(from + 4 * i));
-    const __m256 sizes = _mm256_min_ps(_mm256_andnot_ps(sign, numbers), largest);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + 2 * i),
-                     _mm256_cvtps_ph(_mm256_or_ps(sizes, _mm256_and_ps(sign, numbers)), _MM_FROUND_TO_NEAREST_INT));
-  }
-  return count / kLanes * kLanes;
-}
-#endif
-
 void to_halves(const std::byte* from, int64_t count, std::byte* to) {
-  int64_t done = 0;
-#if defined(__x86_64__)
-  // Every processor with AVX2 has F16C.
-  if (__builtin_cpu_supports("avx2")) done = to_halves_in_vectors(from, count, to);
-#endif
-  for (int64_t i = done; i < count; ++i) {
+  for (int64_t i = to_halves_in_vectors(from, count, to); i < count; ++i) {
     int32_t bits = 0;
     std::memcpy(&bits, from + 4 * i, sizeof bits);
     const uint16_t half = half_bits(bits);

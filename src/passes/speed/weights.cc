@@ -15,7 +15,7 @@ void scale(const std::byte* from, std::byte* to, const Shape& blocks, const std:
     for (int64_t i = 0; i < blocks[2]; ++i, from += sizeof(Float), to += sizeof(Float)) {
       Float number;
       std::memcpy(&number, from, sizeof number);
-      number = static_cast<Float>(number * factor);
+      number = static_cast<Float>(static_cast<float>(number) * factor);
       std::memcpy(to, &number, sizeof number);
     }
   }

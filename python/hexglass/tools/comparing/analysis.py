@@ -8,7 +8,7 @@ from hexglass.base.progress import Step
 from hexglass.errors import HexglassError, NpuError
 from hexglass.model.loading import Model
 from hexglass.model.workload import Workload
-from hexglass.running.agreement import Comparison, compare_outputs
+from hexglass.running.agreement import Comparison, judge_outputs
 from hexglass.running.cpu import CpuSession
 from hexglass.running.default_session import default_session_note
 from hexglass.running.npu import UNCHECKED, compile_for_npu
@@ -61,7 +61,10 @@ def analyse(
         survey = Survey(model, find_units(model, report), runs, options)
         survey.run(max_bytes, step)
 
-    outputs = [_with_steps(output, runs, survey.yardstick) for output in compare_outputs(runs.npu, runs.cpu, min_sqnr)]
+    outputs = [
+        _with_steps(output, runs, survey.yardstick)
+        for output in judge_outputs(workload.model, runs.npu, runs.cpu, min_sqnr)
+    ]
     notes = [*_survey_notes(survey), *audit.notes]
     blame, cure = None, None
     if not all(output.agrees for output in outputs):

@@ -71,13 +71,13 @@ class Survey:
         self.twin_gap: Comparison | None = None
         """The furthest that a tapped model's outputs were from the untapped one's, if they differed."""
         self._model, self._runs, self._options = model, runs, options
-        self.yardstick = Yardstick(model)
         self._known = value_infos(model)
         self._constants = {tensor.name for tensor in model.proto.graph.initializer}
         self._injections = 0
         self._is_unexplained = any(
             self._outputs_db(npu, cpu) < runs.min_sqnr for npu, cpu in zip(runs.npu, runs.cpu, strict=True)
         )
+        self.yardstick = Yardstick(model, excuses_masks=not self._is_unexplained)
 
     def run(self, max_bytes: int, step: Step) -> None:
         batches = list(self._batches(max_bytes))

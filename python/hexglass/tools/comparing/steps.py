@@ -15,6 +15,9 @@ from hexglass.tools.comparing.cuts import own_name, side_by_side
 from hexglass.tools.comparing.result import StepComparison
 from hexglass.tools.comparing.units import Unit
 
+# Attention masks with numbers far beyond FP16, and any that are low enough do as well.
+_MASK_ON_CPU, _MASK_ON_NPU = np.float32(-1e9), -1e4
+
 Judge = Callable[[str, Array, Array, float], Comparison]
 """Takes what `compare` takes."""
 
@@ -22,8 +25,8 @@ Judge = Callable[[str, Array, Array, float], Comparison]
 class Yardstick:
     """For a preoptimised model."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, *, excuses_masks: bool = False) -> None:
+        self._model, self._excuses_masks = model, excuses_masks
         self.encodings = find_encodings(model)
         self._sums = {node.output[0] for node in model.proto.graph.node if node.op_type in INTEGER_PRODUCTS}
 
@@ -40,6 +43,9 @@ class Yardstick:
         self, name: str, actual: Array, expected: Array, min_sqnr: float, dynamic_steps: Sample | None = None
     ) -> Comparison:
         """As `compare`, except that an error of one step agrees: two correct roundings may differ by that."""
+        if self._excuses_masks and expected.dtype.kind == "f" and actual.shape == expected.shape:
+            is_masked = (expected <= _MASK_ON_CPU) & ~(actual > _MASK_ON_NPU)
+            actual, expected = (np.where(is_masked, np.zeros((), side.dtype), side) for side in (actual, expected))
         step = (dynamic_steps or {}).get(name)
         is_quantised = step is not None or name in self.encodings or name in self._sums
         if not is_quantised or (actual.dtype, actual.shape) != (expected.dtype, expected.shape):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from hexglass.base.files import scratch_folder
 from hexglass.base.progress import Step
 from hexglass.errors import HexglassError, NpuError
 from hexglass.model.loading import Model, all_graphs
@@ -121,7 +122,7 @@ def _named_in_utf8(folder: Path) -> Iterator[Path]:
     if os.fsencode(folder).decode(errors="replace") == str(folder):
         yield folder
         return
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch:
+    with scratch_folder() as scratch:
         link = Path(scratch, "dump")
         link.symlink_to(folder)
         yield link

@@ -11,8 +11,8 @@ from hexglass.model.signature import Sample, dim_flags, tensor_inputs
 from hexglass.running.npu import compile_for_npu
 from hexglass.running.preoptimised import preoptimised
 from hexglass.running.report import Endpoint, Node, Partition, Report, cpu_nodes_by_reason
+from hexglass.running.work import Work, work_by_value, work_of
 from hexglass.sessions import OptionValue
-from hexglass.tools.explaining.work import Work, work_by_value
 
 # For reasons to which the plugin adds no remedy of its own.
 _GENERAL_REMEDIES = {
@@ -125,15 +125,14 @@ def explain_model(model: Model, options: Mapping[str, OptionValue], sample: Samp
     if report is None:
         raise NpuError("nothing runs on the NPU: ONNX Runtime's optimisations left no node to run")
 
-    def work_of(node: Node) -> Work:
-        return next((works[name] for name in node["outputs"] if name in works), Work(1, is_lower_bound=True))
-
     nodes = [
-        PlacedNode(node, depth, work_of(node))
+        PlacedNode(node, depth, work_of(node, works))
         for node, depth in _with_depths(report["nodes"])
         if node["placement"] != "folded"
     ]
-    reasons = [_reason([(node, work_of(node)) for node in group], remedy) for group in cpu_nodes_by_reason(report)]
+    reasons = [
+        _reason([(node, work_of(node, works)) for node in group], remedy) for group in cpu_nodes_by_reason(report)
+    ]
     reasons.sort(key=lambda reason: (reason.work.operations, len(reason.nodes)), reverse=True)
     edges = _Edges(model, report)
     partitions = [

@@ -2,8 +2,8 @@
 
 from hexglass.model.signature import dim_flags
 from hexglass.running.wording import counted, describe_bytes
+from hexglass.running.work import Work, describe_share
 from hexglass.tools.explaining.explanation import Crossing, Explanation, Fused, Part, Reason, total_work
-from hexglass.tools.explaining.work import Work
 
 _OP_TYPES_SHOWN = 4
 
@@ -27,15 +27,6 @@ def describe_deferred(explanation: Explanation) -> str:
     share = describe_share(total_work(node.work for node in deferred), explanation.work)
     flags = dim_flags(explanation.open_dims) or "--inputs"
     return f"{counted(len(deferred), 'node')} in {regions}, with {share}. Give {flags} to see where they run."
-
-
-def describe_share(part: Work, whole: Work) -> str:
-    share = part.operations / max(whole.operations, 1)
-    if 0 < share < 0.001:
-        return "under 0.1% of the work"
-    if 0.999 < share < 1:
-        return "over 99.9% of the work"
-    return f"{'about ' if whole.is_lower_bound and share < 1 else ''}{100 * share:.3g}% of the work"
 
 
 def describe_work(work: Work) -> str:

@@ -34,7 +34,7 @@ def _range_of(index: GraphIndex, ranges: Ranges, site: Site, precision: Precisio
     op_type = index.producers[site.name].op_type if site.name in index.producers else ""
     if op_type in _KNOWN_RANGES:
         return _KNOWN_RANGES[op_type]
-    low, high = map(float, np.nan_to_num(np.float32(ranges.get(site.name, (0, 0)))))
+    low, high = map(float, np.nan_to_num(np.array(ranges.get(site.name, (0, 0)), np.float32)))
     factor = 1 if precision == Precision.EIGHT else _HEADROOM
     return factor * min(low, 0), factor * max(high, 0)
 

@@ -79,7 +79,7 @@ def measure_harms(
     count = int(np.clip(runs // len(sites), 1, len(samples)))
     # Without any time, a few groups still give an order.
     size = math.ceil(len(sites) / max(runs, 8))
-    harms = {}
+    harms: Harms = {}
     for first in range(0, len(sites), size):
         group = sites[first : first + size]
         shares = [

@@ -1,7 +1,6 @@
 """Exports mask attention with the lowest float, which would leave a quantised tensor no step for anything else."""
 
 import copy
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,7 +25,7 @@ def with_moderate_masks(model: Model, samples: Sequence[Sample]) -> Model:
         name: values
         for name in index.constants.keys() - weights
         if index.is_float(name)
-        and math.prod(index.constants[name].dims)
+        and 0 not in index.constants[name].dims
         and (values := index.values(name)).min() <= _LEAST_MASK
     }
     if not masks and not any(onnx.numpy_helper.to_array(fill).min() <= _LEAST_MASK for fill in _fills(model)):

@@ -24,7 +24,7 @@ def describe_cycles(outcome: Outcome) -> str:
         return f"{cost.cycles:,}" + (f" ({counted(cost.unpriced_ops, 'op')} unpriced)" if cost.unpriced_ops else "")
 
     if outcome.cost is None:
-        return "the compiler makes no estimate for this chip"
+        return "not estimated" if outcome.was_interrupted else "the compiler makes no estimate for this chip"
     in_floats = f", and {cycles(outcome.float_cost)} in floats" if outcome.float_cost else ""
     return f"{cycles(outcome.cost)}{in_floats}, as estimated for {outcome.cost.chip}"
 
@@ -36,7 +36,7 @@ def notes(outcome: Outcome) -> list[str]:
         found.append(f"The compiler makes no estimate for {target}, so {outcome.cost.chip} stands in.")
     if outcome.are_floats_faster:
         found.append(f"Floats are faster on {target}: quantise this model only to make it smaller.")
-    if outcome.reaches_goal:
+    if outcome.reaches_goal or outcome.was_interrupted:
         return found
     measured = [tensor for tensor in outcome.tensors if tensor.alone_db is not None]
     if culprits := sorted(measured, key=lambda tensor: tensor.alone_db or 0)[:_CULPRITS_SHOWN]:
@@ -53,6 +53,8 @@ def notes(outcome: Outcome) -> list[str]:
 
 def verdict(outcome: Outcome) -> str:
     side, worst = outcome.worst
+    if outcome.was_interrupted:
+        return f"Interrupted: the best so far has {worst.sqnr_db:.1f} dB on the CPU, and has not run on the NPU."
     if outcome.reaches_goal:
         return f"Reaches {outcome.goal_db:g} dB, with {worst.sqnr_db:.1f} dB on unseen samples."
     missed = f"{outcome.goal_db:g} dB by {outcome.goal_db - worst.sqnr_db:.1f}"
@@ -60,7 +62,9 @@ def verdict(outcome: Outcome) -> str:
 
 
 def accuracy_rows(outcome: Outcome) -> list[tuple[str, str, str, str]]:
+    if outcome.was_interrupted:
+        return [(cpu.name, f"{cpu.sqnr_db:.1f}", "-", "-") for cpu in outcome.on_cpu]
     return [
         (cpu.name, f"{cpu.sqnr_db:.1f}", f"{npu.sqnr_db:.1f}", "-" if npu.cosine is None else f"{npu.cosine:.5f}")
-        for cpu, npu in zip(outcome.on_cpu, outcome.on_npu, strict=True)
+        for cpu, npu in sorted(zip(outcome.on_cpu, outcome.on_npu, strict=True), key=lambda pair: pair[1].sqnr_db)
     ]

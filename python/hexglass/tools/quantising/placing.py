@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,8 @@ from onnxruntime.quantization import CalibrationMethod, QuantType, create_calibr
 from onnxruntime.quantization.calibrate import TensorsData
 from onnxruntime.quantization.qdq_quantizer import QDQQuantizer
 
+from hexglass.base.files import scratch_folder
+from hexglass.base.interrupts import interruptibly
 from hexglass.model.loading import Model, load_model
 from hexglass.model.signature import Sample
 from hexglass.tools.quantising.editing import GraphIndex
@@ -44,17 +45,13 @@ def _quiet() -> Iterator[None]:
 
 def calibrated_ranges(model: Model, samples: Sequence[Sample]) -> Ranges:
     """`model` has a folder of its own, in which the calibrator works."""
-    with (
-        tempfile.NamedTemporaryFile(dir=model.folder, suffix=".onnx") as file,
-        tempfile.TemporaryDirectory() as scratch,
-        _quiet(),
-    ):
-        file.write(model.proto.SerializeToString())
-        file.flush()
+    with scratch_folder() as scratch, _quiet():
+        source = Path(model.folder or scratch, f"{Path(scratch).name}.onnx")
+        source.write_bytes(model.proto.SerializeToString())
         calibrator = create_calibrator(
-            Path(file.name), augmented_model_path=str(Path(scratch, "ranges.onnx")), use_external_data_format=True
+            source, augmented_model_path=str(Path(scratch, "ranges.onnx")), use_external_data_format=True
         )
-        calibrator.collect_data(_Reader(samples))
+        interruptibly(lambda: calibrator.collect_data(_Reader(samples)))
         found = calibrator.compute_data()
     return {
         name: (float(np.min(found[name].range_value[0])), float(np.max(found[name].range_value[1]))) for name in found
@@ -77,7 +74,7 @@ def quantised(sites: Sites, ranges: Ranges, choice: Choice, folder: Path) -> Mod
                 if value in sites.of_value
             )
             overrides[name] = {"quant_type": QuantType.QInt16 if is_wide else QuantType.QInt8, "symmetric": True}
-        finite = {name: tuple(np.float32(np.nan_to_num(ends))) for name, ends in ranges.items()}
+        finite = {name: tuple(np.nan_to_num(np.array(ends, np.float32))) for name, ends in ranges.items()}
         options = {
             "TensorQuantOverrides": {name: [override] for name, override in overrides.items() if override},
             "ForceQuantizeNoInputCheck": True,

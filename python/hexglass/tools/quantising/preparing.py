@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import onnx
+import onnx.inliner
 
 from hexglass.errors import HexglassError
 from hexglass.model.loading import Model
@@ -61,11 +62,11 @@ def _join_biases(index: GraphIndex) -> None:
         bias = adding.input[adding.input[0] == node.output[0]]
         if bias not in index.constants or list(index.constants[bias].dims) != [width]:
             continue
-        rows = index.new_node(node.name, "Reshape", x, index.new_constant("rows", np.int64([-1, depth])))
+        rows = index.new_node(node.name, "Reshape", x, index.new_constant("rows", np.array([-1, depth], np.int64)))
         product = index.new_node(node.name, "Gemm", rows.output[0], weights.name, bias)
         outer = index.new_node(node.name, "Shape", x, end=-1)
         shape = index.new_node(
-            node.name, "Concat", outer.output[0], index.new_constant("width", np.int64([width])), axis=0
+            node.name, "Concat", outer.output[0], index.new_constant("width", np.array([width], np.int64)), axis=0
         )
         result = onnx.helper.make_node("Reshape", [product.output[0], shape.output[0]], adding.output, adding.name)
         replacements[adding.name] = [rows, product, outer, shape, result]

@@ -1,13 +1,13 @@
 """The steps from a float model to a quantised one, and what came of them."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from hexglass.base.files import scratch_folder
 from hexglass.errors import HexglassError
 from hexglass.model.loading import Model
 from hexglass.model.signature import Sample
@@ -48,12 +48,17 @@ class Outcome:
     unseen_samples: int
     on_cpu: list[Accuracy]
     on_npu: list[Accuracy]
+    """Empty after an interrupt. The report then tells only of the chip."""
     tensors: list[Tensor]
     report: Report
     cost: Cost | None
     float_cost: Cost | None
     trials: int
     ran_out_of_time: bool
+
+    @property
+    def was_interrupted(self) -> bool:
+        return not self.on_npu
 
     @property
     def worst(self) -> tuple[str, Accuracy]:
@@ -63,7 +68,7 @@ class Outcome:
 
     @property
     def reaches_goal(self) -> bool:
-        return self.worst[1].sqnr_db >= self.goal_db
+        return self.worst[1].sqnr_db >= self.goal_db and not self.was_interrupted
 
     @property
     def are_floats_faster(self) -> bool:
@@ -84,7 +89,7 @@ def quantise(
     deadline = time.monotonic() + seconds
     seen, unseen = split_samples(samples)
     chip, calibrating = Chip(options), seen + runnable(model, padded_twins(seen))
-    with tempfile.TemporaryDirectory(prefix="hexglass-") as scratch, prepared(model, calibrating) as ready:
+    with scratch_folder() as scratch, prepared(model, calibrating) as ready:
         with stage("Calibrating"):
             index, ranges = GraphIndex(ready), calibrated_ranges(ready, calibrating)
             judged, left_out = judged_values(index, ranges)
@@ -94,10 +99,17 @@ def quantise(
                     "no output of the model comes of float32 arithmetic, so there is nothing to quantise"
                 )
             search = Search(sites, ranges, judged, (seen, unseen), Path(scratch), deadline)
-        trial, on_npu = _proved_trial(search, chip, goal_db, stage)
-        with stage("Compiling"):
-            report = chip.placement(trial.model, unseen[0]) or chip.report
-            costs = chip.cost(trial.model, unseen[0]), chip.cost(model, unseen[0])
+        costs: tuple[Cost | None, Cost | None]
+        try:
+            trial, on_npu = _proved_trial(search, chip, goal_db, stage)
+            with stage("Compiling"):
+                report = chip.placement(trial.model, unseen[0]) or chip.report
+                costs = chip.cost(trial.model, unseen[0]), chip.cost(model, unseen[0])
+        except KeyboardInterrupt:
+            if not search.trials:
+                raise
+            trial = max(search.trials, key=lambda each: min(each.sqnr_db, goal_db + _MARGIN_DB))
+            on_npu, report, costs = [], chip.report, (None, None)
         tensors = [
             Tensor(site.name, site.kind, int(bits), _alone_db(search, site, bits))
             for site, bits in trial.choice.items()
@@ -126,7 +138,8 @@ def _alone_db(search: Search, site: Site, precision: Precision) -> float | None:
 
 def _proved_trial(search: Search, chip: Chip, goal_db: float, stage: Stage) -> tuple[Trial, list[Accuracy]]:
     """Where the NPU falls short of the CPU, the CPU is asked for that much more."""
-    wanted_db, proved = goal_db + _MARGIN_DB, []
+    wanted_db = goal_db + _MARGIN_DB
+    proved: list[tuple[Trial, list[Accuracy]]] = []
     while True:
         trial = _cheapest_trial(search, chip, wanted_db, stage)
         if any(trial is earlier for earlier, _ in proved):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import onnx
 
 from hexglass.model.loading import Model, all_graphs
+from hexglass.running.preoptimised import preoptimised
+from hexglass.running.report import Node, Report, nodes_on
 
 MEASURE = "multiply-adds for convolutions, matrix products and recurrent layers, otherwise the largest value's elements"
 
@@ -86,3 +88,38 @@ def _einsum_steps(terms: list[str], shapes: list[Shape]) -> int:
 
 def _elements(shape: Shape) -> int:
     return math.prod(size for size in shape if size is not None)
+
+
+def work_of(node: Node, works: Mapping[str, Work]) -> Work:
+    return next((works[name] for name in node["outputs"] if name in works), Work(1, is_lower_bound=True))
+
+
+def describe_share(part: Work, whole: Work) -> str:
+    share = part.operations / max(whole.operations, 1)
+    if 0 < share < 0.001:
+        return "under 0.1% of the work"
+    if 0.999 < share < 1:
+        return "over 99.9% of the work"
+    return f"{'about ' if whole.is_lower_bound and share < 1 else ''}{100 * share:.3g}% of the work"
+
+
+@dataclass(frozen=True)
+class Shares:
+    on_npu: Work
+    unasked_on_cpu: Work
+    whole: Work
+
+
+def shares_of_work(model: Model, report: Report) -> Shares | None:
+    """None if a precompiled model has nodes on the CPU, since its binary does not tell its work."""
+    on_npu, on_cpu = nodes_on(report, "npu"), nodes_on(report, "cpu")
+    if not on_cpu:
+        return Shares(Work(1), Work(0), Work(1))
+    if model.is_precompiled:
+        return None
+    with preoptimised(model) as optimised:
+        works = work_by_value(optimised)
+    unasked = [node for node in on_cpu if node["cause"] != "requested"]
+    return Shares(
+        *(sum((work_of(node, works) for node in nodes), Work(0)) for nodes in (on_npu, unasked, on_npu + on_cpu))
+    )

@@ -1,0 +1,1 @@
+"""`hexglass doctor --full`: tries on a device what the simulator cannot show."""
