@@ -99,12 +99,12 @@ format: $(VENV) | git clang-tools
 bench: plugin
 	$(BIN)/python -m bench $(MODELS)
 
-# Only the parsers are built with Clang. Its release 14 has no _Float16, with which they do not compute.
+# Only the parsers are built with Clang.
 PARSERS := $(addprefix src/,base/parse base/text compiler/cache dump/settings options/option_table options/options \
              options/tuning precompiled/compatibility precompiled/context_node runtime/power)
 fuzz: plugin
 	$(call need,ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-*,clang libclang-rt-dev)
-	clang++ -std=c++20 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_Float16=__fp16 \
+	clang++ -std=c++20 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	  -DFMT_HEADER_ONLY -Isrc $(addprefix -isystem build/deps/,fmt nlohmann_json) tests/support/fuzz_parsers.cc \
 	  $(PARSERS:=.cc) build/release/libhexglass_core.a -Wl,--allow-multiple-definition -o build/fuzz_parsers
 	mkdir -p build/corpus

@@ -50,7 +50,7 @@ TEST_CASE("the threshold decides whether floats agree") {
 TEST_CASE("every element of a long float16 output counts, and the sums do not overflow") {
   const std::vector<Half> expected(10000, static_cast<Half>(60000));
   std::vector<Half> actual = expected;
-  actual.back() = 0;
+  actual.back() = static_cast<Half>(0);
   CHECK(agreement_of(actual, expected, ElementType::float16).sqnr_db.value() == doctest::Approx(40));
 }
 

@@ -11,7 +11,7 @@
 namespace hexglass {
 namespace {
 
-constexpr int64_t kByteValues = 256, kBytes = 4;
+constexpr int64_t kTableRows = 256, kBytes = 4;
 
 struct Turn {
   Value cosines, sines;
@@ -33,15 +33,15 @@ Turn turn_of(Value positions, Value frequencies) {
   // serves.
   const Value sizes = select(positions < 0, 0 - positions, positions);
   const Value shifted = elementwise(OpType::ElementWiseDivide, {sizes, for_each_byte({1, 1 << 8, 1 << 16, 1 << 24})});
-  const Value higher = elementwise(OpType::ElementWiseDivide, {shifted, scalar(shifted, kByteValues)});
-  const Value rows = shifted - higher * kByteValues + for_each_byte({0, kByteValues, 2 * kByteValues, 3 * kByteValues});
+  const Value higher = elementwise(OpType::ElementWiseDivide, {shifted, scalar(shifted, kTableRows)});
+  const Value rows = shifted - higher * kTableRows + for_each_byte({0, kTableRows, 2 * kTableRows, 3 * kTableRows});
   const auto looked_up = [&, numbers = frequencies.constant().value().numbers()](double (*function)(double)) {
     std::vector<double> table;
-    for (int64_t row = 0; row < kBytes * kByteValues; ++row) {
-      const double position = std::ldexp(row % kByteValues, static_cast<int>(8 * (row / kByteValues)));
+    for (int64_t row = 0; row < kBytes * kTableRows; ++row) {
+      const double position = std::ldexp(row % kTableRows, static_cast<int>(8 * (row / kTableRows)));
       for (const double frequency : numbers) table.push_back(function(position * frequency));
     }
-    const TensorType type{frequencies.type(), {kBytes * kByteValues, frequencies.size()}};
+    const TensorType type{frequencies.type(), {kBytes * kTableRows, frequencies.size()}};
     return gather(builder.constant(Constant::of(type, table)), 0, rows);
   };
   Turn turn{looked_up([](double x) { return std::cos(x); }), looked_up([](double x) { return std::sin(x); })};
@@ -65,7 +65,7 @@ std::optional<Axes> positions_first(const Shape& shape, Value positions, Value f
   if (positions.size() * frequencies.size() != element_count(shape)) return {};
   const Shape own = padded_to_rank(frequencies.shape(), std::ssize(shape));
   Axes order = axis_range(0, std::ssize(shape));
-  std::ranges::stable_partition(order, [&](int64_t axis) { return own[axis] == 1; });
+  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return own[axis] == 1; });
   return order;
 }
 

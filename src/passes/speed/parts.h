@@ -19,7 +19,7 @@ struct Part {
   }
   // Whether it is all of `size` elements, in their order.
   bool is_all_of(int64_t size) const;
-  auto operator<=>(const Part&) const = default;
+  auto operator<=>(const Part&) const = default;  // NOLINT(modernize-use-nullptr): Clang 14 takes its 0 for a pointer.
 };
 
 struct Place {
