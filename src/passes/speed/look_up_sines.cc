@@ -11,7 +11,7 @@
 namespace hexglass {
 namespace {
 
-constexpr int64_t kTableRows = 256, kBytes = 4;
+constexpr int64_t kRowsPerByte = 256, kBytes = 4;
 
 struct Turn {
   Value cosines, sines;
@@ -33,15 +33,16 @@ Turn turn_of(Value positions, Value frequencies) {
   // serves.
   const Value sizes = select(positions < 0, 0 - positions, positions);
   const Value shifted = elementwise(OpType::ElementWiseDivide, {sizes, for_each_byte({1, 1 << 8, 1 << 16, 1 << 24})});
-  const Value higher = elementwise(OpType::ElementWiseDivide, {shifted, scalar(shifted, kTableRows)});
-  const Value rows = shifted - higher * kTableRows + for_each_byte({0, kTableRows, 2 * kTableRows, 3 * kTableRows});
+  const Value higher = elementwise(OpType::ElementWiseDivide, {shifted, scalar(shifted, kRowsPerByte)});
+  const Value rows =
+      shifted - higher * kRowsPerByte + for_each_byte({0, kRowsPerByte, 2 * kRowsPerByte, 3 * kRowsPerByte});
   const auto looked_up = [&, numbers = frequencies.constant().value().numbers()](double (*function)(double)) {
     std::vector<double> table;
-    for (int64_t row = 0; row < kBytes * kTableRows; ++row) {
-      const double position = std::ldexp(row % kTableRows, static_cast<int>(8 * (row / kTableRows)));
+    for (int64_t row = 0; row < kBytes * kRowsPerByte; ++row) {
+      const double position = std::ldexp(row % kRowsPerByte, static_cast<int>(8 * (row / kRowsPerByte)));
       for (const double frequency : numbers) table.push_back(function(position * frequency));
     }
-    const TensorType type{frequencies.type(), {kBytes * kTableRows, frequencies.size()}};
+    const TensorType type{frequencies.type(), {kBytes * kRowsPerByte, frequencies.size()}};
     return gather(builder.constant(Constant::of(type, table)), 0, rows);
   };
   Turn turn{looked_up([](double x) { return std::cos(x); }), looked_up([](double x) { return std::sin(x); })};
