@@ -74,8 +74,11 @@ def reduce(
     if as_json:
         print_json(_document(model, folder, reduction, settings) | {"default_session": note})
     else:
-        for line in _account(folder, reduction, settings) if reduction else ():
-            print_line(line)
+        if reduction:
+            *facts, command = _account(folder, reduction, settings)
+            for line in facts:
+                print_line(line)
+            print_line(command, wraps=False)
         if note:
             print_line(note)
         print_verdict(_verdict(folder, reduction), ok=not reduction)
