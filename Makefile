@@ -35,9 +35,10 @@ configure = $(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Release -DHEX
 # $(call build_wheel,PLATFORM,FOLDER)
 build_wheel = $(BIN)/pip wheel --no-deps --no-build-isolation --wheel-dir $(2) . -C build-dir=build/$(1) \
               -C wheel.tags=py3-none-$(1) -C cmake.define.HEXGLASS_TESTS=OFF
-# $(call linux_wheel,PROCESSOR,SETTINGS). auditwheel fails if the plugin needs a newer system than the tag says.
+# $(call linux_wheel,PROCESSOR,SETTINGS). auditwheel takes no tag of another processor, so the one that it finds is checked.
 linux_wheel = $(call build_wheel,linux_$(1),build/unchecked) $(2) && \
-              $(BIN)/auditwheel repair --plat $(MANYLINUX)_$(1) --only-plat -w $(DIST) build/unchecked/*_$(1).whl
+              rm -f $(DIST)/hexglass-*manylinux*_$(1).whl && $(BIN)/auditwheel repair -w $(DIST) build/unchecked/*_$(1).whl && \
+              ls $(DIST)/hexglass-*-$(MANYLINUX)_$(1).whl
 
 .PHONY: build plugin quick check docs demo test lint format bench fuzz venv compiler cross-compiler git chromium clang-tools wine
 .PHONY: dist test-dist wheel arm64-wheel windows-wheels win_amd64 win_arm64 compile-windows test-windows
