@@ -7,7 +7,7 @@ namespace hexglass {
 namespace {
 
 struct Workload {
-  double products = 0, float_weights = 0, other_elements = 0;
+  double products = 0, float_kernels = 0, float_matrices = 0, other_elements = 0;
   int64_t narrowest_product = INT64_MAX;
   bool has_two_uneven_tiles = false;
 };
@@ -30,7 +30,8 @@ Workload workload_of(const Program& program) {
     work.products +=
         std::max(size_of(op.outputs[0]) * static_cast<double>(depth), kProductsPerWeight * size_of(op.inputs[1]));
     if (op.type == OpType::FullyConnected) work.narrowest_product = std::min(work.narrowest_product, depth);
-    if (weights.constant) (weights.encoding ? work.other_elements : work.float_weights) += size_of(op.inputs[1]);
+    double& float_weights = is_convolution ? work.float_kernels : work.float_matrices;
+    if (weights.constant) (weights.encoding ? work.other_elements : float_weights) += size_of(op.inputs[1]);
   }
   return work;
 }
@@ -38,12 +39,14 @@ Workload workload_of(const Program& program) {
 }  // namespace
 
 bool repays_higher_effort(const Program& program) {
-  constexpr double kFewestProducts = 20e6, kMostWeightsPerElement = 6;
+  constexpr double kFewestProducts = 20e6, kMostKernelWeightsPerElement = 10, kMostMatrixWeightsPerElement = 6;
   constexpr int64_t kNarrow = 384;
   const Workload work = workload_of(program);
   // It makes such vision transformers 3 to 9% slower, at any depth.
   if (work.has_two_uneven_tiles && work.narrowest_product <= kNarrow) return false;
-  return work.products >= kFewestProducts && work.float_weights <= kMostWeightsPerElement * work.other_elements;
+  const double fewest_elements =
+      work.float_kernels / kMostKernelWeightsPerElement + work.float_matrices / kMostMatrixWeightsPerElement;
+  return work.products >= kFewestProducts && work.other_elements >= fewest_elements;
 }
 
 }  // namespace hexglass

@@ -195,9 +195,10 @@ std::vector<SpeedRewrite> speed_rewrites() {
     if (pass.rewrite && std::ranges::count(all, pass.rewrite->name, &SpeedRewrite::name) == 0)
       all.push_back(*pass.rewrite);
   }
-  all.push_back({kHigherEffort, "Compiles in mode 3",
-                 "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
-                 "elements six to one, nor for narrow attention on 257 to 511 tokens that fill no tiles"});
+  all.push_back(
+      {kHigherEffort, "Compiles in mode 3",
+       "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
+       "elements six to one (ten for kernels), nor for narrow attention on 257 to 511 tokens that fill no tiles"});
   return all;
 }
 

@@ -82,7 +82,7 @@ def test_a_clamped_mask_before_the_overflow_is_not_blamed():
 def test_a_clamped_mask_alone_is_no_problem():
     result = attention(gain=2)
     assert (result.ok, result.blamed, result.cure) == (True, None, None)
-    assert not rows(result)["bias"].accumulated.agrees
+    assert [row.name for row in rows(result).values() if row.kind] == []
 
 
 def test_underflow():

@@ -157,11 +157,11 @@ def test_a_failed_compile_in_a_run_is_an_error_if_asked_and_the_session_lives_on
     with pytest.raises(Exception, match=r"(?s)'head' \(Conv, input float32\[1,2048,8,8\]\).*Raise vtcm_mb.*1002"):
         run_like_cpu(npu.session(WIDE_CONV, vtcm_mb=1, on_compile_error="fail"), WIDE_CONV, (1, 2048, 8, 8))
     session = npu.session(DENSE, fallback=False, max_shapes=1, pad_shapes=False, **shim())
-    monkeypatch.setenv("SHIM_FAIL", "QnnGraph_finalize")
+    monkeypatch.setenv("SHIM_FAIL_OP", "FullyConnected")
     with pytest.raises(Exception, match="HTP cannot compile"):
         run_like_cpu(session, DENSE, (2, 16))
     assert npu.report["regions"][0]["shapes"][0]["failed"]
-    monkeypatch.delenv("SHIM_FAIL")
+    monkeypatch.delenv("SHIM_FAIL_OP")
     run_like_cpu(session, DENSE, (3, 16))
     assert shapes_met(npu.report) == [[3, 16]]
 

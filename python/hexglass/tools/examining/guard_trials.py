@@ -58,7 +58,7 @@ def _outcome(guard: str, options: Mapping[str, OptionValue], is_on: bool) -> Out
     settings = {"disable_guards": disabled or None, "verify": "off", "on_compile_error": "fail"}
     chosen = {"offload_graph_io_quantization": 0, **options, **own, **settings}
     npu = compile_for_npu(model, chosen)
-    if npu.report and {node["cause"] for node in nodes_on(npu.report, "cpu")} == {"precision"}:
+    if npu.report and any(node["cause"] == "precision" for node in nodes_on(npu.report, "cpu")):
         npu = compile_for_npu(model, chosen, session_options(model, cpu_fallback=False))
     assert npu.report
     if left := nodes_on(npu.report, "cpu"):

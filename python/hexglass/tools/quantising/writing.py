@@ -2,11 +2,11 @@
 
 import copy
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import onnx
 
-from hexglass import __version__
 from hexglass.base.files import move_into_place, scratch_beside
 from hexglass.base.outputs import Purpose, check_output, holds, write_output
 from hexglass.model.loading import Model, external_locations
@@ -24,7 +24,7 @@ def bytes_on_disk(model: Model) -> int:
 def write_model(model: Model, path: Path, inputs: list[Path]) -> list[Path]:
     """Gives the files."""
     proto = copy.deepcopy(model.proto)
-    proto.producer_name, proto.producer_version = _PRODUCER, __version__
+    proto.producer_name, proto.producer_version = _PRODUCER, version("hexglass")
     if bytes_on_disk(model) <= _LARGEST_EMBEDDED:
         onnx.load_external_data_for_model(proto, str(model.folder))
         write_output(path, QUANTISED_MODEL, proto.SerializeToString())
