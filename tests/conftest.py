@@ -1,4 +1,5 @@
 import os
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -47,6 +48,7 @@ def device(shim, tmp_path):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def wide_terminal():
-    """So that a phrase is not wrapped, also for a command that runs in this process."""
+def wide_terminal(pytestconfig):
+    """So that a phrase is not wrapped, also for a command that runs in this process. pytest keeps its own width."""
+    pytestconfig.get_terminal_writer().fullwidth = shutil.get_terminal_size().columns
     os.environ["COLUMNS"] = "10000"

@@ -6,6 +6,7 @@ import sqlite3
 import sys
 import threading
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from graphs import dense, model, normal
 from sessions import STRICT, WRITES, assert_like_cpu, open_session
 
 from hexglass import status
+from hexglass.tools.tuning import Choices
 
 DENSE, FEED = dense()
 
@@ -43,7 +45,7 @@ def succeeds(*arguments, status=0):
         ("compare", "--html", "页面.html"),
         ("dump", "-o", "转储"),
         ("profile", "--trace", "跟踪.json"),
-        ("tune", "-o", "调优.json"),
+        pytest.param("tune", "-o", "调优.json", marks=pytest.mark.linux),
         ("quantize", "-o", "量化.onnx"),
     ],
 )
@@ -52,6 +54,14 @@ def test_a_command_writes_its_file_and_replaces_it(folder, command, flag, name):
     for _ in range(2):
         succeeds(command, folder / "网络.onnx", "--inputs", folder / "样本.npz", flag, folder / name, *budget)
     assert {path.name for path in folder.iterdir()} == {"网络.onnx", "权重.bin", "样本.npz", name}
+
+
+def test_tune_refuses_where_the_compiler_makes_no_estimate(folder):
+    has_estimate = succeeds("profile", folder / "网络.onnx")["estimate"] is not None
+    assert has_estimate == (sys.platform != "win32")
+    document = succeeds("tune", folder / "网络.onnx", "-o", folder / "调优.json", status=0 if has_estimate else 2)
+    assert (folder / "调优.json").exists() == has_estimate
+    assert has_estimate or "makes no estimate" in document["error"]
 
 
 def test_run_prints_the_path_whatever_the_encoding_of_its_output(folder):
@@ -109,7 +119,10 @@ def test_options_that_write(folder):
 
 def test_options_that_read(folder):
     (folder / "亲和.json").write_text('{"op_type": {"Tanh": "cpu"}}')
-    succeeds("tune", folder / "网络.onnx", "-o", folder / "调优.json", "--budget", 0)
+    open_session(folder / "网络.onnx", report_path=folder / "r.json")
+    fingerprint = json.loads((folder / "r.json").read_bytes())["fingerprint"]
+    tuning = {"format": "hexglass-tuning", "version": 1, "fingerprints": [fingerprint], "soc_model": 60}
+    (folder / "调优.json").write_text(json.dumps(tuning | {"choices": asdict(Choices())}))
     options = {
         "op_affinity": folder / "亲和.json",
         "tuning_path": folder / "调优.json",

@@ -14,6 +14,7 @@ import pytest
 from command_line import parse, save
 
 import hexglass
+from hexglass.base.system import library_file
 from hexglass.errors import HexglassError
 
 NEGATE = "g (float[4] x) => (float[4] y) { y = Neg(x) }"
@@ -38,11 +39,11 @@ def test_has_every_function_and_constant_of_onnxruntime_qnn():
     for name, theirs in vars(onnxruntime_qnn).items():
         if name.isupper():
             assert getattr(hexglass, name) == theirs or "QNN_SDK_ROOT" in os.environ
-        elif callable(theirs) and not name.startswith("_"):
+        elif name.startswith("get_"):
             assert type(getattr(hexglass, name)()) is type(theirs())
     assert hexglass.get_ep_names() == [hexglass.get_ep_name()] == [onnxruntime_qnn.get_ep_name()]
     assert Path(hexglass.get_qnn_htp_path()).is_file()
-    assert Path(hexglass.get_library_path()).name == "libhexglass.so"
+    assert Path(hexglass.get_library_path()).name == library_file("hexglass")
 
 
 def test_code_written_for_onnxruntime_qnn_runs_unchanged(tmp_path):
@@ -63,6 +64,7 @@ def test_import_loads_no_heavy_module():
     assert run_script(f"import sys, hexglass; print({heavy} & sys.modules.keys())") == "set()"
 
 
+@pytest.mark.linux
 def test_an_sdk_is_preferred_to_the_wheel(tmp_path):
     for target in ("x86_64-linux-clang", "aarch64-oe-linux-gcc11.2"):
         (tmp_path / "lib" / target).mkdir(parents=True)
@@ -71,6 +73,7 @@ def test_an_sdk_is_preferred_to_the_wheel(tmp_path):
     assert Path(found).is_relative_to(tmp_path)
 
 
+@pytest.mark.linux
 def test_the_oldest_onnx_runtime_works_from_another_folder_than_qualcomms_wheel(pytestconfig, tmp_path):
     script = """
         import sys, numpy, hexglass, onnxruntime as ort

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from graphs import model, normal
-from logs import NEW_GRAPH, loud
+from logs import NEW_GRAPH, loud, narrowed
 
 # Conv runs channels-last, the GELU is fused, and the indices are int32 on the NPU.
 MIXED = model(
@@ -50,7 +50,7 @@ def names_in(folder):
 
 
 def read_folder(folder):
-    entries = json.loads((folder / "index.json").read_text())["tensors"]
+    entries = json.loads((folder / "index.json").read_bytes())["tensors"]
     assert set(names_in(folder)) == {"index.json", *(entry["file"] for entry in entries)}
     tensors = {entry["name"]: onnx.load_tensor(folder / entry["file"], "protobuf") for entry in entries}
     assert all(tensor.name == name for name, tensor in tensors.items())
@@ -88,13 +88,13 @@ def test_a_long_model_is_tapped_in_stages(npu, dump, shim, tmp_path, capfd):
     assert_like_cpu(read_folder(tmp_path), graph, feed)
     capfd.readouterr()
     npu.session(graph, log_level=1, **shim())
-    assert capfd.readouterr().err.count(NEW_GRAPH) == 3
+    assert narrowed(capfd.readouterr().err).count(NEW_GRAPH) == 3
 
 
 def test_with_no_variable_there_is_no_tapped_copy_and_no_output(npu, shim, capfd):
     npu.session(MIXED, log_level=1, **shim()).run(None, FEED)
     printed = capfd.readouterr()
-    assert printed.err.count(NEW_GRAPH) == 1
+    assert narrowed(printed.err).count(NEW_GRAPH) == 1
     assert "node:" not in printed.out
 
 
@@ -210,6 +210,7 @@ def test_a_tapped_copy_that_differs_is_reported_and_does_not_change_the_result(n
     assert "the copy's 'y' differs" in warning
 
 
+@pytest.mark.linux
 def test_a_full_disk_is_a_clear_error_and_the_next_run_works(dump, tmp_path):
     session = dump(PAIR, COUNTING, **to_files(tmp_path))
     (tmp_path / "a.tensorproto").unlink()

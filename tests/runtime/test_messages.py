@@ -106,4 +106,5 @@ def test_a_session_wholly_on_the_npu_prints_nothing_to_stderr():
         "import hexglass, numpy, sys; hexglass.session(sys.stdin.buffer.read()).run(None, {'x': numpy.ones(4, 'f')})"
     )
     done = subprocess.run([sys.executable, "-c", program], input=RELU.SerializeToString(), capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    # ONNX Runtime prints this under Wine, which has no graphics adapter.
+    assert (done.returncode, done.stderr.replace(b"Failed to create DXGI factory.\n", b"")) == (0, b"")

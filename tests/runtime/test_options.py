@@ -8,10 +8,11 @@ import onnxruntime as ort
 import pytest
 from builds import shim_path
 from graphs import dense, model, normal, split_by_det
-from logs import records
+from logs import narrowed, records
 from sessions import WRITES, open_session, saved
 
 import hexglass
+from hexglass.base.system import library_file
 
 RELU = model("g (float[4] x) => (float[4] y) { [relu] y = Relu(x) }")
 LIBRARIES = Path(hexglass.get_qnn_htp_path()).parent
@@ -39,8 +40,8 @@ LIBRARIES = Path(hexglass.get_qnn_htp_path()).parent
         ({"backend_path": "/no/such/libQnnHtp.so"}, "'backend_path' cannot be '/no/such/libQnnHtp.so'"),
         ({"backend_path": "libNoSuch.so"}, "'backend_path' cannot be 'libNoSuch.so'"),
         ({"backend_path": __file__}, "'backend_path' cannot be"),
-        ({"backend_path": LIBRARIES / "libQnnSystem.so"}, "is not a QNN backend"),
-        ({"backend_type": "cpu"}, "libQnnCpu.so"),
+        ({"backend_path": LIBRARIES / library_file("QnnSystem")}, "is not a QNN backend"),
+        ({"backend_type": "cpu"}, library_file("QnnCpu")),
         ({"backend_path": ""}, "'backend_path' cannot be ''"),
         ({"backend_path": "libQnnHtp.so", "backend_type": "htp"}, "'backend_type' and 'backend_path'"),
         ({"backend_type": "gpu"}, "'backend_type' cannot be 'gpu'"),
@@ -136,7 +137,7 @@ def test_the_chip_reaches_the_backend(npu, capfd, options, name, number, vtcm_mb
     target = npu.assert_matches_cpu(RELU, options=options).report["target"]
     assert (target["name"], target["soc_model"], target["vtcm_mb"]) == (name, number, vtcm_mb)
     npu.session(RELU, log_level=0, **options)
-    assert f"Client set SoC {number} " in capfd.readouterr().err
+    assert f"Client set SoC {number} " in narrowed(capfd.readouterr().err)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +161,7 @@ def test_graph_options_reach_the_backend(npu, shim, capfd, options, sent):
     assert re.findall("shim graph option (.*)", logged) == sent
 
 
+@pytest.mark.linux
 def test_the_report_has_estimates_for_a_chip_that_has_them(npu, tmp_path):
     path = tmp_path / "new folder" / "bericht ü.json"
     [partition] = npu.assert_matches_cpu(RELU, options={"soc_model": 77, "report_path": path}).report["partitions"]
@@ -175,6 +177,7 @@ def test_the_report_has_estimates_for_a_chip_that_has_them(npu, tmp_path):
     assert npu.assert_matches_cpu(RELU).report["partitions"][0]["estimate"] is None
 
 
+@pytest.mark.linux
 def test_an_sdk_comes_before_the_wheel(tmp_path):
     library = tmp_path / "lib/x86_64-linux-clang/libQnnHtp.so"
     library.parent.mkdir(parents=True)

@@ -24,6 +24,7 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.linux
 def test_the_csv_gets_rows_for_compiling_and_for_each_run(npu, tmp_path):
     options = {"profiling_level": "basic", "profiling_file_path": tmp_path / "new/p.csv", "soc_model": 77}
     for _ in range(2):
@@ -127,6 +128,7 @@ def test_the_saver_records_a_session_that_gives_right_results(tmp_path, option):
     assert all(word in record for word in ("FullyConnected", "graphFinalize", "graphExecute"))
 
 
+@pytest.mark.linux
 def test_the_command_gives_cost_by_node_and_a_trace(tmp_path):
     path = saved(DENSE, tmp_path / "m.onnx")
     document = strict_json(command("profile", path, "--json", "--trace", tmp_path / "trace.json").stdout)

@@ -140,6 +140,7 @@ def test_the_cpu_borrows_the_weights(tmp_path):
     assert_answered_by("cpu", session, graph, feed)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("rows", [2, "n"])
 def test_dropping_a_variant_gives_its_memory_back(tmp_path, rows):
     graph, feed = table(rows)

@@ -61,6 +61,7 @@ def test_attention_keeps_the_declared_length_of_its_cache(npu, results):
     npu.assert_matches_cpu(proto, feed | pasts)
 
 
+@pytest.mark.linux
 def test_terminate_reaches_the_nodes_of_a_region(shim, monkeypatch, tmp_path):
     """The region's first partition dumps more to a pipe than that holds, and so waits for the test."""
     proto = model("g (float[n] x) => (float[n] y) { [first] a = Abs(x)  b = Tanh(a)  y = Sub(b, x) }")

@@ -90,7 +90,7 @@ def _print_costs(result: Profile, all_nodes: bool) -> None:
 
 def _estimate_rows(result: Profile) -> Iterator[tuple[str, str]]:
     if result.estimate is None:
-        yield "Estimate", "none: the compiler makes none for this chip, or for a precompiled model"
+        yield "Estimate", "none: the compiler makes none for this chip, on Windows, or for a precompiled model"
         return
     total, chip = result.estimate.total, result.estimate.target["name"]
     stand_in = "" if chip == result.report["target"]["name"] else ", since it makes none for the target"

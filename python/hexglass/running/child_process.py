@@ -75,7 +75,8 @@ def _cut_short(outcome: Outcome, kind: Kind, cause: str, last_lines: list[str]) 
 
 
 def _last_lines(log: Path) -> list[str]:
-    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    # On Windows, ONNX Runtime's lines are in UTF-16, among others in UTF-8.
+    lines = log.read_text("utf-8", "replace").replace("\0", "").splitlines() if log.exists() else []
     return [line for line in lines if line.strip()][-_LAST_LINES_KEPT:]
 
 

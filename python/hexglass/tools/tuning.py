@@ -68,7 +68,7 @@ class Tuner:
         self.is_timed = not self.report["backend"]["simulator"]
         self.measured_for: Target = self.report["target"]
         self.tried: dict[Choices, Candidate | None] = {}
-        self.ran_out_of_time = self.was_interrupted = False
+        self.ran_out_of_time = self.was_interrupted = self._has_had_estimates = False
         self._inaccurate: set[Choices] = set()
         self.notes: list[str] = []
 
@@ -86,6 +86,11 @@ class Tuner:
         default = self._measure(Choices(), _LONGEST_SECONDS)
         if default is None:
             raise NpuError("the model cannot be measured with the default choices; `hexglass run` says why")
+        if not (self.is_timed or self._has_had_estimates):
+            raise HexglassError(
+                "there is nothing to tune by: this is no device, and Qualcomm's compiler for this system makes no "
+                "estimate. Tune on Linux or on a device; the file is good everywhere"
+            )
         try:
             self._try_changes(default, deadline)
         except KeyboardInterrupt:
@@ -161,6 +166,7 @@ class Tuner:
         if outcome.report and not (outcome.failure or outcome.obstacle):
             self.measured_for = outcome.report["target"]
             estimates = [part["estimate"] for part in outcome.report["partitions"] if part["estimate"]]
+            self._has_had_estimates |= bool(estimates)
             cycles, unpriced = sum(e["cycles"] for e in estimates), sum(e["unpriced_ops"] for e in estimates)
             cost = outcome.run_seconds * 1e6 if self.is_timed else cycles
             self.tried[choices] = Candidate(choices, cost, (unpriced, len(nodes_on(outcome.report, "cpu"))))

@@ -24,7 +24,7 @@ def describe_cycles(outcome: Outcome) -> str:
         return f"{cost.cycles:,}" + (f" ({counted(cost.unpriced_ops, 'op')} unpriced)" if cost.unpriced_ops else "")
 
     if outcome.cost is None:
-        return "not estimated" if outcome.was_interrupted else "the compiler makes no estimate for this chip"
+        return "not estimated" if outcome.was_interrupted else "the compiler makes no estimate here"
     in_floats = f", and {cycles(outcome.float_cost)} in floats" if outcome.float_cost else ""
     return f"{cycles(outcome.cost)}{in_floats}, as estimated for {outcome.cost.chip}"
 
