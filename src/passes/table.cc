@@ -119,8 +119,8 @@ const std::vector<Pass>& all_passes() {
            "Floats. A pool with strides and no padding goes first, and so does a convolution that halves the channels"},
           order_pools),
       for_speed({"pool_for_mean", "Takes a global average with a pool",
-                 "A square float image of 32 channels or more, with sides of at most 16, or of at most 64 that halve "
-                 "to that"},
+                 "A float image of 32 channels or more. It is square, with sides of at most 16, or of at most 64 that "
+                 "halve to that; or it is padded to 4 by 4"},
                 pool_for_mean),
       for_speed({"space_to_depth", "Turns a first convolution's stride into channels",
                  "Stride 2, at most 8 channels, and even sides of 32 or more"},
@@ -195,10 +195,10 @@ std::vector<SpeedRewrite> speed_rewrites() {
     if (pass.rewrite && std::ranges::count(all, pass.rewrite->name, &SpeedRewrite::name) == 0)
       all.push_back(*pass.rewrite);
   }
-  all.push_back(
-      {kHigherEffort, "Compiles in mode 3",
-       "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
-       "elements six to one (ten for kernels), nor for narrow attention on 257 to 511 tokens that fill no tiles"});
+  all.push_back({kHigherEffort, "Compiles in mode 3",
+                 "20 million multiplications or more, and no mode is set. Not where float weights outnumber all other "
+                 "elements six to one (ten for kernels), nor where most work is on images of at most 8 by 8, nor for "
+                 "narrow attention on 257 to 511 tokens that fill no tiles"});
   return all;
 }
 

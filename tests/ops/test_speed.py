@@ -147,13 +147,26 @@ def test_order_pools(npu, steps, filters, applies):
 
 @pytest.mark.parametrize(
     ("sides", "applies"),
-    [((2, 2), True), ((7, 7), True), ((16, 16), True), ((40, 40), True), ((4, 5), False), ((34, 34), False)],
+    [(sides, True) for sides in [(2, 2), (1, 3), (4, 3), (7, 7), (16, 16), (40, 40)]]
+    + [((4, 5), False), ((34, 34), False)],
 )
 def test_pool_for_mean(npu, sides, applies):
     graph = f"g (float[2,32,{sides[0]},{sides[1]}] x) => (float[] y) {{ c = Conv(x, w, b)  y = GlobalAveragePool(c) }}"
     # The sum is beyond FP16.
     constants = {"w": normal(32, 32, 1, 1, scale=0.2), "b": normal(32, scale=5000)}
     check(npu, "pool_for_mean", model(graph, **constants), applies=applies)
+
+
+@pytest.mark.parametrize("sides", [(1, 2), (2, 2), (3, 3), (4, 3)])
+@pytest.mark.parametrize("pool", ["GlobalAveragePool", "AveragePool<kernel_shape=[{},{}]>"])
+def test_the_average_of_a_few_pixels_costs_no_more_than_that_of_many(npu, sides, pool):
+    def cycles(height, width):
+        graph = f"""g (float[1,64,{height},{width}] x) => (float[] y) {{
+            c = Conv(x, w)  r = Relu(c)  m = {pool.format(height, width)}(r)  y = Conv(m, v) }}"""
+        proto = model(graph, w=normal(512, 64, 1, 1, scale=0.1), v=normal(128, 512, 1, 1, scale=0.05))
+        return npu.assert_matches_cpu(proto, atol=0.005, options={"soc_model": 77}).report["partitions"][0]["estimate"]
+
+    assert cycles(*sides)["cycles"] < 1.5 * cycles(7, 7)["cycles"]
 
 
 @few
@@ -346,6 +359,7 @@ def test_higher_effort_is_for_much_work_and_yields_to_the_option(npu):
     ]
     only_weights, _ = one_node("MatMul", [normal(1, 2048), normal(2048, 1024)], constants=[1])
     cases += [(only_weights, {}, 0), (attention(256, 3, 64), {}, 3), (attention(257, 3, 64), {}, 0)]
+    cases += [(convolution((1, 256, n, n), (2048, 256, 1, 1))[0], {}, effort) for n, effort in ((8, 0), (12, 3))]
     for graph, options, expected in cases:
         npu.session(graph, **options)
         assert npu.report["partitions"][0]["optimization_mode"] == expected

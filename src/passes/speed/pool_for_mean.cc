@@ -1,6 +1,12 @@
 // before: [1, 28, 28, C] -> ReduceMean over the image
 // after:  PoolAvg2d of 2 by 2 -> [1, 14, 14, C] -> PoolAvg2d over the image
+// before: [1, 2, 3, C] -> ReduceMean or PoolAvg2d over the image
+// after:  Pad -> [1, 4, 4, C] -> PoolAvg2d over the image -> Multiply by 16 / 6
+#include <algorithm>
+
 #include "passes/speed/rules.h"
+#include "program/arithmetic.h"
+#include "program/movement.h"
 
 namespace hexglass {
 namespace {
@@ -15,13 +21,27 @@ Value pooled(Value x, int64_t side) {
                            {"rounding_mode", 0U}});
 }
 
+bool pools_whole_image(const Op& op, Value x) {
+  return op.integers("filter_size") == Shape{x.dim(1), x.dim(2)} && op.integers("pad_amount") == Shape{0, 0, 0, 0};
+}
+
 }  // namespace
 
 std::optional<Value> pool_for_mean(Rewriter& rewriter, const Op& op) {
-  constexpr int64_t kLongestSide = 16, kLongestHalved = 64;
-  if (op.type != OpType::ReduceMean || op.integers("axes") != Axes{1, 2}) return {};
+  constexpr int64_t kShortestSide = 4, kLongestSide = 16, kLongestHalved = 64;
+  const bool is_mean = op.type == OpType::ReduceMean;
+  if (!is_mean && op.type != OpType::PoolAvg2d) return {};
   Value x = rewriter.input(op, 0);
-  if (!is_float(x.type()) || x.rank() != 4 || x.dim(1) != x.dim(2) || x.dim(3) < kVectorLength) return {};
+  if (!is_float(x.type()) || x.rank() != 4 || x.dim(3) < kVectorLength) return {};
+  if (rewriter.output(op).shape() != Shape{x.dim(0), 1, 1, x.dim(3)}) return {};
+  const int64_t pixels = x.dim(1) * x.dim(2), enough_pixels = kShortestSide * kShortestSide;
+  // Over fewer pixels, either op can cost more than the rest of a network many times over.
+  if (pixels > 1 && pixels < enough_pixels && std::max(x.dim(1), x.dim(2)) <= kShortestSide &&
+      (is_mean || pools_whole_image(op, x))) {
+    for (const int64_t axis : {1, 2}) x = pad(x, axis, 0, kShortestSide - x.dim(axis), 0);
+    return pooled(x, kShortestSide) * (static_cast<double>(enough_pixels) / static_cast<double>(pixels));
+  }
+  if (!is_mean || x.dim(1) != x.dim(2)) return {};
   while (x.dim(1) > kLongestSide && x.dim(1) % 2 == 0 && x.dim(1) <= kLongestHalved) x = pooled(x, 2);
   return x.dim(1) <= kLongestSide ? std::optional(pooled(x, x.dim(1))) : std::nullopt;
 }
