@@ -120,7 +120,8 @@ const std::vector<Pass>& all_passes() {
           order_pools),
       for_speed({"pool_for_mean", "Takes a global average with a pool",
                  "A float image of 32 channels or more. It is square, with sides of at most 16, or of at most 64 that "
-                 "halve to that; or it is padded to 4 by 4"},
+                 "halve to that; or it is padded to 4 by 4. Beyond 2,048 averages it only sums so small an image, or "
+                 "drops a pool's stride"},
                 pool_for_mean),
       for_speed({"space_to_depth", "Turns a first convolution's stride into channels",
                  "Stride 2, at most 8 channels, and even sides of 32 or more"},
@@ -138,7 +139,7 @@ const std::vector<Pass>& all_passes() {
            SpeedRewrite{"fold_tokens",
                         "Keeps the rows of products in tiles of eight lines, through the norms and element-wise ops "
                         "between them",
-                        "Floats. 16 to 31 rows (from 9 with attention), a multiple of 32 that meets a Sigmoid, or the "
+                        "Floats. 16 to 31 rows (from 12 with attention), a multiple of 32 that meets a Sigmoid, or the "
                         "pixels of an image"}},
 
       {range, keep_in_range},

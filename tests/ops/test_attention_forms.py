@@ -67,6 +67,35 @@ def test_split_heads_makes_groups_by_the_sizes(npu, tokens, heads, size, mask, g
     assert [set(op["origin"]) - {"y"} for op in softmaxes] == [{"softmax"}] * groups
 
 
+@pytest.mark.parametrize(
+    ("batch", "tokens", "size", "is_rotated", "groups"),
+    [
+        (2, 128, 32, False, 3),
+        (2, 130, 32, False, 1),
+        (2, 128, 64, True, 1),
+        (1, 128, 64, True, 1),
+        (1, 128, 128, True, 3),
+    ],
+)
+def test_split_heads_minds_batches_and_rotations(npu, batch, tokens, size, is_rotated, groups):
+    project = "{0}f = MatMul(x, {0}w)  {0}s = Reshape({0}f, split)  {0} = Transpose<perm={1}>({0}s)"
+    rotate = """front = Slice(q, zero, half, last)  back = Slice(q, half, end, last)  minus = Neg(back)
+        swapped = Concat<axis=3>(minus, front)  a = Mul(q, cosines)  b = Mul(swapped, sines)  r = Add(a, b)"""
+    graph = f"""g (float[{batch},{tokens},16] x) => (float[] y) {{
+        {project.format("q", [0, 2, 1, 3])}  {project.format("k", [0, 2, 3, 1])}  {project.format("v", [0, 2, 1, 3])}
+        {rotate if is_rotated else "r = Identity(q)"}
+        s = MatMul(r, k)  p = Softmax(s)  c = MatMul(p, v)
+        j = Transpose<perm=[0,2,1,3]>(c)  y = Reshape(j, joined) }}"""
+    constants = {f"{name}w": normal(16, 3 * size, scale=0.1, seed=seed) for seed, name in enumerate("qkv")}
+    constants |= {"split": [batch, tokens, 3, size], "joined": [batch, tokens, 3 * size]}
+    if is_rotated:
+        angles = normal(tokens, size)
+        constants |= {"cosines": np.cos(angles), "sines": np.sin(angles)}
+        constants |= {"zero": [0], "half": [size // 2], "end": [size], "last": [3]}
+    result = check(npu, "split_heads", model(graph, **constants), applies=groups > 1)
+    assert result.op_types.count("Softmax") == groups
+
+
 @pytest.mark.parametrize("unpacking", UNPACKINGS)
 @pytest.mark.parametrize(("batch", "tokens", "groups"), [(1, 70, 3), (2, 10, 1)])
 def test_split_heads_cuts_packed_weights(npu, unpacking, batch, tokens, groups):

@@ -157,6 +157,18 @@ def test_pool_for_mean(npu, sides, applies):
     check(npu, "pool_for_mean", model(graph, **constants), applies=applies)
 
 
+@pytest.mark.parametrize("side", [2, 7])
+@pytest.mark.parametrize("pool", ["GlobalAveragePool", "AveragePool<kernel_shape=[{0},{0}], strides=[{0},{0}]>"])
+def test_the_averages_of_a_batch_cost_about_as_much_as_its_images_apart(npu, side, pool):
+    def cycles(batch):
+        graph = f"""g (float[{batch},64,{side},{side}] x) => (float[] y) {{
+            c = Conv(x, w)  r = Relu(c)  m = {pool.format(side)}(r)  f = Flatten(m)  y = Gemm(f, v) }}"""
+        proto = model(graph, w=normal(1024, 64, 1, 1, scale=0.1), v=normal(1024, 100, scale=0.05))
+        return npu.assert_matches_cpu(proto, atol=0.005, options={"soc_model": 77}).report["partitions"][0]["estimate"]
+
+    assert cycles(4)["cycles"] < 8 * cycles(1)["cycles"]
+
+
 @pytest.mark.parametrize("sides", [(1, 2), (2, 2), (3, 3), (4, 3)])
 @pytest.mark.parametrize("pool", ["GlobalAveragePool", "AveragePool<kernel_shape=[{},{}]>"])
 def test_the_average_of_a_few_pixels_costs_no_more_than_that_of_many(npu, sides, pool):

@@ -116,7 +116,7 @@ std::set<TensorId> folding_products(Program& program) {
     has_attention = has_attention || op.type == OpType::Softmax;
   }
   // The fewest rows repay it only in a transformer, whose rows stay as they are from one product to the next.
-  const int64_t fewest = has_attention ? kLines + 1 : 2 * kLines;
+  const int64_t fewest = has_attention ? 3 * kLines / 2 : 2 * kLines;
   std::set<TensorId> products;
   for (const Op& op : program.ops) {
     if (op.type != OpType::FullyConnected) continue;

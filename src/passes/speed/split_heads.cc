@@ -12,7 +12,7 @@ namespace {
 
 struct AttentionSizes {
   int64_t batch, heads, queries, keys, head_size;
-  bool repeats_keys;
+  bool repeats_keys, swaps_halves;
 };
 
 // If `op` may be the Reshape that joins the heads of an attention.
@@ -20,25 +20,38 @@ std::optional<AttentionSizes> attention_before(Rewriter& rewriter, const Op& op)
   const Value y = rewriter.output(op);
   if (op.type != OpType::Reshape || y.rank() == 0 || y.rank() > kMaxRank) return {};
   const Op* product = nearest(OpType::MatMul, rewriter.input(op, 0));
-  if (product == nullptr || nearest(OpType::Softmax, rewriter.input(*product, 0)) == nullptr) return {};
+  const Op* softmax = product == nullptr ? nullptr : nearest(OpType::Softmax, rewriter.input(*product, 0));
+  if (softmax == nullptr) return {};
   const Value context = rewriter.output(*product);
   const int64_t queries = context.dim(-2), size = context.dim(-1), width = y.dim(-1);
   if (width % size != 0 || width == size || y.size() % (width * queries) != 0) return {};
+  const Op* scores = nearest(OpType::MatMul, rewriter.input(*softmax, 0));
   return AttentionSizes{
-      y.size() / width / queries,          width / size, queries,
-      rewriter.input(*product, 0).dim(-1), size,         copies_among_heads(rewriter.input(*product, 1)) > 1};
+      .batch = y.size() / width / queries,
+      .heads = width / size,
+      .queries = queries,
+      .keys = rewriter.input(*product, 0).dim(-1),
+      .head_size = size,
+      .repeats_keys = copies_among_heads(rewriter.input(*product, 1)) > 1,
+      .swaps_halves = scores != nullptr && nearest(OpType::Concat, rewriter.input(*scores, 0)) != nullptr};
 }
 
 // Each group adds to the compiler's time, which few scores do not repay.
 int64_t group_size(const AttentionSizes& sizes) {
-  constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8, kTileRows = 32;
+  constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8;
+  constexpr int64_t kLines = 8, kTileRows = 32;
   const int64_t scores = sizes.queries * sizes.keys;
   // The compiler pads these anew for each Transpose and product, and a single head has the fewest of those.
   const bool has_odd_rows = sizes.queries > 2 * kTileRows && sizes.keys > kTileRows && sizes.queries % kTileRows != 0;
   const bool has_odd_heads = sizes.head_size % kVectorLength != 0 && scores >= kFewScores / 2;
   if (sizes.batch == 1 && (sizes.repeats_keys || has_odd_rows || has_odd_heads)) return 1;
   if (sizes.head_size % kVectorLength != 0 || scores < kFewScores) return sizes.heads;
-  if (scores >= kManyScores || sizes.repeats_keys) return 1;
+  // Each chain pays anew for a batch of rows that do not fill lines, and for the halves that a rotation swaps.
+  if (sizes.batch > 1) {
+    return sizes.queries % kLines != 0 || (sizes.swaps_halves && scores <= kManyScores) ? sizes.heads : 1;
+  }
+  if (scores >= kManyScores) return 1;
+  if (sizes.swaps_halves) return sizes.head_size >= kGroupWidth ? 1 : sizes.heads;
   return std::max(kGroupWidth / sizes.head_size, (sizes.heads + kMostGroups - 1) / kMostGroups);
 }
 
@@ -47,7 +60,7 @@ int64_t group_size(const AttentionSizes& sizes) {
 std::optional<Value> split_heads(Rewriter& rewriter, const Op& op) {
   const std::optional<AttentionSizes> sizes = attention_before(rewriter, op);
   if (!sizes) return {};
-  const auto [batch, heads, queries, keys, head_size, repeats_keys] = *sizes;
+  const auto [batch, heads, queries, keys, head_size, repeats_keys, swaps_halves] = *sizes;
   const int64_t chosen = rewriter.settings().heads_per_group, group = chosen > 0 ? chosen : group_size(*sizes);
   const Value x = rewriter.input(op, 0), y = rewriter.output(op);
   // PyTorch's MultiheadAttention has the batch inside the queries.
