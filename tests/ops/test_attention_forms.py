@@ -96,6 +96,22 @@ def test_split_heads_minds_batches_and_rotations(npu, batch, tokens, size, is_ro
     assert result.op_types.count("Softmax") == groups
 
 
+@pytest.mark.parametrize(
+    ("batch", "tokens", "mask", "applies"),
+    [
+        (2, 128, "2,1,1", True),
+        (3, 40, "3,1,1", True),
+        (1, 128, "1,1,1", False),
+        (2, 16, "2,1,1", False),
+        (2, 50, "2,1,1", False),
+        (2, 40, "2,1,40", False),
+    ],
+)
+def test_spread_masks(npu, batch, tokens, mask, applies):
+    result = check(npu, "spread_masks", attention(tokens, 3, 32, batch=batch, mask=mask), applies=applies)
+    assert result.op_types.count("Tile") == applies
+
+
 @pytest.mark.parametrize("unpacking", UNPACKINGS)
 @pytest.mark.parametrize(("batch", "tokens", "groups"), [(1, 70, 3), (2, 10, 1)])
 def test_split_heads_cuts_packed_weights(npu, unpacking, batch, tokens, groups):

@@ -29,6 +29,6 @@ using SpeedRule = std::optional<Value>(Rewriter&, const Op&);
 SpeedRule dequantize_rows, split_tables, fold_biases, fold_scales, merge_affine, fuse_quantized_norms, fold_rows,
     space_to_depth, dense_groups, fold_shuffles, order_pools, pool_for_mean, split_heads, scale_queries, stack_queries,
     look_up_sines, fold_upsampling, broadcast_for_tile, batch_as_rows, crop_kernels, split_dilated, cancel_transposes,
-    fold_gains, widen_weights, half_weights;
+    fold_gains, widen_weights, half_weights, spread_masks;
 
 }  // namespace hexglass

@@ -44,12 +44,14 @@ int64_t group_size(const AttentionSizes& sizes) {
   // The compiler pads these anew for each Transpose and product, and a single head has the fewest of those.
   const bool has_odd_rows = sizes.queries > 2 * kTileRows && sizes.keys > kTileRows && sizes.queries % kTileRows != 0;
   const bool has_odd_heads = sizes.head_size % kVectorLength != 0 && scores >= kFewScores / 2;
-  if (sizes.batch == 1 && (sizes.repeats_keys || has_odd_rows || has_odd_heads)) return 1;
-  if (sizes.head_size % kVectorLength != 0 || scores < kFewScores) return sizes.heads;
-  // Each chain pays anew for a batch of rows that do not fill lines, and for the halves that a rotation swaps.
   if (sizes.batch > 1) {
-    return sizes.queries % kLines != 0 || (sizes.swaps_halves && scores <= kManyScores) ? sizes.heads : 1;
+    // Each chain pays anew for rows that do not fill lines, and for the halves that a rotation swaps.
+    const bool fills_tiles = std::min(sizes.queries, sizes.keys) >= 2 * kTileRows && sizes.queries % kLines == 0 &&
+                             sizes.head_size % kVectorLength == 0;
+    return fills_tiles && (!sizes.swaps_halves || scores > kManyScores) ? 1 : sizes.heads;
   }
+  if (sizes.repeats_keys || has_odd_rows || has_odd_heads) return 1;
+  if (sizes.head_size % kVectorLength != 0 || scores < kFewScores) return sizes.heads;
   if (scores >= kManyScores) return 1;
   if (sizes.swaps_halves) return sizes.head_size >= kGroupWidth ? 1 : sizes.heads;
   return std::max(kGroupWidth / sizes.head_size, (sizes.heads + kMostGroups - 1) / kMostGroups);
@@ -62,6 +64,8 @@ std::optional<Value> split_heads(Rewriter& rewriter, const Op& op) {
   if (!sizes) return {};
   const auto [batch, heads, queries, keys, head_size, repeats_keys, swaps_halves] = *sizes;
   const int64_t chosen = rewriter.settings().heads_per_group, group = chosen > 0 ? chosen : group_size(*sizes);
+  // Built anew, the halves get a Transpose each.
+  if (swaps_halves && group >= heads) return {};
   const Value x = rewriter.input(op, 0), y = rewriter.output(op);
   // PyTorch's MultiheadAttention has the batch inside the queries.
   Axes order = {0, 2, 1, 3};

@@ -22,19 +22,19 @@ def _weights(*shape: int, seed: int = 0) -> Array:
     return normal(*shape, scale=depth**-0.5, seed=seed)
 
 
-def _attention(tokens: int, heads: int, size: int) -> onnx.ModelProto:
+def _attention(tokens: int, heads: int, size: int, batch: int = 1) -> onnx.ModelProto:
     project = "{0}f = MatMul(x, {0}w)  {0}s = Reshape({0}f, split)  {0} = Transpose<perm={1}>({0}s)"
     width = heads * size
     return _of(
-        f"float[1,{tokens},{width}] x, float[1,1,1,{tokens}] mask",
+        f"float[{batch},{tokens},{width}] x, float[{batch},1,1,{tokens}] mask",
         f"""{project.format("q", [0, 2, 1, 3])}  {project.format("k", [0, 2, 3, 1])}
         {project.format("v", [0, 2, 1, 3])}  s = MatMul(q, k)  t = Mul(s, scale)  m = Add(t, mask)
         p = Softmax(m)  c = MatMul(p, v)
         j = Transpose<perm=[0,2,1,3]>(c)  y = Reshape(j, joined)""",
         **{f"{name}w": _weights(width, width, seed=seed) for seed, name in enumerate("qkv")},
         scale=np.float32(size**-0.5),
-        split=[1, tokens, heads, size],
-        joined=[1, tokens, width],
+        split=[batch, tokens, heads, size],
+        joined=[batch, tokens, width],
     )
 
 
@@ -149,6 +149,7 @@ MODELS: dict[str, Callable[[], onnx.ModelProto]] = {
     "scale_queries": lambda: _attention(256, 6, 64),
     "stack_queries": _decoding,
     "split_heads": lambda: _attention(197, 6, 64),
+    "spread_masks": lambda: _attention(128, 6, 32, batch=2),
     "fold_scales": lambda: _of(_IMAGE, "c = Conv(x, w)  y = HardSigmoid(c)", w=_weights(64, 64, 1, 1)),
     "merge_affine": lambda: _of(
         _ROWS,
