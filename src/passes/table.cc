@@ -175,6 +175,7 @@ const std::vector<Pass>& all_passes() {
       {guards, reshape_windows},
       {guards, prevent_merges},
       {guards, tile_afterwards},
+      {guards, repeat_before_norms},
   };
   return kPasses;
 }

@@ -71,6 +71,11 @@ std::vector<Guard> float_and_integer_guards() {
       {"rms_norm_of_image", "v68 to v81", "2.49 to 2.51",
        "RmsNorm of [10, 4, 64] gives 6 dB, and that of [2, 16, 32] arbitrary numbers", "Normalises a matrix of rows"},
       {"rms_norm_bias", "v68 to v81", "2.49 to 2.51", "RmsNorm ignores its bias", "Adds it afterwards"},
+      {"broadcast_before_norm", "v68 to v81", "2.51",
+       "Positions that are added to a batch of 2 to 7 before a LayerNorm are right for the first only, if the tokens "
+       "are a "
+       "multiple of 8. So is a product",
+       "Repeats them for the batch"},
       {"absorbed_border", "v68 to v81", "2.49 to 2.51",
        "The zeros that `short_padded_line` joins to a line become its padding again. So do other borders, with which "
        "some windows and int32 ops are wrong",

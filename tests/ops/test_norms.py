@@ -6,6 +6,7 @@ from graphs import check_node, integers, model, normal, one_node, with_shapes
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
+from qdq import U8, U16, output_step, quantized
 
 MICROSOFT = {"domain": "com.microsoft"}
 # With no scale the sum of squares fits FP16; with the others it overflows or vanishes.
@@ -168,3 +169,32 @@ def test_the_group_norm_of_stable_diffusion(npu, activation, skip):
     groups = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(groups.var((1, 3), keepdims=True) + 1e-5)
     expected = groups.reshape(x.shape) * scale + shift
     np.testing.assert_allclose(y, expected / (1 + np.exp(-expected)) if activation else expected, atol=0.01, rtol=0.01)
+
+
+BEFORE_A_NORM = {
+    "directly": "y = LayerNormalization(s, gain)",
+    "with a residual": "n = LayerNormalization(s, gain)  y = Add(s, n)",
+    "through a product": "p = MatMul(s, w)  a = Gelu(p)  b = Add(a, gain)  y = LayerNormalization(b, gain)",
+}
+
+
+@pytest.mark.parametrize("rest", BEFORE_A_NORM.values(), ids=BEFORE_A_NORM)
+@pytest.mark.parametrize("op", ["Add", "Mul"])
+@pytest.mark.parametrize(
+    ("shape", "shared"),
+    [([2, 64, 96], [1, 64, 96]), ([7, 16, 96], [16, 96]), ([4, 24, 96], [24, 1]), ([2, 3, 32, 96], [2, 1, 32, 96])],
+)
+def test_every_line_gets_the_positions_before_a_norm(npu, shape, shared, op, rest):
+    graph = f"g (float{shape} x, float{shared} positions) => (float[] y) {{ s = {op}(x, positions)  {rest} }}"
+    weights = {"w": normal(96, 96, scale=0.1)} if "MatMul" in rest else {}
+    feed = {"x": normal(*shape), "positions": 2 + normal(*shared, scale=0.5, seed=1)}
+    npu.assert_matches_cpu(model(graph, 20, gain=normal(96, seed=2), **weights), feed, atol=0.02)
+
+
+@pytest.mark.parametrize("activations", [U8, U16])
+def test_every_line_gets_the_positions_before_a_quantised_norm(npu, activations):
+    graph = "g (float[3,32,96] x) => (float[] y) { s = Add(x, positions)  y = LayerNormalization(s, gain, shift) }"
+    constants = {"positions": normal(1, 32, 96, seed=1), "gain": 1 + normal(96, scale=0.1), "shift": normal(96, seed=2)}
+    feed = {"x": normal(3, 32, 96)}
+    graph = quantized(model(graph, **constants), feed, activations)
+    npu.assert_matches_cpu(graph, feed, atol=max(0.01, 2.01 * output_step(graph)))

@@ -76,7 +76,7 @@ def profile_workload(workload: Workload, options: Mapping[str, OptionValue]) -> 
 
 
 def _costs_of_binaries(rows: list[dict[str, str]], report: Report) -> list[Cost]:
-    """A binary has lost the names of its nodes. It times its ops only if it was compiled with detailed profiling."""
+    """A binary has lost the names of its nodes. If it does not time its ops, the whole is one row."""
     timed = [
         Cost(row["Event Identifier"].partition(":")[0], "", [], int(row["Time"]))
         for row in rows

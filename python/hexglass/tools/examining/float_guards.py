@@ -310,6 +310,12 @@ def rms_norm_of_image() -> Case:
 
 
 @case
+def broadcast_before_norm() -> Case:
+    graph = "g (float[2,16,32] x) => (float[] y) { s = Add(x, positions)  y = LayerNormalization(s, gain) }"
+    return Case(model(graph, positions=normal(1, 16, 32, seed=1), gain=normal(32, seed=2)))
+
+
+@case
 def rms_norm_bias() -> Case:
     graph = """g (float[24,120] x) => (y) {
         squares = Mul(x, x)  mean = ReduceMean(squares, last)  safe = Add(mean, epsilon)  root = Sqrt(safe)
