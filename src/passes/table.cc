@@ -173,6 +173,7 @@ const std::vector<Pass>& all_passes() {
       {guards, keep_clipping},
       {guards, round_small_tensors},
       {guards, reshape_windows},
+      {guards, part_stacked_images},
       {guards, prevent_merges},
       {guards, tile_afterwards},
       {guards, repeat_before_norms},

@@ -76,6 +76,10 @@ std::vector<Guard> float_and_integer_guards() {
        "are a "
        "multiple of 8. So is a product",
        "Repeats them for the batch"},
+      {"stacked_images", "v73 to v81", "2.51",
+       "A sum of [1, 8, 4, C] that is reshaped into two images gives an unpadded average the wrong rows. An unpadded "
+       "convolution of 3 × 3 crashes the compiler",
+       "A shield, on each image's pixels in one row"},
       {"absorbed_border", "v68 to v81", "2.49 to 2.51",
        "The zeros that `short_padded_line` joins to a line become its padding again. So do other borders, with which "
        "some windows and int32 ops are wrong",

@@ -141,6 +141,10 @@ Value gather(Value x, int64_t axis, Value indices) {
   if (x.type() == ElementType::boolean) return cast(gather(cast(x, ElementType::int32), axis, indices), x.type());
   Shape shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  // The compiler takes minutes over a long tensor's only column.
+  if (indices.constant() && indices.size() == x.dim(axis) &&
+      indices.constant()->integers() == axis_range(0, x.dim(axis)))
+    return reshape(x, shape);
   if (indices.rank() == 0 || std::ssize(shape) > kMaxRank) {
     return reshape(gather(reshape(x, around_axis(x.shape(), axis)), 1, reshape(indices, {indices.size()})), shape);
   }

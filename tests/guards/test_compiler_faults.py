@@ -582,3 +582,17 @@ def test_a_padded_oblong_maximum_of_bytes_with_strides_of_2(npu, window):
 def test_a_window_over_an_image_that_is_padded_with_its_edges(npu, window, pads):
     graph = f'g (float[1,3,16,39] x) => (float[] y) {{ c = Pad<mode="edge">(x, p)  y = {window} }}'
     npu.assert_matches_cpu(model(graph, p=np.int64([0, 0, *pads[:2], 0, 0, *pads[2:]]), w=normal(3, 3, 2, 2)))
+
+
+@pytest.mark.parametrize("between", ["Identity", "Gelu"])
+@pytest.mark.parametrize(
+    ("stacked", "images"),
+    [([1, 8, 4, 64], [2, 4, 4, 64]), ([32, 128], [2, 4, 4, 128]), ([1, 14, 7, 64], [2, 7, 7, 64])],
+)
+@pytest.mark.parametrize("kernel", [None, (3, 3), (1, 3)])
+def test_a_window_stays_within_its_image_of_a_reshaped_sum(npu, stacked, images, between, kernel):
+    window = "Conv(t, w)" if kernel else "AveragePool<kernel_shape=[2,2], strides=[2,2]>(t)"
+    graph = f"""g (float{stacked} x, float{stacked} z) => (float[] y) {{
+        s = Add(x, z)  a = {between}(s)  r = Reshape(a, images)  t = Transpose<perm=[0,3,1,2]>(r)  y = {window} }}"""
+    weights = {"w": normal(images[-1], images[-1], *kernel, scale=0.03)} if kernel else {}
+    npu.assert_matches_cpu(model(graph, 20, images=images, **weights), atol=0.01)

@@ -185,3 +185,9 @@ def test_gather_from_a_block_quantised_table(npu, bits, has_zero_points):
 )
 def test_gathering_floats_from_the_end(npu, shape, axis, count, dtype):
     check_node(npu, "Gather", [normal(*shape), integers(*count, low=-shape[axis], high=0, dtype=dtype)], axis=axis)
+
+
+@pytest.mark.parametrize(("index", "shape"), [([0], (40, 1, 3)), (0, (40, 1)), ([[0, 1], [2, 3]], (5, 4))])
+def test_a_gather_of_everything_is_a_reshape(npu, index, shape):
+    result = npu.assert_matches_cpu(*one_node("Gather", [normal(*shape), np.int64(index)], constants=[1], axis=1))
+    assert "Gather" not in result.op_types

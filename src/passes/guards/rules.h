@@ -27,6 +27,7 @@ Value fenced(Value x);
 void narrow_ports(Program& program, PassContext& context);
 void flatten_norms(Program& program, PassContext& context);
 void repeat_before_norms(Program& program, PassContext& context);
+void part_stacked_images(Program& program, PassContext& context);
 void flatten_lookups(Program& program, PassContext& context);
 void spell_out_borders(Program& program, PassContext& context);
 void keep_integers_wide(Program& program, PassContext& context);

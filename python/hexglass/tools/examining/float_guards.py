@@ -316,6 +316,14 @@ def broadcast_before_norm() -> Case:
 
 
 @case
+def stacked_images() -> Case:
+    graph = """g (float[1,8,4,128] x, float[1,8,4,128] z) => (float[] y) {
+        s = Add(x, z)  r = Reshape(s, images)  t = Transpose<perm=[0,3,1,2]>(r)
+        y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(t) }"""
+    return Case(model(graph, images=[2, 4, 4, 128]))
+
+
+@case
 def rms_norm_bias() -> Case:
     graph = """g (float[24,120] x) => (y) {
         squares = Mul(x, x)  mean = ReduceMean(squares, last)  safe = Add(mean, epsilon)  root = Sqrt(safe)
