@@ -20,11 +20,12 @@ bool has_few_long_lines(Value x) {
 // The tensors that the fold of a LayerNorm can reach.
 std::set<TensorId> folded_for_norms(const Program& program) {
   std::set<TensorId> folded;
-  for (auto op = program.ops.rbegin(); op != program.ops.rend(); ++op) {
-    const bool passes_fold = has_trait(op->type, kElementwise) || has_trait(op->type, kRearranges) ||
-                             is_one_of(op->type, {OpType::Cast, OpType::Conv2d, OpType::FullyConnected});
-    if (op->type == OpType::LayerNorm || (passes_fold && folded.contains(op->outputs[0])))
-      folded.insert(op->inputs.begin(), op->inputs.end());
+  for (size_t index = program.ops.size(); index-- > 0;) {
+    const Op& op = program.ops[index];
+    const bool passes_fold = has_trait(op.type, kElementwise) || has_trait(op.type, kRearranges) ||
+                             is_one_of(op.type, {OpType::Cast, OpType::Conv2d, OpType::FullyConnected});
+    if (op.type == OpType::LayerNorm || (passes_fold && folded.contains(op.outputs[0])))
+      folded.insert(op.inputs.begin(), op.inputs.end());
   }
   return folded;
 }
