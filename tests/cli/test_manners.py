@@ -76,6 +76,8 @@ def interrupted(folder, gate, is_ready, *arguments):
     (folder / "temp").mkdir()
     command = [sys.executable, "-m", "hexglass", *map(str, arguments), "--json"]
     settings = {"env": os.environ | {"TMPDIR": str(folder / "temp")}, "start_new_session": True, "text": True}
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    settings["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **settings) as process:
         while not (gate.exists() and gate.read_text()):
             assert process.poll() is None, process.communicate()
@@ -83,7 +85,10 @@ def interrupted(folder, gate, is_ready, *arguments):
                 gate.touch()
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGINT)
-        stdout, stderr = process.communicate(timeout=60)
+        try:
+            stdout, stderr = process.communicate(timeout=60)
+        finally:
+            process.kill()
     assert process.returncode == 130, stderr
     assert "Traceback" not in stderr
     assert not list((folder / "temp").glob("hexglass-*"))
