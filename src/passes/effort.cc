@@ -15,7 +15,7 @@ struct Workload {
 Workload workload_of(const Program& program) {
   // With few rows, fetching a weight takes as long as this many products.
   constexpr double kProductsPerWeight = 16;
-  constexpr int64_t kTileRows = 256, kTileSide = 8;
+  constexpr int64_t kTileRows = 256;
   const auto size_of = [&](TensorId id) { return static_cast<double>(element_count(program.tensors[id].shape)); };
   Workload work;
   for (const Op& op : program.ops) {

@@ -73,8 +73,7 @@ std::vector<Guard> float_and_integer_guards() {
       {"rms_norm_bias", "v68 to v81", "2.49 to 2.51", "RmsNorm ignores its bias", "Adds it afterwards"},
       {"broadcast_before_norm", "v68 to v81", "2.51",
        "Positions that are added to a batch of 2 to 7 before a LayerNorm are right for the first only, if the tokens "
-       "are a "
-       "multiple of 8. So is a product",
+       "are a multiple of 8. So is a product",
        "Repeats them for the batch"},
       {"stacked_images", "v73 to v81", "2.51",
        "A sum of [1, 8, 4, C] that is reshaped into two images gives an unpadded average the wrong rows. An unpadded "

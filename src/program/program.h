@@ -24,6 +24,8 @@ constexpr int64_t kMaxRank = 4;
 
 // HTP lays out the last axis in runs of this many elements.
 constexpr int64_t kVectorLength = 32;
+// HTP cuts an image into tiles of this many lines and columns.
+constexpr int64_t kTileSide = 8;
 
 struct Tensor : TensorType {
   std::optional<Constant> constant;

@@ -115,10 +115,10 @@ bool would_shift_window(const Op& op, Value x) {
 // Concat of 2,000 rows -> Slice from row 4 -> Add of another slice: the last rows of the sum are wrong. So it is from
 // any row in the middle of a tile of 8, as in one step of a running sum.
 bool would_spoil_last_rows(const Op& op, Value x) {
-  constexpr int64_t kTile = 8, kMostSafeRows = 512;
+  constexpr int64_t kMostSafeRows = 512;
   const Op* slicing = source_of(x, OpType::StridedSlice);
   if (op.type != OpType::ElementWiseAdd || slicing == nullptr || !is_float(x.type()) || x.rank() < 2) return false;
-  return x.dim(-2) > kMostSafeRows && slicing->integers("ranges")[3 * (x.rank() - 2)] % kTile == kTile / 2 &&
+  return x.dim(-2) > kMostSafeRows && slicing->integers("ranges")[3 * (x.rank() - 2)] % kTileSide == kTileSide / 2 &&
          source_of(x.builder().value(slicing->inputs[0]), OpType::Concat) != nullptr;
 }
 
@@ -213,10 +213,9 @@ bool would_slice_before_pool(const Op& op, Value x) {
 
 // The maximum of three slices of the columns of uint8[1, 14, 10, 8] has its first rows rotated.
 bool would_rotate_columns(const Op& op, Value x) {
-  constexpr int64_t kTile = 8;
   const Op* slicing = source_of(x, OpType::StridedSlice);
   if (!is_one_of(op.type, {OpType::ElementWiseMaximum, OpType::ElementWiseMinimum, OpType::ElementWiseMultiply}) ||
-      slicing == nullptr || x.type() != ElementType::uint8 || x.rank() < 3 || x.dim(-3) <= kTile)
+      slicing == nullptr || x.type() != ElementType::uint8 || x.rank() < 3 || x.dim(-3) <= kTileSide)
     return false;
   const Value whole = x.builder().value(slicing->inputs[0]);
   return whole.dim(-2) > x.dim(-2) || whole.dim(-3) > x.dim(-3);

@@ -13,8 +13,7 @@ namespace hexglass {
 namespace {
 
 bool has_few_long_lines(Value x) {
-  constexpr int64_t kTile = 8;
-  return x.rank() > 2 && x.dim(-3) > 1 && x.dim(-3) < kTile && x.dim(-2) > kTile && x.dim(-2) % kTile == 0;
+  return x.rank() > 2 && x.dim(-3) > 1 && x.dim(-3) < kTileSide && x.dim(-2) > kTileSide && x.dim(-2) % kTileSide == 0;
 }
 
 // The tensors that the fold of a LayerNorm can reach.

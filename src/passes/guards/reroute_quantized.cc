@@ -173,8 +173,7 @@ std::vector<Value> add_larger_constant_from_left(Builder& builder, const Op& op)
 
 // The shapes at which the compiler rearranges an image before its one op for x * Sigmoid(x).
 bool has_awkward_height(Value x) {
-  constexpr int64_t kTile = 8;
-  return x.rank() > 2 && x.dim(-3) > kTile && (x.dim(-3) <= kTile + kTile / 2 || x.dim(-2) <= kTile);
+  return x.rank() > 2 && x.dim(-3) > kTileSide && (x.dim(-3) <= kTileSide + kTileSide / 2 || x.dim(-2) <= kTileSide);
 }
 
 // The same for any shape that the elements of `x` have had since they were computed.

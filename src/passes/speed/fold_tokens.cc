@@ -11,7 +11,7 @@
 namespace hexglass {
 namespace {
 
-constexpr int64_t kLines = 8, kTileRows = 32;
+constexpr int64_t kTileRows = 32;
 
 int64_t rows_in(Value x) { return x.rank() == 0 ? 1 : x.size() / x.dim(-1); }
 
@@ -30,7 +30,7 @@ std::optional<Value> tiles_behind(Value x) {
     if (op->integers("ranges") != Shape{0, rows_in(x), 1, 0, x.dim(-1), 1}) return {};
     if (!step_back(OpType::StridedSlice) || !step_back(OpType::Reshape)) return {};
     // The model's own slice may keep far fewer.
-    if (rows_in(x) <= kLines || rows_in(source) - rows_in(x) >= kLines) return {};
+    if (rows_in(x) <= kTileSide || rows_in(source) - rows_in(x) >= kTileSide) return {};
   }
   const Op* op = builder.producer(source.id());
   const bool is_computed = op != nullptr && op->type != OpType::Transpose && op->type != OpType::Tile;
@@ -60,7 +60,7 @@ std::optional<Value> product_in_tiles(Rewriter& rewriter, const Op& op, const st
   const std::optional<Value> tiles = tiles_behind(inputs[0]);
   const int64_t rows = y.dim(0);
   if (!tiles && !starts.contains(y.id())) return {};
-  Shape shape = tiles ? tiles->shape() : Shape{1, kLines, (rows + kLines - 1) / kLines, 0};
+  Shape shape = tiles ? tiles->shape() : Shape{1, kTileSide, (rows + kTileSide - 1) / kTileSide, 0};
   shape[3] = y.dim(1);
   inputs[0] = reshape(folded(inputs[0], shape), {shape[1] * shape[2], inputs[0].dim(1)});
   return unfolded(reshape(rewriter.again(op, inputs, y.tensor().with_shape({inputs[0].dim(0), y.dim(1)})), shape),
@@ -116,7 +116,7 @@ std::set<TensorId> folding_products(Program& program) {
     has_attention = has_attention || op.type == OpType::Softmax;
   }
   // The fewest rows repay it only in a transformer, whose rows stay as they are from one product to the next.
-  const int64_t fewest = has_attention ? 3 * kLines / 2 : 2 * kLines;
+  const int64_t fewest = has_attention ? 3 * kTileSide / 2 : 2 * kTileSide;
   std::set<TensorId> products;
   for (const Op& op : program.ops) {
     if (op.type != OpType::FullyConnected) continue;

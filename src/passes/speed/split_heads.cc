@@ -39,14 +39,14 @@ std::optional<AttentionSizes> attention_before(Rewriter& rewriter, const Op& op)
 // Each group adds to the compiler's time, which few scores do not repay.
 int64_t group_size(const AttentionSizes& sizes) {
   constexpr int64_t kFewScores = 1 << 14, kManyScores = 1 << 18, kGroupWidth = 128, kMostGroups = 8;
-  constexpr int64_t kLines = 8, kTileRows = 32;
+  constexpr int64_t kTileRows = 32;
   const int64_t scores = sizes.queries * sizes.keys;
   // The compiler pads these anew for each Transpose and product, and a single head has the fewest of those.
   const bool has_odd_rows = sizes.queries > 2 * kTileRows && sizes.keys > kTileRows && sizes.queries % kTileRows != 0;
   const bool has_odd_heads = sizes.head_size % kVectorLength != 0 && scores >= kFewScores / 2;
   if (sizes.batch > 1) {
     // Each chain pays anew for rows that do not fill lines, and for the halves that a rotation swaps.
-    const bool fills_tiles = std::min(sizes.queries, sizes.keys) >= 2 * kTileRows && sizes.queries % kLines == 0 &&
+    const bool fills_tiles = std::min(sizes.queries, sizes.keys) >= 2 * kTileRows && sizes.queries % kTileSide == 0 &&
                              sizes.head_size % kVectorLength == 0;
     return fills_tiles && (!sizes.swaps_halves || scores > kManyScores) ? 1 : sizes.heads;
   }

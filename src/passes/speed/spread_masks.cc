@@ -8,12 +8,12 @@
 namespace hexglass {
 
 std::optional<Value> spread_masks(Rewriter& rewriter, const Op& op) {
-  constexpr int64_t kFewestQueries = 32, kLines = 8;
+  constexpr int64_t kFewestQueries = 32;
   if (op.type != OpType::Softmax) return {};
   const std::optional<Op> sum = rewriter.sole_source(rewriter.input(op, 0));
   const Value y = rewriter.output(op);
   if (!sum || sum->type != OpType::ElementWiseAdd || !is_float(y.type()) || y.rank() != kMaxRank) return {};
-  if (y.dim(0) == 1 || y.dim(2) < kFewestQueries || y.dim(2) % kLines != 0) return {};
+  if (y.dim(0) == 1 || y.dim(2) < kFewestQueries || y.dim(2) % kTileSide != 0) return {};
   std::vector<Value> operands = rewriter.inputs_of(*sum);
   for (Value& mask : operands) {
     if (mask.shape() != Shape{y.dim(0), 1, 1, y.dim(3)}) continue;

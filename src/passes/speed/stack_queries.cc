@@ -33,7 +33,7 @@ int64_t copies_behind(Value x, const Shape& shape) {
 }  // namespace
 
 std::optional<Value> stack_queries(Rewriter& rewriter, const Op& op) {
-  constexpr int64_t kMostQueries = 24, kTileRows = 32, kLines = 8;
+  constexpr int64_t kMostQueries = 24, kTileRows = 32;
   const Value y = rewriter.output(op);
   if (y.rank() != kMaxRank || y.dim(2) > kMostQueries) return {};
   std::vector<Value> inputs = rewriter.inputs_of(op);
@@ -45,7 +45,7 @@ std::optional<Value> stack_queries(Rewriter& rewriter, const Op& op) {
       return {};
     copies = copies_among_heads(shared);
     const int64_t rows = copies * y.dim(2);
-    if (copies == 1 || (rows > kTileRows && rows % kLines != 0)) return {};
+    if (copies == 1 || (rows > kTileRows && rows % kTileSide != 0)) return {};
     const Part part = Part::whole(shared.shape()).along(1, 0, y.dim(1) / copies, copies);
     inputs[0] = stacked(inputs[0], y.dim(1), y.dim(2), copies);
     inputs[1] = expand(PartMaker(rewriter).make({shared, part}), part.extents);
